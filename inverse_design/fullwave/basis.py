@@ -1,0 +1,127 @@
+"""The functions in which the field is expanded.
+
+In the plane: cas(G·r) = cos + sin for the orders G inside a circle, which makes a lossless problem
+real and symmetric. E_z takes cas(−G·r). Each order has a TE amplitude (across G), a TM amplitude
+(along G) and one for E_z. A mirror only permutes these functions, so sums over mirror images split
+the problem into sectors, each of one parity.
+
+In depth: Legendre polynomials, rotated so that their derivatives are orthogonal too.
+"""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.geometry.lattice import Lattice, Symmetry
+
+Parity = tuple[int, int]  # under x -> -x and y -> -y; 0 where the pattern has no such mirror
+
+
+def bright_sectors(symmetry: Symmetry) -> list[Parity]:
+    """Parities of E_x in the fields that normal light excites. With a diagonal mirror the y sector
+    is the x sector turned by 90°, and is left out."""
+    x, y = int(symmetry.mirror_x), int(symmetry.mirror_y)
+    return [(x, y)] if symmetry.diagonal or not (x or y) else [(x, y), (-x, -y)]
+
+
+def dark_sectors(symmetry: Symmetry) -> list[Parity]:
+    return [(1, -1), (-1, 1)] if symmetry.mirror_x and symmetry.mirror_y else []
+
+
+@functools.lru_cache(maxsize=32)
+def circular_orders(count: int, lattice: Lattice) -> Tensor:
+    """The smallest circular set of at least `count` orders (m, n), by rising |G|."""
+    stretch = max(lattice.aspect, 1 / lattice.aspect)
+    span = torch.arange(-(reach := math.ceil(math.sqrt(count * stretch))), reach + 1)
+    orders = torch.cartesian_prod(span, span)
+    radius, rank = (orders * _steps(lattice)).norm(dim=1).sort(stable=True)
+    return orders[rank[radius <= radius[count - 1] * (1 + 1e-9)]]
+
+
+def _steps(lattice: Lattice) -> Tensor:
+    return torch.tensor(lattice.reciprocal, dtype=torch.float64)
+
+
+class PlaneBasis:
+    """One sector. Transverse amplitudes run over `te`, then `tm`; E_z runs over `tm`.
+
+    Both index `orders`, which has one member of each set of mirror images. Both begin with the zero
+    order (TE along y, TM along x), which is coupled to nothing where the parity forbids it.
+    """
+
+    def __init__(self, count: int, lattice: Lattice, parity: Parity) -> None:
+        orders = circular_orders(count, lattice)
+        mirrored = torch.tensor(parity) != 0
+        self.orders = orders[((orders >= 0) | ~mirrored).all(1)]
+        self.parity_x: Parity = parity
+        self.parity_y: Parity = (-parity[0], -parity[1])
+        self.parity_z: Parity = (-parity[0], parity[1])
+        self._scale = (1.0 + ((self.orders == 0) & mirrored).double()).prod(1).rsqrt()
+
+        wavevectors = self.orders * _steps(lattice)
+        length = wavevectors.norm(dim=1)
+        along = wavevectors / length[:, None]
+        along[0] = torch.tensor([1.0, 0.0])
+        across = torch.stack([-along[:, 1], along[:, 0]], 1)
+        exists = torch.stack([self._exists(self.parity_x), self._exists(self.parity_y)], 1)
+        self.te, self.tm = (
+            torch.where(((direction != 0) & exists).any(1) | (length == 0))[0]
+            for direction in (across, along)
+        )
+        self.order = torch.cat([self.te, self.tm])
+        self.direction = torch.cat([across[self.te], along[self.tm]])
+        self.g = length[self.order]
+        self.is_tm = torch.arange(len(self.order)) >= len(self.te)
+        self.exists = ((self.direction != 0) & exists[self.order]).any(1)
+
+    def _exists(self, parity: Parity) -> Tensor:
+        return ~((self.orders == 0) & (torch.tensor(parity) < 0)).any(1)
+
+    def multiplier(self, series: Tensor, parity: Parity, sign: int = 1) -> Tensor:
+        """The matrix [[f]] = Re f̂(G − G′) − sign Im f̂(G + G′), acting on functions of `parity`.
+
+        `sign` is −1 for E_z. Rows and columns run over `orders`.
+        """
+        width = len(series)
+        real, imaginary = series.real.flatten(), series.imag.flatten()
+        stride = torch.tensor([width, 1])
+        rows = (self.orders @ stride + width**2 // 2)[:, None]
+        matrix = real.new_zeros(())
+        for flips in itertools.product(*((1, -1) if p else (1,) for p in parity)):
+            character = math.prod(p for p, flip in zip(parity, flips, strict=True) if flip < 0)
+            columns = self.orders @ (stride * torch.tensor(flips))
+            matrix = matrix + character * real.take(rows - columns)
+            if not all(parity):  # two mirrors make the series real
+                matrix = matrix - character * sign * imaginary.take(rows + columns)
+        return matrix * self._scale * self._scale[:, None]
+
+
+plane_basis = functools.lru_cache(maxsize=32)(PlaneBasis)
+
+
+@dataclass(frozen=True)
+class DepthBasis:
+    """Orthonormal φ_m across a layer of unit thickness, with ∫ φ_m′ φ_n′ = k_m² δ_mn.
+
+    E_z uses φ_m′ / k_m. The constant mode has none: its E_z amplitudes are coupled to nothing.
+    """
+
+    k: Tensor  # (modes,)
+    faces: Tensor  # (2, modes): the values on the top and bottom face
+
+
+@functools.cache
+def depth_basis(degree: int) -> DepthBasis:
+    n = np.arange(degree + 1)
+    norm = np.sqrt(2 * n + 1)
+    lower = np.minimum.outer(n, n)
+    stiffness = 2 * lower * (lower + 1) * (np.add.outer(n, n) % 2 == 0) * np.outer(norm, norm)
+    k_squared, modes = np.linalg.eigh(stiffness)
+    k_squared[0] = 0
+    faces = np.stack([norm, norm * (-1.0) ** n]) @ modes
+    return DepthBasis(torch.from_numpy(np.sqrt(k_squared)), torch.from_numpy(faces))

@@ -1,0 +1,103 @@
+"""Maxwell's equations in the layer, by Galerkin's method on ∫ curl E · curl F − ω² ∫ ε E · F.
+
+Depth mode m, with TE, TM and E_z amplitudes a, b and c, has the energy
+
+    (k_m² + g²) a² + (k_m b − g c)² − ω² ([a b] ε_t [a b]ᵀ + c ε_z c)
+
+and the modes couple only through the half spaces' term Y(ω) on the two faces. Fields are arrays of
+(count, depth modes, amplitudes), the amplitudes being a, b and c in turn.
+"""
+
+import torch
+from torch import Tensor
+
+from inverse_design.fullwave.basis import DepthBasis, PlaneBasis
+from inverse_design.fullwave.permittivity import Layer, mass_matrices
+from inverse_design.fullwave.structure import Structure
+
+
+class Operator:
+    """A(ω) = stiffness − ω² mass + facesᵀ Y(ω) faces, for one sector.
+
+    A face row is one transverse amplitude on the top face or, after all those, on the bottom face.
+    """
+
+    def __init__(
+        self, structure: Structure, layer: Layer, plane: PlaneBasis, depth: DepthBasis
+    ) -> None:
+        self.stack, self.plane, self.thickness = structure.stack, plane, structure.thickness
+        self.threshold, self.first_shell = structure.threshold, max(structure.lattice.reciprocal)
+        self.mean_permittivity = layer.mean_permittivity
+        self.k = depth.k[:, None] / structure.thickness
+        self.face_values = depth.faces / structure.thickness.sqrt()
+        self.transverse_mass, self.normal_mass = mass_matrices(layer, plane)
+        self.is_differentiable = self.k.requires_grad or self.transverse_mass.requires_grad
+        self.te_count, self.transverse_count = len(plane.te), len(plane.g)
+        self.g_te, self.g_tm = plane.g[: self.te_count], plane.g[self.te_count :]
+        self.row_face = torch.arange(2).repeat_interleave(self.transverse_count)
+        self.row_g, self.row_is_tm = plane.g.repeat(2), plane.is_tm.repeat(2)
+        self.row_exists = plane.exists.repeat(2)
+
+    def stiffness(self, fields: Tensor) -> Tensor:
+        a, b, c = fields.tensor_split([self.te_count, self.transverse_count], -1)
+        curl = self.k * b - self.g_tm * c
+        return torch.cat([(self.k**2 + self.g_te**2) * a, self.k * curl, -self.g_tm * curl], -1)
+
+    def mass(self, fields: Tensor) -> Tensor:
+        transverse, normal = fields.flatten(0, 1).tensor_split([self.transverse_count], -1)
+        parts = [transverse @ self.transverse_mass, normal @ self.normal_mass]
+        return torch.cat(parts, -1).view_as(fields)
+
+    def faces(self, fields: Tensor) -> Tensor:
+        """The values on the faces, (count, rows)."""
+        return (self.face_values @ fields[..., : self.transverse_count]).flatten(1)
+
+    def face_load(self, currents: Tensor) -> Tensor:
+        """The transpose of `faces`."""
+        load = self.face_values.T @ currents.unflatten(1, (2, -1))
+        return torch.nn.functional.pad(load, (0, len(self.g_tm)))
+
+    def admittance(self, omega: Tensor) -> Tensor:
+        """Y(ω) as (frequencies, rows). On the real axis its real part leaves out just the ports."""
+        return self.stack.admittance(omega, self.row_face, self.row_g, self.row_is_tm)
+
+
+class Factorisation:
+    """The inverse of A at one real frequency, with the ports closed so that all stays real."""
+
+    def __init__(self, operator: Operator, omega: float) -> None:
+        self._operator = operator
+        g, te, size = operator.g_tm, operator.te_count, operator.transverse_count
+        # E_z drops out of every depth mode at once.
+        self._normal = torch.linalg.inv(torch.diag(g**2) - omega**2 * operator.normal_mass)
+        curl = torch.block_diag(torch.eye(te), torch.eye(len(g)) - g[:, None] * self._normal * g)
+        rest = -(omega**2) * operator.transverse_mass
+        rest.diagonal()[:te] += operator.g_te**2
+        self._modes = rest.new_empty(len(operator.k), size, size)
+        for inverse, k in zip(self._modes, operator.k[:, 0].tolist(), strict=True):
+            inverse.copy_(torch.linalg.inv(rest.add(curl, alpha=k**2)).T)
+
+        # The faces answer a load on the faces with R = Σ φ_m(face) φ_m(face′) T_m.
+        self._admittance = operator.admittance(torch.tensor([omega], dtype=torch.float64))[0].real
+        top, bottom = operator.face_values
+        same, other = torch.tensordot(torch.stack([top * top, top * bottom]), self._modes, 1)
+        coupling = torch.cat([torch.cat([same, other], 1), torch.cat([other, same], 1)])
+        coupling *= self._admittance
+        coupling.diagonal().add_(1)
+        self._faces = torch.linalg.lu_factor(coupling)
+
+    def solve(self, loads: Tensor) -> Tensor:
+        operator = self._operator
+        te, size = operator.te_count, operator.transverse_count
+        coupling = operator.k * operator.g_tm
+        normal = loads[..., size:] @ self._normal
+        transverse = loads[..., :size].clone()
+        transverse[..., te:] += coupling * normal
+        transverse = self._each_mode(transverse)
+        faces = torch.linalg.lu_solve(*self._faces, operator.faces(transverse).T).T
+        transverse -= self._each_mode(operator.face_load(faces * self._admittance)[..., :size])
+        normal += (coupling * transverse[..., te:]) @ self._normal
+        return torch.cat([transverse, normal], -1)
+
+    def _each_mode(self, loads: Tensor) -> Tensor:
+        return (loads.transpose(0, 1) @ self._modes).transpose(0, 1)

@@ -1,0 +1,115 @@
+"""The poles of a small model: the complex ω at which A(ω) is singular.
+
+The region is cut into tiles, each small beside its distance from the nearest branch point. A is
+almost linear in ω² on a tile, so one eigenproblem gives all its poles nearly. Newton's method then
+refines them together, which keeps two close poles from landing on one.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from inverse_design.fullwave.reduced import ReducedModel
+
+_TILE_SIZE = 0.3  # greatest radius of a tile, over its distance from a branch point
+_OVERREACH = 1.5  # guesses this many radii from a tile's centre are refined
+_ABOVE_AXIS = 1e-9  # rounding may put a dark mode on either side of the real axis
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A rectangle of complex frequency, from its lower left to its upper right corner."""
+
+    low: complex
+    high: complex
+
+    def holds(self, omega: Tensor) -> Tensor:
+        real = (omega.real >= self.low.real) & (omega.real < self.high.real)
+        return real & (omega.imag >= self.low.imag) & (omega.imag < self.high.imag)
+
+    def pieces(self, threshold: float) -> Iterator["Tile"]:
+        centre, span = (self.low + self.high) / 2, self.high - self.low
+        if abs(span) / 2 <= _TILE_SIZE * min(abs(centre), abs(centre - threshold)):
+            yield self
+            return
+        half = span.real / 2 if span.real > span.imag else 0.5j * span.imag
+        yield from Tile(self.low, self.high - half).pieces(threshold)
+        yield from Tile(self.low + half, self.high).pieces(threshold)
+
+
+@torch.no_grad()
+def find_poles(
+    model: ReducedModel, band: tuple[float, float], min_q: float, threshold: float
+) -> tuple[Tensor, Tensor]:
+    """All poles with Re ω in the band and Q ≥ min_q, and their null vectors (poles, size)."""
+    region = Tile(complex(band[0], -band[1] / (2 * min_q)), complex(band[1], _ABOVE_AXIS))
+    found = [_poles_in(model, tile) for tile in region.pieces(threshold)]
+    omega, vectors = (torch.cat(part) for part in zip(*found, strict=True))
+    wanted = omega.real >= -2 * min_q * omega.imag
+    return omega[wanted], vectors[wanted]
+
+
+def _poles_in(model: ReducedModel, tile: Tile) -> tuple[Tensor, Tensor]:
+    centre = torch.tensor([(tile.low + tile.high) / 2], dtype=torch.complex128)
+    nearness, vectors = torch.linalg.eig(
+        torch.linalg.solve(model.matrix(centre)[0], model.slope(centre)[0])
+    )
+    omega = (centre**2 - 2 * centre / nearness).sqrt()
+    close = (omega - centre).abs() < _OVERREACH * abs(tile.high - tile.low) / 2
+    omega, vectors = _refine(model, omega[close], vectors.T[close])
+    return omega[inside := tile.holds(omega)], vectors[inside]
+
+
+def _refine(model: ReducedModel, omega: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """Inverse iteration on each guess, then one small eigenproblem among all of them."""
+    settled = torch.zeros(len(omega), dtype=torch.bool)
+    for _ in range(12):
+        if settled.all():
+            break
+        matrix, slope = model.matrix(omega), model.slope(omega)
+        # The nudge keeps the solve regular, and treats both of a degenerate pair alike.
+        vectors = torch.linalg.solve(matrix + 1e-10j * slope, slope @ vectors[..., None])[..., 0]
+        vectors = vectors / vectors.norm(dim=1, keepdim=True)
+        residuals, slopes = ((m @ vectors[..., None])[..., 0].T for m in (matrix, slope))
+        step = torch.linalg.solve(vectors @ slopes, vectors @ residuals)
+        better, mixing = torch.linalg.eig(torch.diag(omega) - step)
+        settled = (step @ mixing).norm(dim=0) < 1e-8
+        omega, vectors = better, mixing.T @ vectors
+    return omega[settled], vectors[settled]
+
+
+def newton_step(model: ReducedModel, omega: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """The same poles and vectors, but carrying the model's gradients.
+
+    Each member of a degenerate pair moves by its own diagonal entry of the pair's 2 x 2 block.
+    """
+    columns = vectors[..., None]
+    with torch.no_grad():
+        slopes = model.slope(omega) @ columns
+        # The mean of the inverses on either side of a pole is blind to the pole and its twin.
+        inverse = sum(torch.linalg.inv(model.matrix(omega + side)) for side in (1e-5, -1e-5)) / 2
+    residuals = model.matrix(omega) @ columns
+    step = -(columns.mT @ residuals) / (columns.mT @ slopes)
+    turn = -inverse @ (residuals + step * slopes)
+    return omega + step[:, 0, 0], vectors + (turn - turn.detach())[..., 0]
+
+
+def into_x_and_y(model: ReducedModel, omega: Tensor, vectors: Tensor) -> Tensor:
+    """The vectors, with each degenerate pair rotated to radiate along x and along y."""
+    vectors = vectors.clone()
+    along_x = model.ports % 2 == 0
+    if along_x.all() or not along_x.any():
+        return vectors
+    for i, j in itertools.combinations(range(len(omega)), 2):
+        # Closer than this, no spectrum can tell the pair from a degenerate one.
+        if abs(omega[i] - omega[j]) < min(-0.04 * omega[i].imag, 1e-4 * omega[i].real):
+            radiation = vectors[[i, j]] @ model.port_rows.detach()
+            silent = [torch.linalg.svd(radiation[:, p].T).Vh[-1].conj() for p in (~along_x, along_x)]
+            power = (torch.stack(silent) @ radiation).abs() ** 2
+            x_share = power[:, along_x].sum(1) / power.sum(1)
+            if x_share[0] > 0.99 and x_share[1] < 0.01:
+                vectors[[i, j]] = torch.stack(silent) @ vectors[[i, j]]
+    return vectors

@@ -1,0 +1,87 @@
+"""Patterns as the solver sees them: differentiable Fourier series over one cell.
+
+Coordinates are fractions of the cell. A series of reach K is a (2K + 1, 2K + 1) array whose entry
+(K + m, K + n) is the mean of f(x, y) exp(-2πi (m x + n y)).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Six Gauss points integrate a wave over four radians of phase to 3e-9.
+_NODES, _WEIGHTS = (torch.from_numpy(part) for part in np.polynomial.legendre.leggauss(6))
+_PHASE_PER_PIECE = 4.0
+
+
+class Pattern(Protocol):
+    def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
+        """The series of the density ρ, and of 1/ε for the two given permittivities."""
+
+
+@dataclass(frozen=True)
+class Polygons:
+    """Closed rings of (vertices, 2) over a background density of 0 or 1.
+
+    An anticlockwise ring adds material and a clockwise one removes it.
+    """
+
+    rings: tuple[Tensor, ...]
+    background: float = 0.0
+
+    def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
+        one = torch.zeros(2 * reach + 1, 2 * reach + 1, dtype=torch.complex128)
+        one[reach, reach] = 1
+        density = self.background * one
+        if self.rings:
+            density = density + _enclosed_series(self.rings, reach)
+        return density, one / fill + (1 / material - 1 / fill) * density
+
+
+@dataclass(frozen=True)
+class PixelMap:
+    """Square-edged pixels indexed (x, y). Permittivity is linear in the density, 0 to 1."""
+
+    density: Tensor
+
+    def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
+        inverse = 1 / (fill + (material - fill) * self.density)
+        return _pixel_series(self.density, reach), _pixel_series(inverse, reach)
+
+
+def _waves(orders: Tensor, positions: Tensor) -> Tensor:
+    phase = -2 * math.pi * orders[:, None] * positions
+    return torch.complex(phase.cos(), phase.sin())
+
+
+def _enclosed_series(rings: tuple[Tensor, ...], reach: int) -> Tensor:
+    """Green's theorem turns the area integral into ∮ (∫ wave dx) dy along the edges."""
+    starts = torch.cat(rings)
+    edges = torch.cat([ring.roll(-1, 0) - ring for ring in rings])
+    phase = 2 * math.pi * reach * edges.detach().abs().sum(1)
+    pieces = (phase / _PHASE_PER_PIECE).floor().long() + 1
+    edge = torch.repeat_interleave(pieces)
+    position = torch.arange(len(edge)) - (pieces.cumsum(0) - pieces)[edge]
+    steps = (edges / pieces[:, None])[edge]
+    along = position[:, None] + (_NODES + 1) / 2
+    x, y = (starts[edge, None] + along[..., None] * steps[:, None]).flatten(0, 1).T
+    dy = (steps[:, 1, None] * _WEIGHTS / 2).flatten()
+
+    positive = torch.arange(1, reach + 1, dtype=torch.float64)
+    along_x = torch.cat([x[None], _waves(positive, x) / (-2j * math.pi * positive[:, None])])
+    waves_y = _waves(positive, y) * dy
+    half = along_x @ torch.cat([waves_y.flip(0).conj(), dy[None], waves_y]).T
+    return torch.cat([half[1:].flip(0, 1).conj(), half])
+
+
+def _pixel_series(values: Tensor, reach: int) -> Tensor:
+    orders = torch.arange(-reach, reach + 1)
+    series = torch.fft.fft2(values, norm="forward")
+    for axis, pixels in enumerate(values.shape):
+        turns = orders.double() / pixels
+        one_pixel = torch.sinc(turns) * torch.exp(-1j * math.pi * turns)
+        series = series.index_select(axis, orders % pixels) * one_pixel.unsqueeze(1 - axis)
+    return series
