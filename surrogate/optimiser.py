@@ -1,0 +1,56 @@
+"""Adam in the eigenbasis of each layer's gradient covariance (SOAP; Vyas et al., arXiv:2409.11321).
+
+Poles depend on the weights on very different scales, and plain Adam crawls along such valleys.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+_MOMENTUM, _MEMORY = 0.95, 0.99
+_STEPS_PER_BASIS = 20
+_WIDEST = 256  # a longer side is left unrotated: its eigenproblem would cost more than it gains
+
+
+class Soap:
+    def __init__(self, weights: Iterable[Tensor]) -> None:
+        self._layers = [_Layer(weight) for weight in weights]
+        self._steps = 0
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        """Applies the gradients, and clears them."""
+        self._steps += 1
+        rate *= (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
+        for layer in self._layers:
+            layer.step(rate, new_basis=self._steps % _STEPS_PER_BASIS == 1)
+
+
+class _Layer:
+    def __init__(self, weight: Tensor) -> None:
+        self._weight = weight
+        self._mean = torch.zeros_like(weight).view(len(weight), -1)
+        self._square = torch.zeros_like(self._mean)
+        sides = [side for side, size in enumerate(self._mean.shape) if 1 < size <= _WIDEST]
+        self._covariance = {side: weight.new_zeros(2 * [self._mean.shape[side]]) for side in sides}
+        self._basis: dict[int, Tensor] = {}
+
+    def step(self, rate: float, new_basis: bool) -> None:
+        assert self._weight.grad is not None
+        gradient, self._weight.grad = self._weight.grad.view_as(self._mean), None
+        for side, covariance in self._covariance.items():
+            rows = gradient.T if side else gradient
+            covariance.addmm_(rows, rows.T, beta=_MEMORY, alpha=1 - _MEMORY)
+            if new_basis:
+                self._basis[side] = torch.linalg.eigh(covariance).eigenvectors
+        self._mean.lerp_(gradient, 1 - _MOMENTUM)
+        self._square.lerp_(self._rotated(gradient) ** 2, 1 - _MEMORY)
+        move = (self._rotated(self._mean) / (self._square.sqrt() + 1e-10)).clamp(-3, 3)
+        self._weight.sub_(self._rotated(move, back=True).view_as(self._weight), alpha=rate)
+
+    def _rotated(self, matrix: Tensor, back: bool = False) -> Tensor:
+        for side, basis in self._basis.items():
+            basis = basis.T if back else basis
+            matrix = matrix @ basis if side else basis.T @ matrix
+        return matrix
