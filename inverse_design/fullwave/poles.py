@@ -90,10 +90,10 @@ def newton_step(model: ReducedModel, omega: Tensor, vectors: Tensor) -> tuple[Te
     with torch.no_grad():
         slopes = model.slope(omega) @ columns
         # The mean of the inverses on either side of a pole is blind to the pole and its twin.
-        inverse = sum(torch.linalg.inv(model.matrix(omega + side)) for side in (1e-5, -1e-5)) / 2
+        above, below = (torch.linalg.inv(model.matrix(omega + side)) for side in (1e-5, -1e-5))
     residuals = model.matrix(omega) @ columns
     step = -(columns.mT @ residuals) / (columns.mT @ slopes)
-    turn = -inverse @ (residuals + step * slopes)
+    turn = -(above + below) / 2 @ (residuals + step * slopes)
     return omega + step[:, 0, 0], vectors + (turn - turn.detach())[..., 0]
 
 
@@ -107,7 +107,9 @@ def into_x_and_y(model: ReducedModel, omega: Tensor, vectors: Tensor) -> Tensor:
         # Closer than this, no spectrum can tell the pair from a degenerate one.
         if abs(omega[i] - omega[j]) < min(-0.04 * omega[i].imag, 1e-4 * omega[i].real):
             radiation = vectors[[i, j]] @ model.port_rows.detach()
-            silent = [torch.linalg.svd(radiation[:, p].T).Vh[-1].conj() for p in (~along_x, along_x)]
+            silent = [
+                torch.linalg.svd(radiation[:, p].T).Vh[-1].conj() for p in (~along_x, along_x)
+            ]
             power = (torch.stack(silent) @ radiation).abs() ** 2
             x_share = power[:, along_x].sum(1) / power.sum(1)
             if x_share[0] > 0.99 and x_share[1] < 0.01:

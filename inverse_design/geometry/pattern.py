@@ -41,6 +41,11 @@ class Polygons:
         return density, one / fill + (1 / material - 1 / fill) * density
 
 
+def perforated(outline: Tensor) -> Polygons:
+    """A slab with one hole, from the hole's anticlockwise outline about the cell's centre."""
+    return Polygons((outline.flip(0) + 0.5,), background=1.0)
+
+
 @dataclass(frozen=True)
 class PixelMap:
     """Square-edged pixels indexed (x, y). Permittivity is linear in the density, 0 to 1."""

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+RECIPE ?= recipes/phc_membrane.toml
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: design test lint gallery models
+
+design: .venv/installed
+	$(BIN)/qnm-design run "$(RECIPE)"
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+gallery: .venv/installed
+	for recipe in recipes/*.toml; do \
+		$(BIN)/qnm-design run $$recipe --force --out results/gallery/$$(basename $$recipe .toml) || exit; \
+	done
+
+models: .venv/installed
+	$(BIN)/python -m inverse_design.models.shipped
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/installed
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

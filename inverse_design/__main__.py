@@ -1,0 +1,3 @@
+from inverse_design.cli import app
+
+app(prog_name="qnm-design")

@@ -1,0 +1,86 @@
+"""Checks a layout against the recipe's rules, in the middle cell of a 3 x 3 tiling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from shapely import MultiPolygon, affinity
+
+from inverse_design.geometry.layout import Layout, rings
+from inverse_design.recipe.schema import Recipe
+
+_DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
+_FACING = -0.5  # edges face each other when the cosine between their directions is below this
+_HAIR = 1e-6
+
+
+@dataclass(frozen=True)
+class Violation:
+    rule: str
+    cause: str
+    at_nm: tuple[float, float]  # one of the places where it is broken
+
+
+def violations(layout: Layout, recipe: Recipe) -> list[Violation]:
+    rules, material = recipe.fabrication, layout.tiled(layout.material)
+    found = []
+    for rule, shape, least, name in (
+        ("min_width_nm", material, rules.min_width_nm, "material"),
+        ("min_gap_nm", layout.tiled(layout.empty), rules.min_gap_nm, "empty space"),
+    ):
+        found.append((rule, f"the {name} is too narrow", _narrow(shape, least, layout.cell)))
+        found.append(
+            (rule, f"the {name} has too sharp a corner or too small a piece", _sharp(shape, least))
+        )
+    if recipe.device.is_membrane:
+        found.append(
+            ("islands", "a piece of the membrane is loose", _loose(material, layout.period))
+        )
+    return [
+        Violation(rule, cause, tuple(np.round(inside.representative_point().coords[0], 1).tolist()))
+        for rule, cause, where in found
+        if (inside := where.intersection(layout.cell)).length > _HAIR
+    ]
+
+
+def _narrow(shape: MultiPolygon, least: float, cell: shapely.Polygon) -> shapely.Geometry:
+    """Edges that another faces from less than `least` away, measured square to the first."""
+    if shape.is_empty:
+        return shape
+    edges = np.concatenate([np.stack([ring[:-1], ring[1:]], 1) for ring in rings(shape)])
+    lines = shapely.linestrings(edges)
+    along = edges[:, 1] - edges[:, 0]
+    along /= np.linalg.norm(along, axis=1, keepdims=True)
+    inward = along[:, ::-1] * (-1, 1)
+    near = np.flatnonzero(shapely.intersects(lines, cell))
+    base = (edges + _HAIR * np.stack([along + inward, inward - along], 1))[near]
+    strips = shapely.polygons(
+        np.hstack([base, base[:, ::-1] + (least - 1e-3) * inward[near, None]])
+    )
+    strip, other = shapely.STRtree(lines).query(strips, "intersects")
+    own = near[strip]
+    facing = (along[own] * along[other]).sum(1) < _FACING
+    return (
+        shapely.multilinestrings(lines[np.unique(own[facing])]) if facing.any() else MultiPolygon()
+    )
+
+
+def _sharp(shape: MultiPolygon, least: float) -> shapely.Geometry:
+    """What a disc of about the rule's diameter, kept inside the shape, can't come near."""
+    radius = (least - _DISC_UNDERSIZE_NM) / 2
+    centres = shape.buffer(-radius, quad_segs=32)
+    return shape.difference(centres.buffer(radius + _DISC_REACH_NM, quad_segs=32))
+
+
+def _loose(material: MultiPolygon, period: int) -> MultiPolygon:
+    """A piece that reaches the frame runs on from cell to cell, and so overlaps its own copy."""
+    shifts = (period, 0), (0, period), (period, period), (period, -period)
+    cell = shapely.box(0, 0, period, period)
+    return MultiPolygon(
+        [
+            piece
+            for piece in material.geoms
+            if piece.intersection(cell).area
+            and not any(piece.intersection(affinity.translate(piece, *by)).area for by in shifts)
+        ]
+    )

@@ -1,0 +1,189 @@
+"""Parametrised holes, centred on the origin. Values are (designs, parameters).
+
+Each family maps the unit cube onto the holes that obey the rules, so a search can't leave them.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from inverse_design.geometry.lattice import C4V, SYMMETRIES, TWO_MIRRORS, Symmetry
+
+Ranges = dict[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the rules leave to a hole."""
+
+    reach: Tensor  # (designs, 1): how far it may extend along x and y
+    convex_radius: Tensor  # (designs, 1): the tightest bend of the hole
+    concave_radius: float  # the tightest bend of the material
+
+
+class Hole(ABC):
+    family: str
+    symmetry: Symmetry  # which every member has
+    lengths: tuple[str, ...]  # the parameters that scale with the hole; they come first
+    ratios: Ranges = {}  # noqa: RUF012
+    dimension: int  # of the unit cube
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return *self.lengths, *self.ratios
+
+    @abstractmethod
+    def sized(self, cube: Tensor, limits: Limits) -> Tensor:
+        """The values for points of the unit cube."""
+
+    @abstractmethod
+    def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+        """x and y along the edge, anticlockwise."""
+
+    def bend(self, values: Tensor) -> Tensor:
+        """A bound on the second derivative of `points`, which sets the number of vertices."""
+        return values.amax(1)
+
+    def outline(self, values: Tensor, vertices: int) -> Tensor:
+        """(designs, vertices, 2). With a multiple of eight, the polygon keeps every mirror."""
+        return torch.stack(self.points(values, _angles(vertices)), -1)
+
+    def scaled(self, values: Tensor, factor: Tensor) -> Tensor:
+        count = len(self.lengths)
+        return torch.cat([values[:, :count] * factor[:, None], values[:, count:]], 1)
+
+    def ranges(self, tightest: tuple[float, float], reach: float) -> Ranges:
+        """A box around the values, given the range of the tightest bend and the most reach."""
+        lengths = {
+            name: tightest if name == "corner" else (tightest[0], reach) for name in self.lengths
+        }
+        return lengths | self.ratios
+
+
+class Circle(Hole):
+    family, symmetry, lengths, dimension = "circle", C4V, ("radius",), 1
+
+    def sized(self, cube: Tensor, limits: Limits) -> Tensor:
+        return _sizes(cube, limits)
+
+    def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+        return values * angle.cos(), values * angle.sin()
+
+
+class Ellipse(Hole):
+    family, symmetry, lengths, dimension = "ellipse", TWO_MIRRORS, ("radius_x", "radius_y"), 2
+
+    def sized(self, cube: Tensor, limits: Limits) -> Tensor:
+        # The tips bend with the radii x²/y and y²/x.
+        x, tightest = _sizes(cube[:, :1], limits), limits.convex_radius
+        y = torch.lerp((tightest * x).sqrt(), limits.reach.minimum(x**2 / tightest), cube[:, 1:])
+        return torch.cat([x, y], 1)
+
+    def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+        return values[:, :1] * angle.cos(), values[:, 1:] * angle.sin()
+
+
+class Rectangle(Hole):
+    """Its corners are as tight as the rules allow."""
+
+    family, symmetry, dimension = "rectangle", TWO_MIRRORS, 2
+    lengths: tuple[str, ...] = ("half_width", "half_height", "corner")
+
+    def sized(self, cube: Tensor, limits: Limits) -> Tensor:
+        return torch.cat([_sizes(cube, limits), limits.convex_radius], 1)
+
+    def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+        width, height, corner = values[:, :1], values[:, -2:-1], values.amin(1, keepdim=True)
+        cos, sin = angle.cos(), angle.sin()
+        return (width - corner) * cos.sign() + corner * cos, (
+            height - corner
+        ) * sin.sign() + corner * sin
+
+    def bend(self, values: Tensor) -> Tensor:
+        return values[:, -1]
+
+
+class Square(Rectangle):
+    family, symmetry, lengths, dimension = "square", C4V, ("half_width", "corner"), 1
+
+
+class Smooth(Hole):
+    """r(θ) = radius (1 + Σ a cos kθ + b sin kθ), with the terms to k = 4 that symmetry allows."""
+
+    lengths = ("radius",)
+    _AMPLITUDES = ((2, 0.25), (3, 0.12), (4, 0.1))
+
+    def __init__(self, symmetry_name: str) -> None:
+        self.family, self.symmetry = f"smooth-{symmetry_name}", SYMMETRIES[symmetry_name]
+        terms = [
+            (wave, k, most)
+            for k, most in self._AMPLITUDES
+            for wave in ("cos", "sin")
+            if self._allows(wave, k)
+        ]
+        self.ratios = {f"{wave}{k}": (-most, most) for wave, k, most in terms}
+        self.dimension = 1 + len(terms)
+        rows = [(k, (wave == "sin") * math.pi / 2, most) for wave, k, most in terms]
+        self._k, self._lag, self._most = torch.tensor(rows, dtype=torch.float64).T
+
+    def _allows(self, wave: str, k: int) -> bool:
+        return not (
+            (self.symmetry.mirror_y and wave == "sin")
+            or (self.symmetry.mirror_x and (wave == "sin") == (k % 2 == 0))
+            or (self.symmetry.diagonal and k % 4)
+        )
+
+    def _ripple(self, amplitudes: Tensor, angle: Tensor, derivative: int = 0) -> Tensor:
+        phase = self._k[:, None] * angle - self._lag[:, None] + derivative * math.pi / 2
+        return (amplitudes * self._k**derivative) @ phase.cos()
+
+    def sized(self, cube: Tensor, limits: Limits) -> Tensor:
+        """The circle obeys the rules; its ripple is scaled down until the whole hole does."""
+        radius, amplitudes = _sizes(cube[:, :1], limits), (2 * cube[:, 1:] - 1) * self._most
+        angle = _angles(128)
+        ripples = [radius * self._ripple(amplitudes, angle, order) for order in range(3)]
+        farthest = limits.reach / angle.cos().abs().maximum(angle.sin().abs())
+
+        def slack(scale: Tensor) -> Tensor:
+            r, slope, turn = radius + scale * ripples[0], scale * ripples[1], scale * ripples[2]
+            speed = r * r + slope * slope
+            curvature = (speed + slope * slope - r * turn) / (speed * speed.sqrt())
+            bends = (limits.convex_radius * curvature).maximum(-limits.concave_radius * curvature)
+            sizes = (r / farthest).maximum(limits.convex_radius / r)
+            return 1 - bends.maximum(sizes).amax(1, keepdim=True)
+
+        low, step = torch.zeros_like(radius), 1.0
+        with torch.no_grad():
+            for _ in range(5):
+                step /= 2
+                low += step * (slack(low + step) >= 0)
+        inside, beyond = slack(low), slack(low + step)  # a secant step carries the gradient
+        fraction = torch.where(beyond >= 0, 1, inside / (inside - beyond).clamp(min=1e-12))
+        return torch.cat([radius, amplitudes * (low + step * fraction.clamp(0, 1))], 1)
+
+    def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+        radius = values[:, :1] * (1 + self._ripple(values[:, 1:], angle))
+        return radius * angle.cos(), radius * angle.sin()
+
+    def bend(self, values: Tensor) -> Tensor:
+        return values[:, 0] * (1 + values[:, 1:].abs() @ self._k**2)
+
+
+def hole_family(shape: str, symmetry: str) -> Hole:
+    """The holes of a recipe's `hole` that have at least its `symmetry`."""
+    if shape == "smooth":
+        return Smooth(symmetry)
+    if shape == "rectangle":
+        return Square() if symmetry == "c4v" else Rectangle()
+    return Circle() if shape == "circle" or symmetry == "c4v" else Ellipse()
+
+
+def _angles(count: int) -> Tensor:
+    return (torch.arange(count, dtype=torch.float64) + 0.5) * 2 * math.pi / count
+
+
+def _sizes(cube: Tensor, limits: Limits) -> Tensor:
+    return limits.convex_radius + cube * (limits.reach - limits.convex_radius)

@@ -1,0 +1,48 @@
+"""Remakes the shipped models: `python -m inverse_design.models.shipped [FAMILY ...]`."""
+
+import math
+import sys
+
+from inverse_design import progress
+from inverse_design.geometry.holes import Circle, Ellipse, Hole, Rectangle, Smooth, Square
+from inverse_design.geometry.space import LARGEST_REACH, SMALLEST_RADIUS
+from inverse_design.models.library import Effort, build
+from inverse_design.parallel import Executor
+from surrogate.domain import Domain, Interval
+from surrogate.model import PRETRAINED
+
+# Thickness / period, and period / wavelength.
+_WIDE, _USUAL = ((0.2, 0.55), (0.3, 0.65)), ((0.24, 0.45), (0.32, 0.58))
+_MODELS = [
+    (Circle(), _WIDE, Effort(1500, 441, 12000, 64, 100, 1517)),
+    (Ellipse(), _USUAL, Effort(2000, 221, 10000, 96, 100, 885)),
+    (Square(), _USUAL, Effort(1200, 221, 8000, 64, 100, 885)),
+    (Rectangle(), _USUAL, Effort(2000, 221, 10000, 96, 100, 885)),
+    (Smooth("c4v"), _USUAL, Effort(1200, 221, 8000, 64, 100, 885)),
+    (Smooth("mirror-xy"), _USUAL, Effort(2000, 221, 10000, 96, 100, 885)),
+    (Smooth("none"), _USUAL, Effort(2500, 121, 8000, 96, 50, 441)),
+]
+
+
+def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Domain:
+    conditions = {"material": (3.4, 3.6), "substrate": (1.0, 1.0), "superstrate": (1.0, 1.0)}
+    shape = hole.ranges((SMALLEST_RADIUS, 0.15), LARGEST_REACH)
+    return Domain(
+        family=hole.family,
+        parameters=shape | {"thickness": thickness} | conditions,
+        omega=(2 * math.pi * frequency[0], 2 * math.pi * frequency[1]),
+    )
+
+
+def remake(families: list[str]) -> None:
+    for hole, ranges, effort in _MODELS:
+        if hole.family in families or not families:
+            name = f"silicon-membrane-{hole.family}"
+            domain = silicon_membrane(hole, *ranges)
+            model = build(hole, domain, effort, Executor())
+            model.save(PRETRAINED / name)
+            progress.say(f"{name}: {model.card.errors}")
+
+
+if __name__ == "__main__":
+    remake(sys.argv[1:])

@@ -1,0 +1,114 @@
+"""A run's folder: which one to use, whose it is, and writes that are never half done."""
+
+import hashlib
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from inverse_design.errors import InputError
+
+FORMAT = 1
+STATE = "run.json"
+OUTPUTS = ("design.gds", "spectrum.csv", "summary.png", "result.json")
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    fingerprint: str  # of everything that decides the result
+    steps: dict[str, Any]  # what an interrupted run had finished
+
+    def save_state(self, steps: dict[str, Any], finished: bool = False) -> None:
+        state = {"format": FORMAT, "fingerprint": self.fingerprint, "finished": finished}
+        self.write(STATE, json.dumps(state | {"steps": steps}).encode())
+
+    def write(self, name: str, content: bytes) -> None:
+        partial = self.path / f".{name}.partial"
+        with _writing(self.path):
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self.path / name)
+
+
+@contextmanager
+def claim(
+    out: str | Path | None, name: str, job: object, force: bool, keep: object = None
+) -> Iterator[RunFolder]:
+    """Holds the folder for a job, which is any JSON value, until the block ends.
+
+    If `keep` is the path of an input, no output may replace it.
+    """
+    fingerprint = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()
+    numbered = (Path("results", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
+    for path in [Path(out)] if out else numbered:
+        with ExitStack() as held:
+            with _writing(path):
+                state = _state(path)
+                own = state.get("fingerprint") == fingerprint
+                resumes = own and not state.get("finished") and not force
+                if out and not (own or force):
+                    _require_no_other_run(path)
+                if not (out or resumes or force or _is_empty(path)):
+                    continue
+                _require_replaceable(path, keep)
+                path.mkdir(parents=True, exist_ok=True)
+                try:
+                    held.enter_context(filelock.FileLock(path / _LOCK, blocking=False))
+                except filelock.Timeout:
+                    if out or force:
+                        raise InputError(f"{path}: another run is writing here") from None
+                    continue
+            folder = RunFolder(path, fingerprint, state.get("steps", {}) if resumes else {})
+            folder.save_state(folder.steps)
+            yield folder
+            folder.save_state({}, finished=True)
+            return
+
+
+def _state(path: Path) -> dict[str, Any]:
+    """Empty unless the folder holds the state of a run, in this release's format."""
+    try:
+        state = json.loads((path / STATE).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return state if isinstance(state, dict) and state.get("format") == FORMAT else {}
+
+
+def _is_empty(path: Path) -> bool:
+    return not path.exists() or (path.is_dir() and all(f.name == _LOCK for f in path.iterdir()))
+
+
+def _require_no_other_run(path: Path) -> None:
+    if found := [name for name in (*OUTPUTS, STATE) if (path / name).exists()]:
+        raise InputError(
+            f"{path}: it holds {found[0]} from a different run; "
+            "choose another folder, or replace its files with --force"
+        )
+
+
+def _require_replaceable(path: Path, keep: object) -> None:
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path}: it is a file, not a folder")
+    for name in OUTPUTS:
+        if (path / name).is_dir():
+            raise InputError(f"{path / name}: a folder is in the way of this output")
+        if isinstance(keep, str | Path) and (path / name).resolve() == Path(keep).resolve():
+            raise InputError(f"{keep}: the output would replace this input; choose another folder")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: the folder can't be written ({error.strerror})") from error

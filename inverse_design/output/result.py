@@ -1,0 +1,93 @@
+"""What a run or a simulation found, as a value, as result.json and as a summary in words."""
+
+import importlib.metadata
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from inverse_design.fabrication.rules import Violation
+from inverse_design.geometry.layout import Layout
+from inverse_design.recipe.schema import Recipe
+from inverse_design.targets.verdict import Resonance, Verdict
+from inverse_design.verify.verification import Verification
+
+FORMAT = 1
+_PACKAGES = ("qnm-design", "torch", "numpy", "scipy", "nevergrad", "shapely", "gdstk")
+
+
+@dataclass(frozen=True)
+class Effort:
+    surrogate_evaluations: int
+    solver_evaluations: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Result:
+    recipe: Recipe
+    layout: Layout
+    thickness_nm: int
+    verification: Verification
+    violations: list[Violation]
+    search: Effort
+    folder: Path
+
+    @property
+    def met(self) -> bool:
+        return self.verification.met
+
+    @property
+    def period_nm(self) -> int:
+        return self.layout.period
+
+    @property
+    def resonances(self) -> list[Resonance]:
+        return self.verification.resonances
+
+    @property
+    def targets(self) -> list[Verdict]:
+        return self.verification.verdicts
+
+    @property
+    def spectrum(self) -> np.ndarray:
+        """Rows of wavelength_nm, Tx, Rx, Ty, Ry."""
+        return self.verification.spectrum
+
+    def as_dict(self) -> dict[str, Any]:
+        """The content of result.json."""
+        return {
+            "format": FORMAT,
+            "met": self.met,
+            "verified": True,  # no result is made without the solver's verification
+            "period_nm": self.period_nm,
+            "thickness_nm": self.thickness_nm,
+            "resonances": [asdict(each) for each in self.resonances],
+            "dark_modes": [{"wavelength_nm": each} for each in self.verification.dark_nm],
+            "targets": [_target_entry(verdict) for verdict in self.targets],
+            "fabrication": self.recipe.fabrication.model_dump()
+            | {"passed": not self.violations, "violations": list(map(asdict, self.violations))},
+            "solver": {
+                "plane_waves": self.verification.orders,
+                "spectrum_uncertainty": self.verification.spectrum_uncertainty,
+            },
+            "search": asdict(self.search),
+            "notes": list(self.recipe.notes),
+            "recipe": self.recipe.as_dict(),
+            "versions": {name: importlib.metadata.version(name) for name in _PACKAGES},
+        }
+
+
+def _target_entry(verdict: Verdict) -> dict[str, Any]:
+    wanted, reached = verdict.wanted, verdict.reached
+    shift = reached and reached.wavelength_nm - wanted.wavelength_nm
+    return {
+        "kind": "resonance",
+        "wanted": wanted.model_dump(),
+        "reached": reached and asdict(reached),
+        "met": verdict.met,
+        "miss_nm": shift,
+        "miss_linewidths": shift and abs(shift) / wanted.linewidth_nm,
+        "causes": list(verdict.causes),
+    }

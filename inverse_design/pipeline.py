@@ -1,0 +1,91 @@
+"""The whole job: search, verify, export, report."""
+
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from inverse_design import progress
+from inverse_design.fabrication.rules import violations
+from inverse_design.geometry.gds import as_exported
+from inverse_design.geometry.layout import Layout
+from inverse_design.inputs import Geometry, as_recipe, settled
+from inverse_design.models.library import model_for
+from inverse_design.output.files import write_files
+from inverse_design.output.folder import RunFolder, claim
+from inverse_design.output.result import Effort, Result
+from inverse_design.parallel import Executor, one_thread
+from inverse_design.recipe.limits import focus, require_searchable
+from inverse_design.recipe.reading import revised
+from inverse_design.recipe.schema import Recipe
+from inverse_design.search.journal import Journal
+from inverse_design.search.search import Search
+from inverse_design.verify.verification import Verification, verify
+
+
+def run(
+    recipe: Recipe | str | Path,
+    out: str | Path | None = None,
+    *,
+    seed: int | None = None,
+    force: bool = False,
+    workers: int | None = None,
+) -> Result:
+    """Designs what the recipe asks for, and writes it to `out`. Raises InputError."""
+    started = time.monotonic()
+    recipe = revised(as_recipe(recipe), search={"seed": seed})
+    require_searchable(recipe)
+    with claim(out, recipe.source.stem, ["run", recipe.as_dict()], force) as folder, one_thread():
+        if folder.steps:
+            progress.say(f"Resuming the unfinished run in {folder.path}")
+        model = model_for(recipe, focus(recipe), Executor(workers))
+        verified = functools.cache(_verifier(recipe))
+        journal = Journal(recipe.search.seed, folder.steps, folder.save_state)
+        search = Search(recipe, model, verified, journal)
+        design = search.best_design()
+        layout = as_exported(design.layout)
+        verification = verified(layout, design.thickness)
+        counts = search.surrogate.evaluations, search.solver.evaluations
+        effort = Effort(*counts, seconds=time.monotonic() - started)
+        return _report(recipe, layout, design.thickness, verification, effort, folder)
+
+
+def simulate(
+    recipe: Recipe | str | Path,
+    geometry: Geometry,
+    out: str | Path | None = None,
+    *,
+    period_nm: float | None = None,
+    thickness_nm: float | None = None,
+    force: bool = False,
+) -> Result:
+    """Solves a geometry in the recipe's stack, and writes it to `out`. Raises InputError."""
+    started = time.monotonic()
+    recipe, layout, thickness = settled(recipe, geometry, period_nm, thickness_nm)
+    layout = as_exported(layout)
+    job = ["simulate", recipe.as_dict(), layout.material.wkb_hex]
+    with claim(out, recipe.source.stem, job, force, keep=geometry) as folder:
+        verification = _verifier(recipe)(layout, thickness)
+        effort = Effort(0, verification.solves, time.monotonic() - started)
+        return _report(recipe, layout, thickness, verification, effort, folder)
+
+
+def _verifier(recipe: Recipe) -> Callable[[Layout, int], Verification]:
+    def climbing(orders: int) -> None:
+        progress.say(f"  verifying the polygons with {orders} plane waves")
+
+    return functools.partial(verify, recipe, climbing=climbing)
+
+
+def _report(
+    recipe: Recipe,
+    layout: Layout,
+    thickness: int,
+    verification: Verification,
+    effort: Effort,
+    folder: RunFolder,
+) -> Result:
+    broken = violations(layout, recipe)
+    result = Result(recipe, layout, thickness, verification, broken, effort, folder.path)
+    write_files(result, folder)
+    return result

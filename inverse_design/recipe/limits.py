@@ -1,0 +1,139 @@
+"""What the keys must satisfy together: physics that the solver describes, and room for a design."""
+
+import math
+
+from inverse_design.errors import InputError
+from inverse_design.recipe.schema import Device, Recipe
+
+Wavelengths = tuple[float, float]
+
+MAX_BAND_RATIO = 10.0
+MAX_WAVES_DEEP = 4.0  # the layer's thickness, and its period, in wavelengths inside the material
+MAX_WAVES_WIDE = 4.0
+ROUNDING_NM = 1.0  # kept clear on each edge of a hole, for the rounding to the grid
+_CLEAR_OF_DIFFRACTION = 1.001
+
+
+def resolve(recipe: Recipe) -> Recipe:
+    """The recipe with its band placed and its range of periods cut to what is possible."""
+    band = _band(recipe)
+    recipe = recipe.model_copy(
+        update={"band": recipe.band.model_copy(update={"wavelength_nm": band})}
+    )
+    require_solvable(recipe, band)
+    return _leave_room(_stop_before_diffraction(recipe))
+
+
+def shortest_wavelength(device: Device, period: float) -> float:
+    """Just above the wavelength at which the first diffraction order propagates."""
+    return period * max(device.substrate.n, device.superstrate.n) * _CLEAR_OF_DIFFRACTION
+
+
+def focus(recipe: Recipe) -> Wavelengths:
+    """The part of the band that the search looks at, with room for a target on the band's edge."""
+    low, high = recipe.band.wavelength_nm
+    near = _around_targets(recipe, 0.07) if recipe.target.resonance else (low, high)
+    limit = shortest_wavelength(recipe.device, recipe.device.periods[1])
+    return max(near[0], 0.99 * low, limit), min(near[1], 1.01 * high)
+
+
+def require_solvable(recipe: Recipe, band: Wavelengths) -> None:
+    """Refuses a band that the solver can't cover, even at the least period."""
+    device, (low, high) = recipe.device, band
+    period, thickness = device.periods[0], device.thicknesses[1]
+    if high > MAX_BAND_RATIO * low:
+        cause = f"{low:g} to {high:g} nm is past the limit of a factor {MAX_BAND_RATIO:g}"
+        raise _refusal(recipe, "band.wavelength_nm", cause)
+    if low < (limit := shortest_wavelength(device, period)):
+        raise _refusal(
+            recipe,
+            "device.period_nm",
+            f"higher diffraction orders propagate at {low:g} nm with a period of {period} nm. "
+            f"Keep the band above {math.ceil(limit)} nm, "
+            f"or the period at or below {_longest_period(device, low)} nm",
+        )
+    wave = low / max(device.material.n, device.superstrate.n)
+    for key, length, most in (
+        ("thickness_nm", thickness, MAX_WAVES_DEEP),
+        ("period_nm", min(device.periods[1], _longest_period(device, low)), MAX_WAVES_WIDE),
+    ):
+        if length > most * wave:
+            cause = f"{length} nm is past the limit of {most:g} wavelengths in the material"
+            raise _refusal(recipe, f"device.{key}", f"{cause}, {most * wave:.0f} nm for this band")
+
+
+def require_searchable(recipe: Recipe) -> None:
+    if not recipe.target.resonance:
+        raise _refusal(recipe, "target", "a search needs at least one [[target.resonance]]")
+    if recipe.device.kind != "phc":
+        cause = 'free-form search is not supported yet; use kind = "phc", or simulate a geometry'
+        raise _refusal(recipe, "device.kind", cause)
+    if abs(recipe.device.material.n - recipe.device.superstrate.n) < 0.01:
+        cause = "it has the index of the superstrate, which fills the holes, so there is no pattern"
+        raise _refusal(recipe, "device.material", cause)
+
+
+def _refusal(recipe: Recipe, key: str, cause: str) -> InputError:
+    return InputError(f"{recipe.source}: {key}: {cause}")
+
+
+def _longest_period(device: Device, wavelength: float) -> int:
+    return math.floor(wavelength / shortest_wavelength(device, 1) + 1e-9)
+
+
+def _around_targets(recipe: Recipe, least_spread: float) -> Wavelengths:
+    """At least the three linewidths on either side of each target in which contrast counts."""
+    spreads = [
+        (target.wavelength_nm, 1 + min(max(least_spread, 3.5 / target.q), 0.4))
+        for target in recipe.target.resonance
+    ]
+    return min(at / by for at, by in spreads), max(at * by for at, by in spreads)
+
+
+def _band(recipe: Recipe) -> Wavelengths:
+    wavelengths = [target.wavelength_nm for target in recipe.target.resonance]
+    low, high = recipe.band.wavelength_nm
+    if high == math.inf:
+        if not wavelengths:
+            raise _refusal(recipe, "band.wavelength_nm", "required where there is no target")
+        low, high = _around_targets(recipe, 0.04)
+        limit = shortest_wavelength(recipe.device, recipe.device.periods[0])
+        return min(float(math.ceil(max(low, limit))), *wavelengths), float(math.ceil(high))
+    if low == high:
+        raise _refusal(recipe, "band.wavelength_nm", "its two ends must differ")
+    for count, wavelength in enumerate(wavelengths, 1):
+        if not low <= wavelength <= high:
+            key = f"target.resonance[{count}].wavelength_nm"
+            raise _refusal(recipe, key, f"{wavelength:g} is outside the band, {low:g} to {high:g}")
+    return low, high
+
+
+def _stop_before_diffraction(recipe: Recipe) -> Recipe:
+    low, high = recipe.device.periods
+    longest = _longest_period(recipe.device, recipe.band.wavelength_nm[0])
+    if high <= longest:
+        return recipe
+    return _cut(recipe, low, longest, "a longer one has higher diffraction orders in the band")
+
+
+def _leave_room(recipe: Recipe) -> Recipe:
+    width, gap = recipe.fabrication.min_width_nm, recipe.fabrication.min_gap_nm
+    low, high = recipe.device.periods
+    has_hole = recipe.device.kind == "phc" and recipe.target.resonance
+    least = math.ceil(width + gap + 4 * ROUNDING_NM if has_hole else max(width, gap))
+    if high < least:
+        raise _refusal(
+            recipe,
+            "fabrication",
+            f"min_width_nm = {width:g} and min_gap_nm = {gap:g} need a period of at least "
+            f"{least} nm, but period_nm allows only {high}",
+        )
+    return (
+        recipe if low >= least else _cut(recipe, least, high, "the rules do not fit a shorter one")
+    )
+
+
+def _cut(recipe: Recipe, low: int, high: int, reason: str) -> Recipe:
+    device = recipe.device.model_copy(update={"period_nm": low if low == high else (low, high)})
+    note = f"The period's range is cut to {low}–{high} nm: {reason}."
+    return recipe.model_copy(update={"device": device, "notes": (*recipe.notes, note)})

@@ -1,0 +1,82 @@
+"""From a TOML file to a resolved recipe, or to one message that says what is wrong."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+from pydantic import ValidationError
+
+from inverse_design.errors import InputError
+from inverse_design.recipe.limits import resolve
+from inverse_design.recipe.schema import FORMAT, Recipe
+
+MAX_BYTES = 1_000_000
+_SLIPS = {
+    r"=[^#\[{]*\d,\d": "write numbers with a decimal point and no commas",
+    r"[“”„‘’]": 'use straight quotes (")',
+    r"=\s*[\d.]+\s*[a-zA-Zµμ%]": "write the number without a unit",
+    r"=\s*[a-zA-Z]": "put text in quotes",
+    r"^\s*[^\s#\[][^=]*$": "write key = value, and start a comment with #",
+}
+
+
+def load_recipe(path: str | Path) -> Recipe:
+    """Reads and validates a recipe. Raises InputError."""
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path}: a recipe is at most {MAX_BYTES} bytes")
+    decoded = charset_normalizer.from_bytes(data).best()
+    if decoded is None:
+        raise InputError(f"{path}: not a text file")
+    return _validated(_parsed(re.split(r"\r*\n|\r", str(decoded)), path), path)
+
+
+def revised(recipe: Recipe, **tables: dict[str, Any]) -> Recipe:
+    """The recipe with some keys replaced, and validated again. A value of None changes nothing."""
+    fields = recipe.as_dict()
+    for table, keys in tables.items():
+        fields[table] |= {key: value for key, value in keys.items() if value is not None}
+    result = _validated(fields, recipe.source)
+    same_period = result.device.period_nm == recipe.device.period_nm
+    return result.model_copy(update={"notes": recipe.notes}) if same_period else result
+
+
+def _parsed(lines: list[str], path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads("\n".join(lines).replace("\N{NO-BREAK SPACE}", " ") + "\n")
+    except (ValueError, RecursionError) as error:
+        message = f"{path}: not valid TOML: {error}"
+        if place := re.search(r"at line (\d+)", str(error)):
+            line = lines[int(place[1]) - 1].strip()[:200]
+            hints = [hint for slip, hint in _SLIPS.items() if re.search(slip, line)]
+            message += f" in {line!r}" + (f"; {hints[0]}" if hints else "")
+        raise InputError(message) from error
+
+
+def _validated(fields: dict[str, Any], path: Path) -> Recipe:
+    version = next((value for key, value in fields.items() if key.lower() == "format"), FORMAT)
+    if version not in (FORMAT, str(FORMAT)):
+        raise InputError(
+            f"{path}: format: this release reads format {FORMAT}, not {version!r}; "
+            "a newer recipe needs a newer qnm-design"
+        )
+    try:
+        recipe = Recipe.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        parts = (f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+        cause = first["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+        if first["type"] == "missing":
+            cause = "required, but missing"
+        elif first["type"] != "value_error":
+            cause += f", not {first['input']!r}"
+        message = ": ".join(filter(None, ["".join(parts)[1:], cause[:400]]))
+        raise InputError(f"{path}: {message}") from None
+    return resolve(recipe.model_copy(update={"source": path}))

@@ -1,0 +1,80 @@
+"""Numbers, lengths, ranges and words, as people type them."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+MAX_LENGTH = 1e6
+
+
+def number(value: Any) -> float:
+    """A finite number, bare or in quotes."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise ValueError(f"must be a number, not {value!r}")
+    try:
+        result = float(value)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"must be a plain number, with a decimal point and no unit, not {value!r}"
+        ) from None
+    if not math.isfinite(result):
+        raise ValueError(f"must be a finite number, not {value}")
+    return result
+
+
+def word(value: Any) -> Any:
+    return re.sub("[ _]", "-", value.strip().lower()) if isinstance(value, str) else value
+
+
+def _length(least: float) -> Callable[[Any], float]:
+    """Reads lengths. Any below `least` is far likelier a slip of the unit than a real one."""
+
+    def read(value: Any) -> float:
+        length = number(value)
+        if length <= 0:
+            raise ValueError(f"must be positive, not {length:g}")
+        if length < least:
+            unit, factor = ("metres", 1e9) if length < 1e-4 else ("micrometres", 1e3)
+            raise ValueError(
+                f"{length:g} looks like {unit}; lengths are in nanometres, "
+                f"and this one is at least {least:g} (did you mean {length * factor:g}?)"
+            )
+        if length > MAX_LENGTH:
+            raise ValueError(f"{length:g} is past the limit of {MAX_LENGTH:.0f} nm")
+        return length
+
+    return read
+
+
+def _pair(value: Any, least: float) -> tuple[float, float]:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError(f"must be a pair [low, high], not {value!r}")
+    low, high = map(_length(least), value)
+    if low > high:
+        raise ValueError(f"must be [low, high], but {low:g} is above {high:g}")
+    return low, high
+
+
+def _whole_or_searched(least: float) -> Callable[[Any], int | tuple[int, int]]:
+    def read(value: Any) -> int | tuple[int, int]:
+        searched = isinstance(value, list | tuple)
+        ends = _pair(value if searched else (value, value), least)
+        low, high = math.ceil(ends[0]), math.floor(ends[1])
+        if low > high:
+            raise ValueError(
+                f"must be whole nanometres, as designs lie on a 1 nm grid, not {value}"
+            )
+        return low if low == high else (low, high)
+
+    return read
+
+
+Number = Annotated[float, BeforeValidator(number)]
+Length = Annotated[float, BeforeValidator(_length(5))]
+Wavelength = Annotated[float, BeforeValidator(_length(100))]
+WavelengthRange = Annotated[tuple[float, float], BeforeValidator(lambda pair: _pair(pair, 100))]
+Period = Annotated[int | tuple[int, int], BeforeValidator(_whole_or_searched(50))]
+Thickness = Annotated[int | tuple[int, int], BeforeValidator(_whole_or_searched(5))]

@@ -1,0 +1,105 @@
+"""The scattering matrix of a given geometry, from the solver or the surrogate."""
+
+import warnings
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from inverse_design.errors import InputError
+from inverse_design.fullwave.response import Response, frequencies
+from inverse_design.fullwave.solve import solve
+from inverse_design.geometry.fitting import fit_hole
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.space import Designs, HoleSpace
+from inverse_design.inputs import Geometry, as_recipe, settled
+from inverse_design.models.library import model_for
+from inverse_design.models.prediction import predict
+from inverse_design.parallel import Executor
+from inverse_design.recipe.limits import Wavelengths, focus, require_solvable
+from inverse_design.recipe.schema import Recipe
+from inverse_design.verify.ladder import USUAL_TOP, affordable, remaining_error, rungs
+from inverse_design.verify.verification import structure_of
+from surrogate.domain import OutsideDomainError
+
+MAX_WAVELENGTHS = 1_000_000
+_CONVERGED, _DOUBTFUL = 0.005, 0.05  # rms errors of S
+
+
+@torch.no_grad()
+def scattering(
+    recipe: Recipe | str | Path,
+    geometry: Geometry,
+    wavelengths_nm: ArrayLike,
+    orders: int | None = None,
+    model: Literal["solver", "surrogate"] = "solver",
+    *,
+    period_nm: float | None = None,
+    thickness_nm: float | None = None,
+) -> np.ndarray:
+    """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
+    recipe = as_recipe(recipe)
+    fixed, layout, thickness = settled(recipe, geometry, period_nm, thickness_nm)
+    wavelengths = torch.tensor(np.array(wavelengths_nm, dtype=float).ravel())
+    if (
+        not 0 < len(wavelengths) <= MAX_WAVELENGTHS
+        or not (wavelengths.isfinite() & (wavelengths >= 100)).all()
+    ):
+        raise InputError(
+            f"wavelengths_nm must be 1 to {MAX_WAVELENGTHS} finite numbers, in nanometres"
+        )
+    band = float(wavelengths.min()), float(wavelengths.max())
+    require_solvable(fixed, band)
+    if model == "surrogate":
+        return _predicted(recipe, layout, thickness, wavelengths, band).numpy()
+    if model != "solver":
+        raise InputError(f'model must be "solver" or "surrogate", not {model!r}')
+
+    structure, omega = (
+        structure_of(layout, thickness, fixed.device),
+        frequencies(band, layout.period),
+    )
+    period = torch.tensor([layout.period], dtype=torch.float64)
+
+    def solved(orders: int) -> Tensor:
+        return Response.solved(period, [solve(structure, omega, orders)]).scattering(wavelengths)[0]
+
+    if orders is not None:
+        if orders < 1 or not affordable(structure, omega, orders):
+            raise InputError(f"orders = {orders} is below 1, or needs more than the solver's 2 GB")
+        return solved(max(int(orders), 5)).numpy()
+    ladder, answers = [each for each in rungs(structure, omega) if each <= USUAL_TOP], []
+    for count, orders in enumerate(ladder, 1):
+        answers.append(solved(orders))
+        changes = [(earlier - answers[-1]).abs().square().mean().sqrt() for earlier in answers[:-1]]
+        if count >= 3 and (error := remaining_error(ladder[:count], changes)) <= _CONVERGED:
+            break
+    if error > _DOUBTFUL:
+        warnings.warn(f"S is uncertain by {error:.2g} rms at {orders} plane waves", stacklevel=3)
+    return answers[-1].numpy()
+
+
+def _predicted(
+    recipe: Recipe, layout: Layout, thickness: int, wavelengths: Tensor, band: Wavelengths
+) -> Tensor:
+    hole = HoleSpace(recipe).hole
+    values = fit_hole(hole, layout) if recipe.device.kind == "phc" else None
+    if values is None:
+        raise InputError(
+            f'{recipe.source}: the surrogate needs kind = "phc" and a geometry '
+            f"with one hole of the recipe's shape ({hole.family})"
+        )
+    near = focus(recipe)
+    covered = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
+    model = model_for(recipe, covered, Executor())
+    period, depth = torch.tensor([[layout.period], [thickness]], dtype=torch.float64)
+    try:
+        response = predict(model, hole, recipe.device, Designs(period, depth, values))
+        return torch.cat([response.scattering(part)[0] for part in wavelengths.split(10_000)])
+    except OutsideDomainError as error:
+        raise InputError(
+            f"{recipe.source}: in units of the period, {error}; use the solver"
+        ) from error

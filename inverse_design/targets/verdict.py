@@ -1,0 +1,91 @@
+"""The plain side of resonance targets: met or missed, with the solver's uncertainty added."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.optimize
+
+from inverse_design.recipe.schema import ResonanceTarget
+
+MIN_SHARE = 0.9  # of the radiated power, for a target that names a polarisation
+
+
+@dataclass(frozen=True)
+class Resonance:
+    wavelength_nm: float
+    q: float
+    x_share: float
+    top_share: float
+    contrast: float
+    wavelength_uncertainty_nm: float
+    q_uncertainty: float  # relative
+    x_share_uncertainty: float
+    contrast_uncertainty: float
+
+    def taken_as_exact(self) -> "Resonance":
+        return replace(self, **{name: 0.0 for name in vars(self) if "uncertainty" in name})
+
+
+@dataclass(frozen=True)
+class Verdict:
+    wanted: ResonanceTarget
+    reached: Resonance | None  # None if no resonance is left for this target
+    causes: tuple[str, ...]  # of a miss
+    strain: float  # the largest share of any tolerance that is used; above 1 is a miss
+
+    @property
+    def met(self) -> bool:
+        return not self.causes
+
+
+def judge(targets: Sequence[ResonanceTarget], resonances: Sequence[Resonance]) -> list[Verdict]:
+    """Gives each target a resonance of its own: as many met as can be, and then the nearest."""
+    options = [[_verdict(target, each) for each in resonances] for target in targets]
+    cost = np.array([[1e4 * (not v.met) + math.log1p(v.strain) for v in row] for row in options])
+    rows, columns = scipy.optimize.linear_sum_assignment(
+        cost.reshape(len(targets), len(resonances))
+    )
+    chosen = {row: options[row][column] for row, column in zip(rows, columns, strict=True)}
+    return [
+        chosen.get(row) or Verdict(target, None, ("no resonance in the band is left for it",), 1e9)
+        for row, target in enumerate(targets)
+    ]
+
+
+def _verdict(target: ResonanceTarget, found: Resonance) -> Verdict:
+    shift, ratio = found.wavelength_nm - target.wavelength_nm, found.q / target.q
+    checks = [
+        (
+            (abs(shift) + found.wavelength_uncertainty_nm) / target.tolerance_nm,
+            f"the wavelength is off by {shift:+.3g} ± {found.wavelength_uncertainty_nm:.2g} nm "
+            f"({abs(shift) / target.linewidth_nm:.2g} linewidths), "
+            f"and the tolerance is {target.tolerance_nm:.3g} nm",
+        ),
+        (
+            (abs(ratio - 1) + ratio * found.q_uncertainty) / target.q_tolerance,
+            f"Q is off by {ratio - 1:+.1%} ± {ratio * found.q_uncertainty:.1%}, "
+            f"and the tolerance is {target.q_tolerance:.1%}",
+        ),
+    ]
+    if target.polarization != "any":
+        share = found.x_share if target.polarization == "x" else 1 - found.x_share
+        checks.append(
+            (
+                (1 - share + found.x_share_uncertainty) / (1 - MIN_SHARE),
+                f"{share:.1%} ± {found.x_share_uncertainty:.1%} of its light is polarised along "
+                f"{target.polarization}, and {MIN_SHARE:.0%} must be",
+            )
+        )
+    if target.min_contrast:
+        lacking = target.min_contrast - found.contrast + found.contrast_uncertainty
+        checks.append(
+            (
+                1 + 10 * lacking,
+                f"its contrast is {found.contrast:.3f} ± {found.contrast_uncertainty:.3f}, "
+                f"and must be at least {target.min_contrast:g}",
+            )
+        )
+    causes = tuple(cause for strain, cause in checks if not strain <= 1)
+    return Verdict(target, found, causes, max(strain for strain, _ in checks))

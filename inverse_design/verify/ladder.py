@@ -1,0 +1,37 @@
+"""Rising numbers of plane waves, and the error that is left on the last rung."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from inverse_design.fullwave.solve import Band, depth_degree
+from inverse_design.fullwave.structure import Structure
+
+RUNGS = (121, 221, 441, 885, 1517, 2561, 4001)
+USUAL_TOP = 1517  # only a target's tolerance makes the solver climb higher
+MAX_BYTES = 2e9
+_SAFETY = 1.25
+
+
+def affordable(structure: Structure, band: Band, orders: int) -> bool:
+    """The solver holds a square matrix for each depth mode, and about fourteen more."""
+    symmetry = structure.symmetry
+    side = 2 * orders / 2 ** (symmetry.mirror_x + symmetry.mirror_y)
+    return 8 * side**2 * (depth_degree(structure, band, orders) + 15) <= MAX_BYTES
+
+
+def rungs(structure: Structure, band: Band) -> list[int]:
+    """At least the three that an estimate of the error needs."""
+    return [*RUNGS[:3], *(orders for orders in RUNGS[3:] if affordable(structure, band, orders))]
+
+
+def remaining_error(orders: Sequence[int], changes: Sequence[Tensor]) -> Tensor:
+    """The error on the last rung, from how far each earlier rung's answer is from its own.
+
+    Errors fall at least as fast as 1/N, so a change d from N′ to N leaves d N′ / (N − N′). They do
+    not fall steadily, and two rungs can agree by chance: the worst earlier rung counts.
+    """
+    *earlier, last = orders
+    bounds = [change * n / (last - n) for n, change in zip(earlier, changes, strict=True)]
+    return _SAFETY * torch.stack(bounds).amax(0)

@@ -1,0 +1,191 @@
+"""From polygons to converged resonances and spectra, their uncertainty, and the verdict."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.optimize
+import torch
+from torch import Tensor
+
+from inverse_design.fullwave.response import Response, frequencies, stack_of
+from inverse_design.fullwave.solve import Solution, forbidden_modes, solve
+from inverse_design.fullwave.structure import Structure
+from inverse_design.geometry.layout import Layout
+from inverse_design.recipe.limits import Wavelengths, shortest_wavelength
+from inverse_design.recipe.schema import MIN_Q, Device, Recipe
+from inverse_design.targets.contrast import around, contrast
+from inverse_design.targets.verdict import Resonance, Verdict, judge
+from inverse_design.verify.ladder import USUAL_TOP, remaining_error, rungs
+
+# The solver climbs until it is this sure: a third of the default tolerances.
+_WAVELENGTH_GOAL, _Q_GOAL, _SPECTRUM_GOAL = 1.7e-4, 0.017, 0.002
+# No rung is trusted more than these, over its number of plane waves: relative λ, and relative Q.
+_WAVELENGTH_FLOOR, _Q_FLOOR = 0.05, 4.0
+_MARGIN = 1.02  # poles are followed this far beyond the band, as they move from rung to rung
+_EVEN_POINTS, _POINTS_PER_LINE = 401, 81
+_DARK_ORDERS = 885
+
+
+@dataclass(frozen=True)
+class Verification:
+    resonances: list[Resonance]  # by rising wavelength
+    dark_nm: list[float]
+    verdicts: list[Verdict]
+    spectrum: np.ndarray  # rows of wavelength, Tx, Rx, Ty, Ry
+    spectrum_uncertainty: float  # rms
+    orders: int
+    solves: int
+    response: Response
+
+    @property
+    def met(self) -> bool:
+        return all(verdict.met for verdict in self.verdicts)
+
+
+@dataclass(frozen=True)
+class _Rung:
+    orders: int
+    solution: Solution
+    response: Response
+    figures: Tensor  # (poles, 5): log λ, log Q, x share, top share, contrast
+    powers: Tensor  # on the even grid
+
+
+def structure_of(layout: Layout, thickness_nm: int, device: Device) -> Structure:
+    thickness = torch.tensor(thickness_nm / layout.period, dtype=torch.float64)
+    return Structure(layout.pattern, thickness, stack_of(device), layout.symmetry)
+
+
+@torch.no_grad()
+def verify(
+    recipe: Recipe, layout: Layout, thickness_nm: int, climbing: Callable[[int], object] = id
+) -> Verification:
+    """`climbing` is told the number of plane waves before each solve."""
+    structure, band = structure_of(layout, thickness_nm, recipe.device), recipe.band.wavelength_nm
+    limit = shortest_wavelength(recipe.device, layout.period)
+    wide = frequencies((max(band[0] / _MARGIN, limit), band[1] * _MARGIN), layout.period)
+    ladder: list[_Rung] = []
+    for orders in rungs(structure, wide):
+        climbing(orders)
+        solution = solve(structure, wide, orders, 0.9 * MIN_Q)
+        ladder.append(_rung(orders, solution, layout.period, band))
+        if len(ladder) < 3:
+            continue
+        resonances, spectrum_error = _resonances(ladder, band), _spectrum_error(ladder)
+        verdicts = judge(recipe.target.resonance, resonances)
+        settled = spectrum_error <= _SPECTRUM_GOAL and all(map(_settled, resonances))
+        if (settled or orders >= USUAL_TOP) and not any(map(_in_doubt, verdicts)):
+            break
+    top = ladder[-1]
+    dark = torch.cat(
+        [top.solution.dark, forbidden_modes(structure, wide, min(orders, _DARK_ORDERS))]
+    )
+    dark_nm = (2 * math.pi * layout.period / dark).tolist()
+    return Verification(
+        resonances=resonances,
+        dark_nm=sorted(each for each in dark_nm if band[0] <= each <= band[1]),
+        verdicts=verdicts,
+        spectrum=_spectrum(top.response, band),
+        spectrum_uncertainty=spectrum_error,
+        orders=orders,
+        solves=len(ladder),
+        response=top.response,
+    )
+
+
+def _even_grid(band: Wavelengths) -> Tensor:
+    return torch.linspace(*band, _EVEN_POINTS, dtype=torch.float64)
+
+
+def _rung(orders: int, solution: Solution, period: int, band: Wavelengths) -> _Rung:
+    response = Response.solved(torch.tensor([period], dtype=torch.float64), [solution])
+    poles, count = solution.poles, len(solution.poles.omega)
+    swing = contrast(response, torch.arange(max(count, 1))[None], band, _POINTS_PER_LINE)
+    wavelength, swing = response.wavelength_nm[0, :count], swing[0, :count]
+    figures = [wavelength.log(), poles.q.log(), poles.x_share, poles.top_share, swing]
+    powers = response.powers(_even_grid(band))[0]
+    return _Rung(orders, solution, response, torch.stack(figures, 1), powers)
+
+
+def _changes(rung: _Rung, top: _Rung) -> Tensor:
+    """How each pole of `top` differs from the one with the likest field on an earlier rung."""
+    changes = top.figures[:, None] - rung.figures
+    overlap = top.solution.poles.signature.conj() @ rung.solution.poles.signature.T
+    cost = 1 - overlap.abs() ** 2 + 20 * changes[..., 0].abs() + 0.05 * changes[..., 1].abs()
+    own, other = scipy.optimize.linear_sum_assignment(cost.clamp(max=1.5).numpy())
+    # A pole that the earlier rung lacks came from beyond the margin, and may have been anything.
+    result = torch.ones_like(top.figures)
+    result[:, 0] = _MARGIN - 1
+    matched = cost.numpy()[own, other] < 1.5
+    result[own[matched]] = changes[own[matched], other[matched]].abs()
+    return result
+
+
+def _resonances(ladder: list[_Rung], band: Wavelengths) -> list[Resonance]:
+    *earlier, top = ladder
+    changes = [_changes(rung, top) for rung in earlier]
+    errors = remaining_error([rung.orders for rung in ladder], changes)
+    found = [
+        Resonance(
+            wavelength_nm=math.exp(log_wavelength),
+            q=math.exp(log_q),
+            x_share=x_share,
+            top_share=top_share,
+            contrast=swing,
+            wavelength_uncertainty_nm=math.exp(log_wavelength)
+            * max(error[0], _WAVELENGTH_FLOOR / top.orders),
+            q_uncertainty=max(math.expm1(error[1]), _Q_FLOOR / top.orders),
+            x_share_uncertainty=error[2],
+            contrast_uncertainty=error[4],
+        )
+        for (log_wavelength, log_q, x_share, top_share, swing), error in zip(
+            top.figures.tolist(), errors.tolist(), strict=True
+        )
+    ]
+    inside = (
+        each for each in found if band[0] <= each.wavelength_nm <= band[1] and each.q >= MIN_Q
+    )
+    return sorted(inside, key=lambda each: (round(each.wavelength_nm, 6), -each.x_share))
+
+
+def _spectrum_error(ladder: list[_Rung]) -> float:
+    *earlier, top = ladder
+    changes = [(rung.powers - top.powers).square().mean(0).sqrt().max() for rung in earlier]
+    return float(remaining_error([rung.orders for rung in ladder], changes))
+
+
+def _settled(found: Resonance) -> bool:
+    return (
+        found.wavelength_uncertainty_nm <= _WAVELENGTH_GOAL * found.wavelength_nm
+        and found.q_uncertainty <= _Q_GOAL
+    )
+
+
+def _in_doubt(verdict: Verdict) -> bool:
+    """Whether a target is missed by the uncertainty alone, which more plane waves would shrink."""
+    if verdict.met or verdict.reached is None:
+        return False
+    return judge([verdict.wanted], [verdict.reached.taken_as_exact()])[0].met
+
+
+def _spectrum(response: Response, band: Wavelengths) -> np.ndarray:
+    """An even grid, and more points across every line and along its tails."""
+    wavelength, q = response.wavelength_nm[0], response.poles.q[0]
+    tails = torch.logspace(0, 6, 61, dtype=torch.float64) / q[:, None] * wavelength[:, None]
+    extra = torch.cat(
+        [
+            around(wavelength, q, _POINTS_PER_LINE),
+            wavelength[:, None] - tails,
+            wavelength[:, None] + tails,
+        ],
+        1,
+    )
+    step = (band[1] - band[0]) / _EVEN_POINTS
+    needed = (wavelength / q < 30 * step)[:, None] & (
+        (extra - wavelength[:, None]).abs() < 10 * step
+    )
+    grid = torch.cat([_even_grid(band), extra[needed & (extra > band[0]) & (extra < band[1])]])
+    grid = grid.round(decimals=7).clamp(*band).unique()
+    return torch.column_stack([grid, response.powers(grid)[0]]).numpy()

@@ -1,0 +1,1 @@
+"""The shipped recipes, installed as `inverse_design.templates` for `qnm-design new`."""
