@@ -28,7 +28,7 @@ def violations(layout: Layout, recipe: Recipe) -> list[Violation]:
         ("min_width_nm", material, rules.min_width_nm, "material"),
         ("min_gap_nm", layout.tiled(layout.empty), rules.min_gap_nm, "empty space"),
     ):
-        found.append((rule, f"the {name} is too narrow", _narrow(shape, least, layout.cell)))
+        found.append((rule, f"the {name} is too narrow", _narrow(shape, least)))
         found.append(
             (rule, f"the {name} has too sharp a corner or too small a piece", _sharp(shape, least))
         )
@@ -43,8 +43,8 @@ def violations(layout: Layout, recipe: Recipe) -> list[Violation]:
     ]
 
 
-def _narrow(shape: MultiPolygon, least: float, cell: shapely.Polygon) -> shapely.Geometry:
-    """Edges that another faces from less than `least` away, measured square to the first."""
+def _narrow(shape: MultiPolygon, least: float) -> shapely.Geometry:
+    """Edges that face each other from less than `least` away, measured square to each."""
     if shape.is_empty:
         return shape
     edges = np.concatenate([np.stack([ring[:-1], ring[1:]], 1) for ring in rings(shape)])
@@ -52,17 +52,12 @@ def _narrow(shape: MultiPolygon, least: float, cell: shapely.Polygon) -> shapely
     along = edges[:, 1] - edges[:, 0]
     along /= np.linalg.norm(along, axis=1, keepdims=True)
     inward = along[:, ::-1] * (-1, 1)
-    near = np.flatnonzero(shapely.intersects(lines, cell))
-    base = (edges + _HAIR * np.stack([along + inward, inward - along], 1))[near]
-    strips = shapely.polygons(
-        np.hstack([base, base[:, ::-1] + (least - 1e-3) * inward[near, None]])
-    )
-    strip, other = shapely.STRtree(lines).query(strips, "intersects")
-    own = near[strip]
+    base = edges + _HAIR * np.stack([along + inward, inward - along], 1)
+    far = base[:, ::-1] + (least - 2 * _HAIR) * inward[:, None]
+    own, other = shapely.STRtree(lines).query(shapely.polygons(np.hstack([base, far])), "intersects")
     facing = (along[own] * along[other]).sum(1) < _FACING
-    return (
-        shapely.multilinestrings(lines[np.unique(own[facing])]) if facing.any() else MultiPolygon()
-    )
+    mutual = np.isin(own * len(edges) + other, other * len(edges) + own)
+    return shapely.MultiLineString(list(edges[np.unique(own[facing & mutual])]))
 
 
 def _sharp(shape: MultiPolygon, least: float) -> shapely.Geometry:

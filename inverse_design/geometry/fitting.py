@@ -25,16 +25,17 @@ def fit_hole(hole: Hole, layout: Layout) -> Tensor | None:
         return None
     polygon = holes[0]
 
-    def outline(guess: np.ndarray) -> np.ndarray:
-        return hole.outline(torch.tensor(guess[None, 2:]), 256)[0].numpy() + guess[:2]
+    def outline(guess: np.ndarray) -> shapely.LinearRing:
+        vertices = hole.outline(torch.tensor(guess[None, 2:]), 256)[0]
+        return shapely.LinearRing(vertices.numpy() + guess[:2])
 
     def distances(guess: np.ndarray) -> np.ndarray:
-        points = shapely.points(outline(guess))
+        points = outline(guess).interpolate(np.arange(200) / 200, normalized=True)
         return shapely.distance(points, polygon.boundary) * (1 - 2 * polygon.contains(points))
 
     radius = math.sqrt(polygon.area / math.pi)
     sizes = [radius / 2 if name == "corner" else radius for name in hole.lengths]
     start = [*polygon.centroid.coords[0], *sizes, *(0.0 for _ in hole.ratios)]
     best = scipy.optimize.least_squares(distances, start, x_scale="jac").x
-    apart = shapely.LinearRing(outline(best)).hausdorff_distance(polygon.boundary)
+    apart = outline(best).hausdorff_distance(polygon.boundary)
     return torch.tensor(best[None, 2:]) if apart <= max(1.5, _TOLERANCE * layout.period) else None

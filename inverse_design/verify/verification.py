@@ -22,7 +22,7 @@ from inverse_design.verify.ladder import USUAL_TOP, remaining_error, rungs
 # The solver climbs until it is this sure: a third of the default tolerances.
 _WAVELENGTH_GOAL, _Q_GOAL, _SPECTRUM_GOAL = 1.7e-4, 0.017, 0.002
 # No rung is trusted more than these, over its number of plane waves: relative λ, and relative Q.
-_WAVELENGTH_FLOOR, _Q_FLOOR = 0.05, 4.0
+_WAVELENGTH_FLOOR, _Q_FLOOR = 0.05, 7.0
 _MARGIN = 1.02  # poles are followed this far beyond the band, as they move from rung to rung
 _EVEN_POINTS, _POINTS_PER_LINE = 401, 81
 _DARK_ORDERS = 885

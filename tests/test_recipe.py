@@ -1,0 +1,135 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import inverse_design as qd
+from inverse_design.recipe.templates import templates
+from tests.support import Q200, command, recipe
+
+CLEAN = Q200.read_text()
+
+
+def loaded(content):
+    Path("r.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return qd.load_recipe("r.toml").as_dict()
+
+
+def test_check_prints_every_default_without_loading_torch():
+    script = (
+        "import atexit, sys; atexit.register(lambda: sys.stderr.write(str('torch' in sys.modules)))"
+        "; from inverse_design.cli import app; app()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "check", Q200], capture_output=True)
+    printed = json.loads(done.stdout)
+    assert (done.returncode, done.stderr) == (0, b"False")
+    assert printed["device"]["superstrate"] == {"n": 1, "k": 0}
+    assert printed["search"] == {"method": "hybrid", "seed": 0}
+    assert printed["target"]["resonance"] == [
+        {
+            "wavelength_nm": 1550,
+            "q": 200,
+            "polarization": "any",
+            "tolerance_nm": 0.775,
+            "q_tolerance": 0.05,
+            "min_contrast": 0.3,
+        }
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.encode("utf-16"),
+        ("# Résonance à 1,55 µm…\n" + CLEAN).encode("cp1252"),
+        CLEAN.upper(),
+        CLEAN.replace(" = ", "\N{NO-BREAK SPACE}= "),
+        CLEAN.replace("[[target.resonance]]", "[target.resonance]"),
+        CLEAN.replace("3.48", "{ n = 3.48, k = 0 }").replace("220", '"220.0"'),
+        "format = 1\n" + CLEAN,
+    ],
+    ids=range(9),
+)
+def test_a_recipe_as_people_save_it_reads_like_the_clean_one(content):
+    assert loaded(content) == loaded(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("[band]", "[band", "not valid TOML|line 11"),
+        ("3.48", "3,48", "decimal point"),
+        ("= 220", "= 220 nm", "without a unit"),
+        ("period_nm", "peroid_nm", "device|peroid_nm|did you mean 'period_nm'"),
+        ("q = 200", "q = 200\nseed = 3", "under [search]"),
+        ("q = 200", "q = 200\nQ = 300", "twice"),
+        ("substrate = 1.0", "", "device.substrate|required"),
+        ("= 220", "= -220", "device.thickness_nm|positive"),
+        ("= 220", "= nan", "device.thickness_nm|finite"),
+        ("= 220", "= true", "device.thickness_nm|number"),
+        ("= 220", "= 0.22", "device.thickness_nm|micrometres"),
+        ("= 220", "= 220.5", "device.thickness_nm|whole"),
+        ("= 220", "= 22000", "device.thickness_nm|limit"),
+        ("[560, 780]", "[0.56, 0.78]", "device.period_nm|micrometres"),
+        ("[560, 780]", "[780, 560]", "device.period_nm|[low, high]"),
+        ("[560, 780]", "1500", "device.period_nm|diffraction|1502"),
+        ("[560, 780]", "1450", "device.period_nm|diffraction"),
+        ("[1450, 1650]", "[1450, 165000]", "band.wavelength_nm|limit"),
+        ("_nm = 1550", "_nm = 1.55", "target.resonance[1].wavelength_nm|micrometres"),
+        ("_nm = 1550", "_nm = 1750", "target.resonance[1].wavelength_nm|outside the band"),
+        ("q = 200", "q = 0", "target.resonance[1].q"),
+        ("q = 200", "q = 200\nq_tolerance = 5", "q_tolerance|less than 1"),
+        ("width_nm = 70", "width_nm = 800", "fabrication|period"),
+        ('"circle"', '"star"', "device.hole|ellipse"),
+        ("3.48", "{ n = 3.48, k = -0.05 }", "device.material|negative k"),
+        ("3.48", "{ n = 3.48, k = 0.05 }", "device.material|not supported yet"),
+        ("3.48", '"Si"', "device.material|not supported yet"),
+        ("3.48", '3.48\nlattice = "hexagonal"', "lattice|not supported yet"),
+        ("3.48", "3.48\nbelow = []", "below|not supported yet"),
+        ("target.resonance", "target.mask", "mask|not supported yet"),
+        ("[device]", "format = 2\n[device]", "format|newer"),
+        ("[device]", 'source = "x"\n[device]', "unknown key"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2_and_nothing_is_written(old, new, words):
+    assert old in CLEAN
+    Path("r.toml").write_text(CLEAN.replace(old, new))
+    for name in ("check", "run"):
+        done = command(name, "r.toml")
+        assert done.exit_code == 2
+        assert len(done.stderr.splitlines()) == 1
+        assert all(word in done.stderr for word in ["r.toml", *words.split("|")])
+    assert list(Path().iterdir()) == [Path("r.toml")]
+
+
+@pytest.mark.parametrize("content", [b"", bytes(range(256)), b"#" * 2_000_000, b"a=" + b"[" * 9999], ids=range(4))
+def test_what_is_no_recipe_is_refused(content):
+    with pytest.raises(qd.InputError, match=r"r\.toml"):
+        loaded(content)
+
+
+def test_a_period_range_is_cut_where_it_would_diffract_and_the_user_is_told():
+    cut = recipe(band=(1450, 1650), period_nm=[800, 1200], substrate=1.45)
+    assert cut.device.period_nm == (800, 999)
+    assert "diffraction" in cut.notes[0]
+
+
+def test_the_default_band_holds_three_linewidths_but_stops_before_diffraction():
+    target = {"wavelength_nm": 1550, "q": 40}
+    low, high = recipe(band=None, targets=[target]).band.wavelength_nm
+    assert low < 1550 - 3 * 1550 / 40 < 1550 + 3 * 1550 / 40 < high
+    assert recipe(band=None, targets=[target], period_nm=1500).band.wavelength_nm[0] == 1502
+
+
+@pytest.mark.parametrize("name", templates())
+def test_new_writes_a_valid_recipe_and_never_replaces_a_file(name):
+    assert name in command("new").stdout
+    assert command("new", name).exit_code == 0
+    assert qd.load_recipe(f"{name}.toml").target.resonance
+    Path(f"{name}.toml").write_text("my edits")
+    assert command("new", name).exit_code == 2
+    assert Path(f"{name}.toml").read_text() == "my edits"

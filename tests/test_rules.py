@@ -1,0 +1,90 @@
+"""The rule check, and the holes that it must pass, against KLayout."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from shapely import affinity
+
+from inverse_design.fabrication.rules import violations
+from inverse_design.geometry.fitting import fit_hole
+from inverse_design.geometry.gds import gds_bytes
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.space import HoleSpace, on_grid
+from tests.support import disc, klayout_faults, recipe, with_holes
+
+FILE = Path("cell.gds")
+
+
+def broken(layout, **keywords):
+    return {each.rule for each in violations(layout, recipe(**({"substrate": 1.45} | keywords)))}
+
+
+@pytest.mark.parametrize("shift", [0, 17, 300])
+@pytest.mark.parametrize(("half", "rules"), [(40, set()), (30, set()), (20, {"min_gap_nm"})])
+def test_a_gap_across_the_cell_edge_counts_whole_at_any_shift(shift, half, rules):
+    strip = affinity.translate(shapely.box(half, 0, 600 - half, 600), shift, shift)
+    assert broken(Layout.wrapped(600, strip)) == rules
+
+
+def test_a_checkerboard_breaks_both_rules_at_its_corners():
+    squares = shapely.box(0, 0, 300, 300).union(shapely.box(300, 300, 600, 600))
+    assert broken(Layout.wrapped(600, squares)) == {"min_width_nm", "min_gap_nm"}
+
+
+@pytest.mark.parametrize(("corner", "rules"), [(30, set()), (15, {"min_gap_nm"})])
+def test_corners_must_be_round(corner, rules):
+    assert broken(with_holes(600, shapely.box(200, 200, 400, 400).buffer(corner))) == rules
+
+
+def test_a_membrane_may_hold_strips_but_no_loose_pieces():
+    island = with_holes(600, disc(0, 300, 250).difference(disc(0, 300, 100)))
+    assert broken(island) == set()
+    assert broken(island, substrate=1) == {"islands"}
+    assert broken(Layout.wrapped(600, shapely.box(100, 0, 300, 600)), substrate=1) == set()
+
+
+@given(st.integers(0, 10**6))
+def test_whatever_klayout_finds_too_narrow_is_reported(seed):
+    random = np.random.default_rng(seed)
+    holes = [disc(*random.uniform(0, 600, 2), random.uniform(20, 140)) for _ in range(3)]
+    layout = with_holes(600, *holes)
+    FILE.write_bytes(gds_bytes(layout))
+    width, gap = klayout_faults(FILE, 600, 60, 60)
+    found = violations(layout, recipe(substrate=1.45))
+    narrow = {each.rule for each in found if "narrow" in each.cause}
+    assert narrow == {rule for rule, n in (("min_width_nm", width), ("min_gap_nm", gap)) if n}
+
+
+@pytest.mark.parametrize(
+    ("shape", "symmetry"),
+    [
+        ("circle", "none"),
+        ("ellipse", "none"),
+        ("rectangle", "none"),
+        ("rectangle", "c4v"),
+        ("smooth", "none"),
+        ("smooth", "mirror-x"),
+        ("smooth", "c4v"),
+    ],
+)
+def test_rounded_holes_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls(shape, symmetry):
+    rules = {"min_width_nm": 70, "min_gap_nm": 90}
+    wanted = recipe(hole=shape, symmetry=symmetry, period_nm=[500, 700], rules=rules)
+    space, generator = HoleSpace(wanted), torch.Generator().manual_seed(0)
+    cube = (1.6 * torch.rand(10, space.dimension, generator=generator).double() - 0.3).clamp(0, 1)
+    cube[:, -1] = (200 * cube[:, -1]).round() / 200
+    for point in cube:
+        design = space.designs(point[None])
+        outline = on_grid(space.hole.outline(design.hole, space.vertices(design)), design.period)
+        layout = Layout.perforated(round(float(design.period)), outline[0].numpy())
+        FILE.write_bytes(gds_bytes(layout))
+        assert not violations(layout, wanted)
+        assert klayout_faults(FILE, layout.period, 70, 90) == (0, 0)
+        for mirror, promised in vars(space.hole.symmetry).items():
+            assert getattr(layout.symmetry, mirror) or not promised
+    assert fit_hole(space.hole, layout)[0, 0] == pytest.approx(design.hole[0, 0], abs=0.5)
