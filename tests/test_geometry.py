@@ -103,9 +103,13 @@ def test_only_exact_mirrors_are_used(name, holes):
 
 def test_units_references_and_the_origin_do_not_matter():
     part = square("PART", side=100)
-    top = gdstk.Cell("chip").add(gdstk.Reference(part, (-100, -100), columns=2, rows=2, spacing=(100, 100)))
+    top = gdstk.Cell("chip").add(
+        gdstk.Reference(part, (-100, -100), columns=2, rows=2, spacing=(100, 100))
+    )
     write(top, part, unit=1e-9)
-    assert read(600) == Layout.wrapped(600, affinity.translate(shapely.box(0, 0, 200, 200), 500, 500))
+    assert read(600) == Layout.wrapped(
+        600, affinity.translate(shapely.box(0, 0, 200, 200), 500, 500)
+    )
 
 
 def bad_files():

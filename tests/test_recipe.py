@@ -74,6 +74,7 @@ def test_a_recipe_as_people_save_it_reads_like_the_clean_one(content):
         ("= 220", "= 0.22", "device.thickness_nm|micrometres"),
         ("= 220", "= 220.5", "device.thickness_nm|whole"),
         ("= 220", "= 22000", "device.thickness_nm|limit"),
+        ("3.48", "12", "device|cubic wavelengths"),
         ("[560, 780]", "[0.56, 0.78]", "device.period_nm|micrometres"),
         ("[560, 780]", "[780, 560]", "device.period_nm|[low, high]"),
         ("[560, 780]", "1500", "device.period_nm|diffraction|1502"),
@@ -106,7 +107,9 @@ def test_bad_input_gets_one_message_and_status_2_and_nothing_is_written(old, new
     assert list(Path().iterdir()) == [Path("r.toml")]
 
 
-@pytest.mark.parametrize("content", [b"", bytes(range(256)), b"#" * 2_000_000, b"a=" + b"[" * 9999], ids=range(4))
+@pytest.mark.parametrize(
+    "content", [b"", bytes(range(256)), b"#" * 2_000_000, b"a=" + b"[" * 9999], ids=range(4)
+)
 def test_what_is_no_recipe_is_refused(content):
     with pytest.raises(qd.InputError, match=r"r\.toml"):
         loaded(content)

@@ -81,7 +81,9 @@ def test_shipped_models_are_physical_all_over_their_domain_and_refuse_the_rest(f
     with pytest.raises(OutsideDomainError, match="omega"):
         model.scattering(inside, 1.01 * omega)
     with pytest.raises(OutsideDomainError, match="substrate"):
-        model.modes(inside + 0.4 * tensor([name == "substrate" for name in model.card.domain.parameters]))
+        model.modes(
+            inside + 0.4 * tensor([name == "substrate" for name in model.card.domain.parameters])
+        )
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,9 @@ def _narrow(shape: MultiPolygon, least: float) -> shapely.Geometry:
     inward = along[:, ::-1] * (-1, 1)
     base = edges + _HAIR * np.stack([along + inward, inward - along], 1)
     far = base[:, ::-1] + (least - 2 * _HAIR) * inward[:, None]
-    own, other = shapely.STRtree(lines).query(shapely.polygons(np.hstack([base, far])), "intersects")
+    own, other = shapely.STRtree(lines).query(
+        shapely.polygons(np.hstack([base, far])), "intersects"
+    )
     facing = (along[own] * along[other]).sum(1) < _FACING
     mutual = np.isin(own * len(edges) + other, other * len(edges) + own)
     return shapely.MultiLineString(list(edges[np.unique(own[facing & mutual])]))

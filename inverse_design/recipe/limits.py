@@ -8,8 +8,8 @@ from inverse_design.recipe.schema import Device, Recipe
 Wavelengths = tuple[float, float]
 
 MAX_BAND_RATIO = 10.0
-MAX_WAVES_DEEP = 4.0  # the layer's thickness, and its period, in wavelengths inside the material
-MAX_WAVES_WIDE = 4.0
+MAX_WAVES_DEEP = 4.0  # the layer's thickness, in wavelengths inside it
+MAX_CUBIC_WAVES = 16.0  # the cell's volume, likewise: each unit holds about eight modes
 ROUNDING_NM = 1.0  # kept clear on each edge of a hole, for the rounding to the grid
 _CLEAR_OF_DIFFRACTION = 1.001
 
@@ -30,11 +30,18 @@ def shortest_wavelength(device: Device, period: float) -> float:
 
 
 def focus(recipe: Recipe) -> Wavelengths:
-    """The part of the band that the search looks at, with room for a target on the band's edge."""
+    """What the search looks at: the band, as far as it is near a target."""
     low, high = recipe.band.wavelength_nm
     near = _around_targets(recipe, 0.07) if recipe.target.resonance else (low, high)
-    limit = shortest_wavelength(recipe.device, recipe.device.periods[1])
-    return max(near[0], 0.99 * low, limit), min(near[1], 1.01 * high)
+    band = max(low, near[0]), min(high, near[1])
+    return with_target_lines(recipe, band, recipe.device.periods[1])
+
+
+def with_target_lines(recipe: Recipe, band: Wavelengths, period: int) -> Wavelengths:
+    """The band, widened to hold every target's whole line, but never into diffraction."""
+    lines = _around_targets(recipe, 0.01) if recipe.target.resonance else band
+    limit = shortest_wavelength(recipe.device, period)
+    return max(min(band[0], lines[0]), limit), max(band[1], lines[1])
 
 
 def require_solvable(recipe: Recipe, band: Wavelengths) -> None:
@@ -53,13 +60,17 @@ def require_solvable(recipe: Recipe, band: Wavelengths) -> None:
             f"or the period at or below {_longest_period(device, low)} nm",
         )
     wave = low / max(device.material.n, device.superstrate.n)
-    for key, length, most in (
-        ("thickness_nm", thickness, MAX_WAVES_DEEP),
-        ("period_nm", min(device.periods[1], _longest_period(device, low)), MAX_WAVES_WIDE),
-    ):
-        if length > most * wave:
-            cause = f"{length} nm is past the limit of {most:g} wavelengths in the material"
-            raise _refusal(recipe, f"device.{key}", f"{cause}, {most * wave:.0f} nm for this band")
+    if thickness > MAX_WAVES_DEEP * wave:
+        cause = f"{thickness} nm is past the limit of {MAX_WAVES_DEEP:g} wavelengths in the layer"
+        raise _refusal(recipe, "device.thickness_nm", f"{cause}, {MAX_WAVES_DEEP * wave:.0f} nm")
+    volume = thickness * min(device.periods[1], _longest_period(device, low)) ** 2 / wave**3
+    if volume > MAX_CUBIC_WAVES:
+        raise _refusal(
+            recipe,
+            "device",
+            f"at {low:g} nm the cell holds {volume:.0f} cubic wavelengths, past the limit of "
+            f"{MAX_CUBIC_WAVES:g}; shorten period_nm or thickness_nm, or raise the band's low end",
+        )
 
 
 def require_searchable(recipe: Recipe) -> None:

@@ -27,11 +27,9 @@ def residuals(recipe: Recipe, response: Response, blur: float = 0.0) -> Tensor:
     chosen, served = _assign(each.detach().square().sum(-1).log1p().numpy())
     misses = each.take_along_dim(chosen[..., None, None], 2)[:, :, 0]
 
-    near, band = focus(recipe), recipe.band.wavelength_nm
-    visible = max(near[0], band[0]), min(near[1], band[1])
     least = torch.tensor([target.min_contrast for target in targets], dtype=torch.float64)
     margin = ((1 - least) / 2).clamp(max=_MARGIN) * (least > 0)
-    faint = least + margin - contrast(response, chosen, visible, _CONTRAST_POINTS)
+    faint = least + margin - contrast(response, chosen, focus(recipe), _CONTRAST_POINTS)
     misses = torch.cat([misses, faint.relu()[..., None] / _MARGIN], -1)
     return torch.where(served[..., None], misses, _UNSERVED)
 

@@ -49,7 +49,8 @@ def judge(targets: Sequence[ResonanceTarget], resonances: Sequence[Resonance]) -
     )
     chosen = {row: options[row][column] for row, column in zip(rows, columns, strict=True)}
     return [
-        chosen.get(row) or Verdict(target, None, ("no resonance in the band is left for it",), 1e9)
+        chosen.get(row)
+        or Verdict(target, None, ("no resonance in or near the band is left for it",), 1e9)
         for row, target in enumerate(targets)
     ]
 

@@ -13,7 +13,7 @@ from inverse_design.fullwave.response import Response, frequencies, stack_of
 from inverse_design.fullwave.solve import Solution, forbidden_modes, solve
 from inverse_design.fullwave.structure import Structure
 from inverse_design.geometry.layout import Layout
-from inverse_design.recipe.limits import Wavelengths, shortest_wavelength
+from inverse_design.recipe.limits import Wavelengths, with_target_lines
 from inverse_design.recipe.schema import MIN_Q, Device, Recipe
 from inverse_design.targets.contrast import around, contrast
 from inverse_design.targets.verdict import Resonance, Verdict, judge
@@ -64,25 +64,24 @@ def verify(
 ) -> Verification:
     """`climbing` is told the number of plane waves before each solve."""
     structure, band = structure_of(layout, thickness_nm, recipe.device), recipe.band.wavelength_nm
-    limit = shortest_wavelength(recipe.device, layout.period)
-    wide = frequencies((max(band[0] / _MARGIN, limit), band[1] * _MARGIN), layout.period)
+    wide = with_target_lines(recipe, (band[0] / _MARGIN, band[1] * _MARGIN), layout.period)
+    omega = frequencies(wide, layout.period)
     ladder: list[_Rung] = []
-    for orders in rungs(structure, wide):
+    for orders in rungs(structure, omega):
         climbing(orders)
-        solution = solve(structure, wide, orders, 0.9 * MIN_Q)
-        ladder.append(_rung(orders, solution, layout.period, band))
+        solution = solve(structure, omega, orders, 0.9 * MIN_Q)
+        ladder.append(_rung(orders, solution, layout.period, band, wide))
         if len(ladder) < 3:
             continue
-        resonances, spectrum_error = _resonances(ladder, band), _spectrum_error(ladder)
-        verdicts = judge(recipe.target.resonance, resonances)
+        found, spectrum_error = _resonances(ladder), _spectrum_error(ladder)
+        verdicts = judge(recipe.target.resonance, found)
+        reached = [verdict.reached for verdict in verdicts]  # may lie just beyond the band's edge
+        resonances = [r for r in found if band[0] <= r.wavelength_nm <= band[1] or r in reached]
         settled = spectrum_error <= _SPECTRUM_GOAL and all(map(_settled, resonances))
         if (settled or orders >= USUAL_TOP) and not any(map(_in_doubt, verdicts)):
             break
-    top = ladder[-1]
-    dark = torch.cat(
-        [top.solution.dark, forbidden_modes(structure, wide, min(orders, _DARK_ORDERS))]
-    )
-    dark_nm = (2 * math.pi * layout.period / dark).tolist()
+    top, forbidden = ladder[-1], forbidden_modes(structure, omega, min(orders, _DARK_ORDERS))
+    dark_nm = (2 * math.pi * layout.period / torch.cat([top.solution.dark, forbidden])).tolist()
     return Verification(
         resonances=resonances,
         dark_nm=sorted(each for each in dark_nm if band[0] <= each <= band[1]),
@@ -99,10 +98,12 @@ def _even_grid(band: Wavelengths) -> Tensor:
     return torch.linspace(*band, _EVEN_POINTS, dtype=torch.float64)
 
 
-def _rung(orders: int, solution: Solution, period: int, band: Wavelengths) -> _Rung:
+def _rung(
+    orders: int, solution: Solution, period: int, band: Wavelengths, wide: Wavelengths
+) -> _Rung:
     response = Response.solved(torch.tensor([period], dtype=torch.float64), [solution])
     poles, count = solution.poles, len(solution.poles.omega)
-    swing = contrast(response, torch.arange(max(count, 1))[None], band, _POINTS_PER_LINE)
+    swing = contrast(response, torch.arange(max(count, 1))[None], wide, _POINTS_PER_LINE)
     wavelength, swing = response.wavelength_nm[0, :count], swing[0, :count]
     figures = [wavelength.log(), poles.q.log(), poles.x_share, poles.top_share, swing]
     powers = response.powers(_even_grid(band))[0]
@@ -123,7 +124,7 @@ def _changes(rung: _Rung, top: _Rung) -> Tensor:
     return result
 
 
-def _resonances(ladder: list[_Rung], band: Wavelengths) -> list[Resonance]:
+def _resonances(ladder: list[_Rung]) -> list[Resonance]:
     *earlier, top = ladder
     changes = [_changes(rung, top) for rung in earlier]
     errors = remaining_error([rung.orders for rung in ladder], changes)
@@ -144,10 +145,8 @@ def _resonances(ladder: list[_Rung], band: Wavelengths) -> list[Resonance]:
             top.figures.tolist(), errors.tolist(), strict=True
         )
     ]
-    inside = (
-        each for each in found if band[0] <= each.wavelength_nm <= band[1] and each.q >= MIN_Q
-    )
-    return sorted(inside, key=lambda each: (round(each.wavelength_nm, 6), -each.x_share))
+    sharp = (each for each in found if each.q >= MIN_Q)
+    return sorted(sharp, key=lambda each: (round(each.wavelength_nm, 3), -each.x_share))
 
 
 def _spectrum_error(ladder: list[_Rung]) -> float:
@@ -173,19 +172,10 @@ def _in_doubt(verdict: Verdict) -> bool:
 def _spectrum(response: Response, band: Wavelengths) -> np.ndarray:
     """An even grid, and more points across every line and along its tails."""
     wavelength, q = response.wavelength_nm[0], response.poles.q[0]
-    tails = torch.logspace(0, 6, 61, dtype=torch.float64) / q[:, None] * wavelength[:, None]
-    extra = torch.cat(
-        [
-            around(wavelength, q, _POINTS_PER_LINE),
-            wavelength[:, None] - tails,
-            wavelength[:, None] + tails,
-        ],
-        1,
-    )
+    centre, linewidth = wavelength[:, None], (wavelength / q)[:, None]
+    tails = linewidth * torch.logspace(0, 6, 61, dtype=torch.float64)
+    extra = torch.cat([around(wavelength, q, _POINTS_PER_LINE), centre - tails, centre + tails], 1)
     step = (band[1] - band[0]) / _EVEN_POINTS
-    needed = (wavelength / q < 30 * step)[:, None] & (
-        (extra - wavelength[:, None]).abs() < 10 * step
-    )
-    grid = torch.cat([_even_grid(band), extra[needed & (extra > band[0]) & (extra < band[1])]])
-    grid = grid.round(decimals=7).clamp(*band).unique()
+    needed = (linewidth < 30 * step) & ((extra - centre).abs() < 10 * step)
+    grid = torch.cat([_even_grid(band), extra[needed]]).clamp(*band).round(decimals=7).unique()
     return torch.column_stack([grid, response.powers(grid)[0]]).numpy()
