@@ -60,7 +60,7 @@ def main(cases: int) -> None:
     met = []
     for index, (hole, symmetry) in enumerate(SHAPES):
         device = {"hole": hole, "symmetry": symmetry, "thickness_nm": [200, 250]}
-        recipe = revised(qd.load_recipe(Q200), device=device)
+        recipe = revised(qd.load_recipe(Q200), device=device, target={"resonance": []})
         for case in range(cases):
             targets = hidden_targets(recipe, 1 + case % 2, np.random.default_rng([index, case]))
             with tempfile.TemporaryDirectory() as folder:
