@@ -11,7 +11,7 @@ import inverse_design as qd
 from inverse_design import progress
 from inverse_design.output.summary import reached_text
 from inverse_design.recipe.reading import revised
-from inverse_design.search.methods import METHODS
+from inverse_design.search.holes.methods import METHODS
 from tests.support import DATA, Q200
 
 

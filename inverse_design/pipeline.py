@@ -19,7 +19,8 @@ from inverse_design.recipe.limits import focus, require_searchable
 from inverse_design.recipe.reading import revised
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.journal import Journal
-from inverse_design.search.search import Search
+from inverse_design.search.freeform.search import FreeformSearch
+from inverse_design.search.holes.search import HoleSearch
 from inverse_design.verify.verification import Verification, verify
 
 
@@ -41,11 +42,15 @@ def run(
         model = model_for(recipe, focus(recipe), Executor(workers))
         verified = functools.cache(_verifier(recipe))
         journal = Journal(recipe.search.seed, folder.steps, folder.save_state)
-        search = Search(recipe, model, verified, journal)
+        search = (
+            HoleSearch(recipe, model, verified, journal)
+            if recipe.device.kind == "phc"
+            else FreeformSearch(recipe, model, verified, journal)
+        )
         design = search.best_design()
         layout = as_exported(design.layout)
         verification = verified(layout, design.thickness)
-        counts = search.surrogate.evaluations, search.solver.evaluations
+        counts = search.counts.surrogate, search.counts.solver
         effort = Effort(*counts, seconds=time.monotonic() - started)
         return _report(recipe, layout, design.thickness, verification, effort, folder)
 

@@ -19,7 +19,8 @@ from inverse_design.inputs import Geometry, as_recipe, settled
 from inverse_design.models.library import model_for
 from inverse_design.models.prediction import predict
 from inverse_design.parallel import Executor
-from inverse_design.recipe.limits import Wavelengths, focus, require_solvable
+from inverse_design.recipe.limits import focus, require_solvable
+from inverse_design.recipe.targets import Wavelengths
 from inverse_design.recipe.schema import Recipe
 from inverse_design.verify.ladder import USUAL_TOP, affordable, remaining_error, rungs
 from inverse_design.verify.verification import structure_of

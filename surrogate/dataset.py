@@ -1,5 +1,6 @@
 """Training data: one safetensors file, described by JSON in its metadata."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,11 +8,12 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from surrogate.domain import Channel, Domain, Record
 from surrogate.storage import FORMAT, DamagedFileError, read_record
 
-_COMPLEX = ("omega", "scattering", "poles", "radiation")
+_REAL, _COMPLEX = ("parameters", "maps"), ("omega", "scattering", "poles", "radiation")
 
 
 class Description(Record):
@@ -19,13 +21,14 @@ class Description(Record):
     domain: Domain
     channels: tuple[Channel, ...]
     source: str  # what made the data, in words
-    min_q: float  # `poles` lists every pole in the band that is at least this sharp
+    min_q: float | None  # `poles` lists every pole in the band this sharp or sharper; or none
 
 
 @dataclass(frozen=True)
 class Dataset:
     description: Description
     parameters: Tensor  # (samples, parameters), in the domain's order
+    maps: Tensor  # (samples, x, y): the share of material; without pixels if there is no map
     omega: Tensor  # (samples, frequencies), on or above the real axis
     scattering: Tensor  # (samples, frequencies, ports, ports)
     poles: Tensor  # (samples, poles), padded with zeros
@@ -35,12 +38,21 @@ class Dataset:
         return len(self.parameters)
 
     def __getitem__(self, samples: Tensor | slice) -> "Dataset":
-        arrays = (getattr(self, name)[samples] for name in ("parameters", *_COMPLEX))
+        arrays = (getattr(self, name)[samples] for name in (*_REAL, *_COMPLEX))
         return Dataset(self.description, *arrays)
+
+    @staticmethod
+    def joined(parts: Sequence["Dataset"]) -> "Dataset":
+        """Of parts with one description."""
+        arrays = (
+            pad_sequence([row for part in parts for row in getattr(part, name)], batch_first=True)
+            for name in (*_REAL, *_COMPLEX)
+        )
+        return Dataset(parts[0].description, *arrays)
 
     def save(self, path: Path) -> None:
         arrays = {name: torch.view_as_real(getattr(self, name)).contiguous() for name in _COMPLEX}
-        arrays["parameters"] = self.parameters.contiguous()
+        arrays |= {name: getattr(self, name).contiguous() for name in _REAL}
         safetensors.torch.save_file(arrays, path, {"dataset": self.description.model_dump_json()})
 
     @staticmethod
@@ -49,7 +61,8 @@ class Dataset:
             with safetensors.safe_open(path, "pt") as file:
                 description = read_record(Description, (file.metadata() or {})["dataset"], path)
                 # Copies: the file aligns to 8 bytes, and torch's complex kernels crash below 16.
-                arrays = [torch.view_as_complex(file.get_tensor(name).clone()) for name in _COMPLEX]
-                return Dataset(description, file.get_tensor("parameters").clone(), *arrays)
+                arrays = {name: file.get_tensor(name).clone() for name in (*_REAL, *_COMPLEX)}
+                arrays |= {name: torch.view_as_complex(arrays[name]) for name in _COMPLEX}
+                return Dataset(description, **arrays)
         except (OSError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
             raise DamagedFileError(f"{path} is not a readable data set ({error})") from error

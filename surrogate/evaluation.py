@@ -14,9 +14,9 @@ class Errors(Record):
     """Pole errors are relative, and None where the data have no poles."""
 
     scattering_mse: float  # of the complex entries of S, on the real axis
-    median_frequency: float | None
-    median_q: float | None
-    false_poles: float  # predicted poles that stand for no true one, per design
+    median_frequency: float | None = None
+    median_q: float | None = None
+    false_poles: float | None = None  # predicted poles that stand for no true one, per design
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def pair_poles(network: Network, predicted: Tensor, data: Dataset) -> Pairing:
     low, high = data.description.domain.omega
     real, margin = predicted.detach().real, 0.03 * (high - low)
     spare = (real > low + margin) & (real < high - margin)
-    spare &= real > -4 * data.description.min_q * predicted.detach().imag
+    spare &= real > -4 * (data.description.min_q or 0) * predicted.detach().imag
     spare[design, channel, nearest] = False
     return Pairing(true, predicted[design, channel, nearest], predicted[spare])
 
@@ -51,13 +51,16 @@ def distance(predicted: Tensor, true: Tensor) -> Tensor:
 
 @torch.no_grad()
 def evaluate(network: Network, data: Dataset) -> Errors:
-    expansion = network(data.parameters)
+    expansion = network(data.parameters, data.maps).double()
     squares = (network.scattering(expansion, data.omega) - data.scattering).abs() ** 2
+    mean_square = float(squares[data.omega.imag == 0].mean())
+    if data.description.min_q is None:
+        return Errors(scattering_mse=mean_square)
     poles = pair_poles(network, expansion.modes().poles, data)
     frequency = poles.predicted.real / poles.true.real
     q = frequency * poles.true.imag / poles.predicted.imag
     return Errors(
-        scattering_mse=float(squares[data.omega.imag == 0].mean()),
+        scattering_mse=mean_square,
         median_frequency=float((frequency - 1).abs().median()) if len(q) else None,
         median_q=float((q - 1).abs().median()) if len(q) else None,
         false_poles=len(poles.false) / len(data),

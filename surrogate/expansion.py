@@ -15,6 +15,7 @@ Time goes as exp(−iωt).
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -36,19 +37,13 @@ class Expansion:
     coupling: Tensor  # (..., modes, ports)
     background: Tensor  # (..., ports, ports)
 
+    def double(self) -> "Expansion":
+        return Expansion(*(part.double() for part in vars(self).values()))
+
     def scattering(self, omega: Tensor) -> Tensor:
         """S as (..., frequencies, ports, ports), at real or complex `omega` (..., frequencies)."""
-        energies, basis = torch.linalg.eigh(self.hamiltonian.detach())
-        coupling = basis.mT @ self.coupling
-        resolvent = 1 / (energies[..., None, :] - omega[..., None] - _OFF_AXIS)
-        fields = resolvent[..., None, :] * coupling.mT[..., None, :, :]  # (..., F, ports, modes)
-        rows = fields.flatten(-3, -2)
-        reactance = (rows @ coupling.to(rows.dtype)).unflatten(-2, fields.shape[-3:-1])
-        if self.hamiltonian.requires_grad:
-            # Zero, but with the resolvent's derivative, which unlike eigh's survives degeneracy.
-            change = basis.mT @ (self.hamiltonian - self.hamiltonian.detach()) @ basis
-            moved = (rows.detach() @ change.to(rows.dtype)).view_as(fields)
-            reactance = reactance - moved @ fields.detach().mT
+        omega = omega.to(self.hamiltonian.dtype.to_complex())
+        reactance = _Reactance.apply(self.hamiltonian, self.coupling, omega)
         return _cayley(self.background[..., None, :, :] + reactance)
 
     @property
@@ -57,7 +52,7 @@ class Expansion:
         return _cayley(self.background)
 
     def modes(self) -> Modes:
-        coupling = self.coupling.to(torch.complex128)
+        coupling = self.coupling.to(self.coupling.dtype.to_complex())
         outward = coupling @ (torch.eye(coupling.shape[-1]) - self.direct) / 2  # W G
         damped = self.hamiltonian - 1j * outward @ coupling.mT
         poles, vectors = torch.linalg.eig(damped.detach())
@@ -69,6 +64,29 @@ class Expansion:
             )
             poles = poles + change.diagonal(dim1=-2, dim2=-1)
         return Modes(poles, vectors.mT @ outward, vectors.mT)
+
+
+class _Reactance(torch.autograd.Function):
+    """Wᵀ (H − ω)⁻¹ W, with the resolvent's derivative, which unlike eigh's survives degeneracy."""
+
+    @staticmethod
+    def forward(context: Any, hamiltonian: Tensor, coupling: Tensor, omega: Tensor) -> Tensor:
+        energies, basis = torch.linalg.eigh(hamiltonian)
+        coupling = (basis.mT @ coupling).to(omega.dtype)
+        resolvent = 1 / (energies[..., None, :] - omega[..., None] - _OFF_AXIS)
+        context.save_for_backward(basis, coupling, resolvent)
+        products = coupling[..., None] * coupling[..., None, :]
+        return (resolvent @ products.flatten(-2)).unflatten(-1, products.shape[-2:])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        basis, coupling, resolvent = context.saved_tensors
+        fields = resolvent[..., None, :] * coupling.mT[..., None, :, :]  # (..., F, ports, modes)
+        weights = (gradient + gradient.mT).conj().flatten(-3, -2) / 2
+        adjoint = (weights @ coupling.mT).view(fields.shape) * resolvent[..., None, :]
+        inner = -(adjoint.flatten(-3, -2).mT @ fields.flatten(-3, -2)).real
+        by_omega = (adjoint * fields).sum((-2, -1)).conj() if context.needs_input_grad[2] else None
+        return basis @ inner @ basis.mT, basis @ (2 * adjoint.sum(-3).real.mT), by_omega
 
 
 def _cayley(reactance: Tensor) -> Tensor:

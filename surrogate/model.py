@@ -7,13 +7,19 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+from surrogate.convolutional import ConvolutionalNetwork
+from surrogate.dense import DenseNetwork
 from surrogate.domain import Domain, Record
 from surrogate.evaluation import Errors
-from surrogate.expansion import Modes
+from surrogate.expansion import Expansion, Modes
 from surrogate.network import Architecture, Network
 from surrogate.storage import FORMAT, DamagedFileError, read_record
 
 PRETRAINED = Path(__file__).parent / "pretrained"
+
+
+def new_network(domain: Domain, architecture: Architecture) -> Network:
+    return (ConvolutionalNetwork if architecture.pixels else DenseNetwork)(domain, architecture)
 
 
 class Card(Record):
@@ -34,23 +40,32 @@ class Card(Record):
 
 
 @dataclass(frozen=True)
-class Model:
-    """Answers for a batch of parameters, (designs, parameters), and only inside its domain."""
+class Prediction:
+    """For a batch of designs."""
 
+    model: "Model"
+    expansion: Expansion
+
+    def scattering(self, omega: Tensor) -> Tensor:
+        """S as (designs, frequencies, ports, ports), for `omega` of (designs, frequencies)."""
+        real = omega.detach().real
+        self.model.card.domain.require("omega", float(real.min()), float(real.max()))
+        return self.model.network.scattering(self.expansion, omega)
+
+    def modes(self) -> Modes:
+        """Every mode. Those outside the domain's band only shape the background."""
+        return self.model.network.modes(self.expansion)
+
+
+@dataclass(frozen=True)
+class Model:
     card: Card
     network: Network
 
-    def scattering(self, parameters: Tensor, omega: Tensor) -> Tensor:
-        """S as (designs, frequencies, ports, ports), for `omega` of (designs, frequencies)."""
+    def __call__(self, parameters: Tensor, maps: Tensor | None = None) -> Prediction:
+        """For parameters (designs, parameters) inside the domain, and any maps (designs, x, y)."""
         self._require(parameters)
-        real = omega.detach().real
-        self.card.domain.require("omega", float(real.min()), float(real.max()))
-        return self.network.scattering(self.network(parameters), omega)
-
-    def modes(self, parameters: Tensor) -> Modes:
-        """Every mode. Those outside the domain's band only shape the background."""
-        self._require(parameters)
-        return self.network.modes(self.network(parameters))
+        return Prediction(self, self.network(parameters, maps).double())
 
     def _require(self, parameters: Tensor) -> None:
         low, high = (end.tolist() for end in parameters.detach().aminmax(dim=0))
@@ -66,7 +81,7 @@ class Model:
     @staticmethod
     def load(folder: Path) -> "Model":
         card, path = Card.load(folder), folder / "weights.safetensors"
-        network = Network(card.domain, card.architecture)
+        network = new_network(card.domain, card.architecture)
         try:
             network.load_state_dict(safetensors.torch.load_file(path))
         except (OSError, RuntimeError, safetensors.SafetensorError) as error:

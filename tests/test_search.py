@@ -20,11 +20,11 @@ from inverse_design.models.prediction import predict
 from inverse_design.parallel import Executor, one_thread
 from inverse_design.recipe.limits import focus
 from inverse_design.recipe.reading import revised
-from inverse_design.search.gradient import descend
+from inverse_design.search.holes.gradient import descend
 from inverse_design.search.journal import Journal
-from inverse_design.search.methods import METHODS
-from inverse_design.search.objective import Objective, Solver
-from inverse_design.search.search import Search
+from inverse_design.search.holes.methods import METHODS
+from inverse_design.search.holes.objective import Objective, Solver
+from inverse_design.search.holes.search import Search
 from inverse_design.verify.verification import verify
 from tests.support import (
     DATA,

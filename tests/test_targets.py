@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from inverse_design.recipe.schema import ResonanceTarget
+from inverse_design.recipe.targets import ResonanceTarget
 from inverse_design.targets.verdict import Resonance, judge
 
 LINE = Resonance(1550.0, 200.0, 1.0, 0.5, 0.9, 0.1, 0.01, 0.0, 0.0)

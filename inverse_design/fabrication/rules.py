@@ -1,5 +1,6 @@
 """Checks a layout against the recipe's rules, in the middle cell of a 3 x 3 tiling."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,10 +33,11 @@ def violations(layout: Layout, recipe: Recipe) -> list[Violation]:
         found.append(
             (rule, f"the {name} has too sharp a corner or too small a piece", _sharp(shape, least))
         )
+        if rules.min_area_nm2:
+            cause = f"a piece of the {name} is too small"
+            found.append(("min_area_nm2", cause, _finite(shape, layout.period, rules.min_area_nm2)))
     if recipe.device.is_membrane:
-        found.append(
-            ("islands", "a piece of the membrane is loose", _loose(material, layout.period))
-        )
+        found.append(("islands", "a piece of the membrane is loose", _finite(material, layout.period)))
     return [
         Violation(rule, cause, tuple(np.round(inside.representative_point().coords[0], 1).tolist()))
         for rule, cause, where in found
@@ -69,15 +71,16 @@ def _sharp(shape: MultiPolygon, least: float) -> shapely.Geometry:
     return shape.difference(centres.buffer(radius + _DISC_REACH_NM, quad_segs=32))
 
 
-def _loose(material: MultiPolygon, period: int) -> MultiPolygon:
-    """A piece that reaches the frame runs on from cell to cell, and so overlaps its own copy."""
+def _finite(shape: MultiPolygon, period: int, below: float = math.inf) -> MultiPolygon:
+    """Pieces below an area that do not run on from cell to cell, and so overlap their own copy."""
     shifts = (period, 0), (0, period), (period, period), (period, -period)
     cell = shapely.box(0, 0, period, period)
     return MultiPolygon(
         [
             piece
-            for piece in material.geoms
-            if piece.intersection(cell).area
+            for piece in shape.geoms
+            if piece.area < below
+            and piece.intersection(cell).area
             and not any(piece.intersection(affinity.translate(piece, *by)).area for by in shifts)
         ]
     )

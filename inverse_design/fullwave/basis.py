@@ -11,6 +11,7 @@ In depth: Legendre polynomials, rotated so that their derivatives are orthogonal
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,6 +83,14 @@ class PlaneBasis:
     def _exists(self, parity: Parity) -> Tensor:
         return ~((self.orders == 0) & (torch.tensor(parity) < 0)).any(1)
 
+    def values(self, points: Tensor, parity: Parity, sign: int = 1) -> Tensor:
+        """The functions of `parity` at points (x, y) of the cell, as (orders, points)."""
+        total, images = points.new_zeros(()), list(_images(parity))
+        for flips, character in images:
+            phase = 2 * math.pi * (self.orders * torch.tensor(flips)).double() @ points.T
+            total = total + character * (phase.cos() + sign * phase.sin())
+        return total * self._scale[:, None] / math.sqrt(len(images))
+
     def multiplier(self, series: Tensor, parity: Parity, sign: int = 1) -> Tensor:
         """The matrix [[f]] = Re f̂(G − G′) − sign Im f̂(G + G′), acting on functions of `parity`.
 
@@ -92,13 +101,18 @@ class PlaneBasis:
         stride = torch.tensor([width, 1])
         rows = (self.orders @ stride + width**2 // 2)[:, None]
         matrix = real.new_zeros(())
-        for flips in itertools.product(*((1, -1) if p else (1,) for p in parity)):
-            character = math.prod(p for p, flip in zip(parity, flips, strict=True) if flip < 0)
+        for flips, character in _images(parity):
             columns = self.orders @ (stride * torch.tensor(flips))
             matrix = matrix + character * real.take(rows - columns)
             if not all(parity):  # two mirrors make the series real
                 matrix = matrix - character * sign * imaginary.take(rows + columns)
         return matrix * self._scale * self._scale[:, None]
+
+
+def _images(parity: Parity) -> Iterator[tuple[tuple[int, ...], int]]:
+    """The signs that each mirror image gives to an order, and to a function of this parity."""
+    for flips in itertools.product(*((1, -1) if p else (1,) for p in parity)):
+        yield flips, math.prod(p for p, flip in zip(parity, flips, strict=True) if flip < 0)
 
 
 plane_basis = functools.lru_cache(maxsize=32)(PlaneBasis)

@@ -27,11 +27,11 @@ class Operator:
     ) -> None:
         self.stack, self.plane, self.thickness = structure.stack, plane, structure.thickness
         self.threshold, self.first_shell = structure.threshold, max(structure.lattice.reciprocal)
-        self.mean_permittivity = layer.mean_permittivity
+        self.layer, self.lattice = layer, structure.lattice
         self.k = depth.k[:, None] / structure.thickness
         self.face_values = depth.faces / structure.thickness.sqrt()
-        self.transverse_mass, self.normal_mass = mass_matrices(layer, plane)
-        self.is_differentiable = self.k.requires_grad or self.transverse_mass.requires_grad
+        self.masses = mass_matrices(layer, plane)
+        self.is_differentiable = self.k.requires_grad or self.masses.transverse.requires_grad
         self.te_count, self.transverse_count = len(plane.te), len(plane.g)
         self.g_te, self.g_tm = plane.g[: self.te_count], plane.g[self.te_count :]
         self.row_face = torch.arange(2).repeat_interleave(self.transverse_count)
@@ -45,7 +45,7 @@ class Operator:
 
     def mass(self, fields: Tensor) -> Tensor:
         transverse, normal = fields.flatten(0, 1).tensor_split([self.transverse_count], -1)
-        parts = [transverse @ self.transverse_mass, normal @ self.normal_mass]
+        parts = [transverse @ self.masses.transverse, normal @ self.masses.normal]
         return torch.cat(parts, -1).view_as(fields)
 
     def faces(self, fields: Tensor) -> Tensor:
@@ -69,9 +69,9 @@ class Factorisation:
         self._operator = operator
         g, te, size = operator.g_tm, operator.te_count, operator.transverse_count
         # E_z drops out of every depth mode at once.
-        self._normal = torch.linalg.inv(torch.diag(g**2) - omega**2 * operator.normal_mass)
+        self._normal = torch.linalg.inv(torch.diag(g**2) - omega**2 * operator.masses.normal)
         curl = torch.block_diag(torch.eye(te), torch.eye(len(g)) - g[:, None] * self._normal * g)
-        rest = -(omega**2) * operator.transverse_mass
+        rest = -(omega**2) * operator.masses.transverse
         rest.diagonal()[:te] += operator.g_te**2
         self._modes = rest.new_empty(len(operator.k), size, size)
         for inverse, k in zip(self._modes, operator.k[:, 0].tolist(), strict=True):

@@ -86,15 +86,22 @@ def newton_step(model: ReducedModel, omega: Tensor, vectors: Tensor) -> tuple[Te
 
     Each member of a degenerate pair moves by its own diagonal entry of the pair's 2 x 2 block.
     """
+    shift, turn = perturbed(model, omega, vectors, model.matrix(omega) @ vectors[..., None])
+    return omega + shift, vectors + (turn - turn.detach())
+
+
+def perturbed(
+    model: ReducedModel, omega: Tensor, vectors: Tensor, residuals: Tensor
+) -> tuple[Tensor, Tensor]:
+    """How poles and vectors move, to first order, if A v becomes `residuals` (..., poles, size, 1)."""
     columns = vectors[..., None]
     with torch.no_grad():
         slopes = model.slope(omega) @ columns
         # The mean of the inverses on either side of a pole is blind to the pole and its twin.
         above, below = (torch.linalg.inv(model.matrix(omega + side)) for side in (1e-5, -1e-5))
-    residuals = model.matrix(omega) @ columns
-    step = -(columns.mT @ residuals) / (columns.mT @ slopes)
-    turn = -(above + below) / 2 @ (residuals + step * slopes)
-    return omega + step[:, 0, 0], vectors + (turn - turn.detach())[..., 0]
+    step = -(columns * residuals).sum(-2) / (columns * slopes).sum(-2)
+    loads = residuals[..., 0] + step * slopes[..., 0]
+    return step[..., 0], torch.einsum("mij,...mj->...mi", -(above + below) / 2, loads)
 
 
 def into_x_and_y(model: ReducedModel, omega: Tensor, vectors: Tensor) -> Tensor:

@@ -69,10 +69,21 @@ class ReducedModel:
         step = 1e-6
         return (self.matrix(omega + step) - self.matrix(omega - step)) / (2 * step)
 
-    def scattering(self, omega: Tensor) -> Tensor:
-        """S between this sector's `ports`."""
+    def radiation(self, vectors: Tensor) -> Tensor:
+        """The amplitudes of fields (..., size) in all four ports."""
+        amplitudes = vectors.new_zeros(*vectors.shape[:-1], 4)
+        amplitudes[..., self.ports] = vectors @ self.port_rows
+        return amplitudes
+
+    def driven(self, omega: Tensor) -> Tensor:
+        """A(ω)⁻¹ Bᵀ, as (frequencies, size, ports)."""
         batches = omega.split(max(1, _ENTRIES_AT_ONCE // self.size**2))
         # A is symmetric, and its transpose is already laid out as LAPACK wants it.
-        fields = [torch.linalg.solve(self.matrix(w).mT, self.port_rows[None]) for w in batches]
-        response = self.port_rows.T @ torch.cat(fields)
+        return torch.cat(
+            [torch.linalg.solve(self.matrix(w).mT, self.port_rows[None]) for w in batches]
+        )
+
+    def scattering(self, omega: Tensor) -> Tensor:
+        """S between this sector's `ports`."""
+        response = self.port_rows.T @ self.driven(omega)
         return -2j * omega[:, None, None] * response - torch.eye(len(self.ports))

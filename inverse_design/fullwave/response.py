@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -12,14 +14,17 @@ from inverse_design.fullwave.structure import Stack
 from inverse_design.recipe.schema import Device
 
 # Fills the rows of designs with fewer poles: broad, and far from any target.
-_NO_POLE = 1e-6 - 1e-3j
+NO_POLE = 1e-6 - 1e-3j
 
 
 @dataclass(frozen=True)
 class Response:
     period_nm: Tensor  # (designs,)
-    poles: Poles  # (designs, poles), with ω in units of each design's period
+    find_poles: Callable[[], Poles]
     at_frequencies: Callable[[Tensor], Tensor]  # ω (designs, F) to S (designs, F, 4, 4)
+    # Where to sample spectra: around each design's own lines, around the first design's, or, if
+    # narrow lines can't be trusted, evenly.
+    grids: Literal["own", "shared", "even"] = "own"
 
     @staticmethod
     def solved(period_nm: Tensor, solutions: Sequence[Solution]) -> "Response":
@@ -33,8 +38,16 @@ class Response:
             pairs = zip(solutions, omega, strict=True)
             return torch.stack([solution.scattering(row) for solution, row in pairs])
 
-        poles = Poles(stacked("omega", _NO_POLE), stacked("radiation", 1), stacked("signature", 0))
+        def poles() -> Poles:
+            omega = stacked("omega", NO_POLE)
+            return Poles(omega, stacked("radiation", 1), stacked("signature", 0))
+
         return Response(period_nm, poles, at_frequencies)
+
+    @cached_property
+    def poles(self) -> Poles:
+        """As (designs, poles), with ω in units of each design's period."""
+        return self.find_poles()
 
     @property
     def wavelength_nm(self) -> Tensor:

@@ -2,7 +2,9 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -24,8 +26,9 @@ from inverse_design.fullwave.subspace import Subspace, reduce
 Band = tuple[float, float]
 
 DARK_Q = 1e8  # radiation weaker than this is too near the solver's noise to be given a Q
-_WINDOW_RATIO = 1.3  # the widest range of frequencies that one factorisation serves
+_WINDOW_RATIO = 1.35  # the widest range of frequencies that one factorisation serves
 _SIGNATURE_ORDERS = 13
+_PER_SECTOR = 4 * _SIGNATURE_ORDERS  # a signature has a half for the x sector and one for y
 
 
 @dataclass(frozen=True)
@@ -57,36 +60,74 @@ class Poles:
 
 
 @dataclass(frozen=True)
-class _Sector:
-    """Small models of consecutive windows of frequency, which meet at `cuts`."""
+class Window:
+    """One sector's small model for a range of frequencies, and its poles there."""
 
-    models: list[ReducedModel]
-    cuts: Tensor
-
-    def scattering(self, omega: Tensor) -> Tensor:
-        window = torch.bucketize(omega.detach().real.contiguous(), self.cuts)
-        ports = len(self.models[0].ports)
-        result = torch.zeros(len(omega), ports, ports, dtype=torch.complex128)
-        for index in window.unique().tolist():
-            result[window == index] = self.models[index].scattering(omega[window == index])
-        return result
+    operator: Operator
+    fields: Tensor
+    model: ReducedModel
+    serves: Band  # the outermost windows reach to infinity
+    poles: Poles
+    vectors: Tensor  # (poles, size)
 
 
 @dataclass(frozen=True)
 class Solution:
-    poles: Poles  # those that radiate, by rising frequency
-    dark: Tensor  # frequencies of the modes that could have radiated, by symmetry, but do not
-    _sectors: list[_Sector]
-    _turned: bool  # the y sector is the x sector, turned by 90°
+    windows: list[Window]
+    turned: bool  # the y sector is the x sector, turned by 90°
+
+    @cached_property
+    def poles(self) -> Poles:
+        """Those that radiate, by rising frequency."""
+        return self.listed([window.poles for window in self.windows])
+
+    @property
+    def dark(self) -> Tensor:
+        """Frequencies of the modes that could have radiated, by symmetry, but do not."""
+        omega = self._frequencies
+        return omega.real[~_radiates(omega)].sort().values
+
+    @property
+    def _frequencies(self) -> Tensor:
+        return torch.cat([each.poles.omega.detach() for each in self.windows] * (1 + self.turned))
+
+    def listed(self, found: list[Poles]) -> Poles:
+        """Each window's poles, or a batch of their variants, in the order of `poles`."""
+        if self.turned:
+            found = found + [
+                Poles(each.omega, each.radiation.roll(1, -1), each.signature.roll(_PER_SECTOR, -1))
+                for each in found
+            ]
+        rank = (omega := self._frequencies).real.argsort(stable=True)
+        rank = rank[_radiates(omega[rank])]
+        return Poles(
+            torch.cat([each.omega for each in found], -1)[..., rank],
+            torch.cat([each.radiation for each in found], -2)[..., rank, :],
+            torch.cat([each.signature for each in found], -2)[..., rank, :],
+        )
 
     def scattering(self, omega: Tensor) -> Tensor:
         """S as (frequencies, 4, 4), at real or complex frequencies in the band."""
-        result = torch.zeros(len(omega), 4, 4, dtype=torch.complex128)
-        for sector in self._sectors:
-            ports, block = sector.models[0].ports, sector.scattering(omega)
-            for shift in (0, 1) if self._turned else (0,):
-                result[:, ports[:, None] + shift, ports + shift] = block
+        return self.assembled(omega, [window.model.scattering for window in self.windows])
+
+    def assembled(self, omega: Tensor, blocks: Sequence[Callable[[Tensor], Tensor]]) -> Tensor:
+        """From each window's function to (frequencies, ports, ports, ...) in its own ports."""
+        result, real = None, omega.detach().real
+        for window, block_at in zip(self.windows, blocks, strict=True):
+            (rows,) = torch.where((window.serves[0] <= real) & (real < window.serves[1]))
+            if len(rows):
+                block, ports = block_at(omega[rows]), window.model.ports
+                if result is None:
+                    result = block.new_zeros(len(omega), 4, 4, *block.shape[3:])
+                for each in (ports, ports + 1) if self.turned else (ports,):
+                    result[rows[:, None, None], each[:, None], each] = block
+        if result is None:
+            raise ValueError("no finite frequency was given")
         return result
+
+
+def _radiates(omega: Tensor) -> Tensor:
+    return -2 * DARK_Q * omega.imag > omega.real
 
 
 def solve(structure: Structure, band: Band, orders: int, min_q: float | None = None) -> Solution:
@@ -95,24 +136,15 @@ def solve(structure: Structure, band: Band, orders: int, min_q: float | None = N
     The results are differentiable in the pattern, the thickness and the frequency.
     """
     operators = _operators(structure, band, orders, bright_sectors(structure.symmetry))
-    sectors, found = zip(*(_solve_sector(each, band, min_q) for each in operators), strict=True)
-    if turned := structure.symmetry.diagonal:
-        found += (Poles(found[0].omega, found[0].radiation.roll(1, -1), found[0].signature),)
-    poles = Poles(
-        torch.cat([each.omega for each in found]),
-        torch.cat([each.radiation for each in found]),
-        torch.block_diag(*(each.signature for each in found)),
-    )
-    poles = poles[poles.omega.real.argsort(stable=True)]
-    bright = -2 * DARK_Q * poles.omega.imag > poles.omega.real
-    return Solution(poles[bright], poles.omega.real[~bright].detach(), list(sectors), turned)
+    windows = [window for each in operators for window in _windows(each, band, min_q)]
+    return Solution(windows, structure.symmetry.diagonal)
 
 
 @torch.no_grad()
 def forbidden_modes(structure: Structure, band: Band, orders: int) -> Tensor:
     """Frequencies of the modes whose parity keeps them from every port."""
     operators = _operators(structure, band, orders, dark_sectors(structure.symmetry))
-    found = [_solve_sector(each, band, DARK_Q)[1].omega.real for each in operators]
+    found = [w.poles.omega.real for each in operators for w in _windows(each, band, DARK_Q)]
     return torch.cat([torch.zeros(0, dtype=torch.float64), *found])
 
 
@@ -134,28 +166,26 @@ def _operators(
     return [Operator(structure, layer, plane, depth) for plane in planes]
 
 
-def _solve_sector(operator: Operator, band: Band, min_q: float | None) -> tuple[_Sector, Poles]:
+def _windows(operator: Operator, band: Band, min_q: float | None) -> Iterator[Window]:
     count = max(1, math.ceil(math.log(band[1] / band[0], _WINDOW_RATIO)))
-    models, cuts, parts = [], [band[0]], []
+    start = band[0]
     for index in range(1, count + 1):
         last = index == count
-        window = cuts[-1], band[1] if last else band[0] * (band[1] / band[0]) ** (index / count)
+        window = start, band[1] if last else band[0] * (band[1] / band[0]) ** (index / count)
         reduction = reduce(operator, window, min_q)
         model, omega, vectors = reduction.model, reduction.poles, reduction.vectors
-        cuts.append(window[1] if last else _gap_below(window[1], omega.real))
-        omega, vectors = omega[omega.real < cuts[-1]], vectors[omega.real < cuts[-1]]
+        end = math.inf if last else _gap_below(window[1], omega.real)
+        omega, vectors = omega[omega.real < end], vectors[omega.real < end]
         vectors = into_x_and_y(model, omega, vectors)
         signature = _signature(operator, reduction.fields, vectors)
         if torch.is_grad_enabled() and operator.is_differentiable:
             model = Subspace(operator, window, reduction.fields).model()
         if len(omega):
             omega, vectors = newton_step(model, omega, vectors)
-        radiation = omega.new_zeros(len(omega), 4)
-        radiation[:, model.ports] = vectors @ model.port_rows
-        models.append(model)
-        parts.append((omega, radiation, signature))
-    sector = _Sector(models, torch.tensor(cuts[1:-1], dtype=torch.float64))
-    return sector, Poles(*(torch.cat(part) for part in zip(*parts, strict=True)))
+        poles = Poles(omega, model.radiation(vectors), signature)
+        serves = -math.inf if index == 1 else start, end
+        yield Window(operator, reduction.fields, model, serves, poles, vectors)
+        start = end
 
 
 def _gap_below(edge: float, poles: Tensor) -> float:
@@ -170,8 +200,9 @@ def _signature(operator: Operator, fields: Tensor, vectors: Tensor) -> Tensor:
     """Each mode's lowest orders on the faces, laid out alike at any number of plane waves."""
     order = operator.plane.order.repeat(2)
     low = order < _SIGNATURE_ORDERS
-    signature = vectors.new_zeros(len(vectors), 2, 2, _SIGNATURE_ORDERS)
-    signature[:, operator.row_face[low], operator.row_is_tm[low].long(), order[low]] = (
+    signature = vectors.new_zeros(len(vectors), 2, 2, 2, _SIGNATURE_ORDERS)
+    sector = int(min(operator.plane.parity_x) < 0)
+    signature[:, sector, operator.row_face[low], operator.row_is_tm[low].long(), order[low]] = (
         vectors @ operator.faces(fields)[:, low].to(vectors.dtype)
     )
     return torch.nn.functional.normalize(signature.flatten(1))

@@ -103,7 +103,7 @@ def reduce(operator: Operator, band: tuple[float, float], min_q: float | None) -
 def _face_currents(operator: Operator, omega: float) -> Tensor:
     """A unit current on each face row of the ports, the first shell, and any order that the
     averaged film guides: a weak pattern hardly couples those, and their lines would be missed."""
-    core, cladding = operator.mean_permittivity, float(operator.stack.half_spaces.max()) ** 2
+    core, cladding = operator.layer.mean_permittivity, float(operator.stack.half_spaces.max()) ** 2
     thickness = float(operator.thickness)
     half_phase = omega * thickness / 2 * math.sqrt(max(core - cladding, 1e-9))
     inside = scipy.optimize.brentq(lambda u: u - half_phase * math.cos(u), 0, math.pi / 2)

@@ -1,7 +1,7 @@
 """The cell that repeats, and the mirrors that a pattern may have in it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,9 @@ class Symmetry:
     mirror_x: bool = False  # x -> -x
     mirror_y: bool = False
     diagonal: bool = False  # x <-> y; set only together with the other two
+
+    def includes(self, other: "Symmetry") -> bool:
+        return all(own >= wanted for own, wanted in zip(astuple(self), astuple(other), strict=True))
 
 
 SQUARE = Lattice()

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 import torch
 from shapely import MultiPolygon, affinity
+from torch import Tensor
 
 from inverse_design.geometry.lattice import Symmetry
 from inverse_design.geometry.pattern import Polygons
@@ -59,6 +60,14 @@ class Layout:
         )
         return Symmetry(x, y, x and y and diagonal)
 
+    def coverage(self, pixels: int) -> np.ndarray:
+        """The share of material in each pixel (x, y), from at least 2048 samples along a side."""
+        each = -(-2048 // pixels)
+        centres = (np.arange(pixels * each) + 0.5) * self.period / (pixels * each)
+        shapely.prepare(self.material)
+        inside = shapely.contains_xy(self.material, centres[:, None], centres)
+        return inside.reshape(pixels, each, pixels, each).mean((1, 3))
+
     @property
     def pattern(self) -> Polygons:
         return Polygons(
@@ -70,6 +79,22 @@ def rings(shape: MultiPolygon) -> list[np.ndarray]:
     """Every closed outline as (vertices + 1, 2), with the inside on its left."""
     parts = shapely.get_parts(shapely.orient_polygons(shape))
     return [shapely.get_coordinates(ring) for ring in shapely.get_rings(parts)]
+
+
+def nearest_on_grid(points: Tensor, normals: Tensor, centre: Tensor | float) -> Tensor:
+    """Points (..., 2) of a curve, measured from the cell's centre, moved to the 1 nm grid. `centre`
+    is ½ if the period is odd, or else 0.
+
+    Each takes whichever of its four grid points is nearest the curve: that keeps the edge smoother
+    than plain rounding does. Mirror images are rounded alike.
+    """
+    sign, size = points.sign(), points.abs().round(decimals=7)
+    normals = (normals * sign).round(decimals=7)
+    corners = torch.tensor([[0, 0], [1, 1], [0, 1], [1, 0]]).view(4, *[1] * (points.dim() - 1), 2)
+    options = (size - centre).floor() + centre + corners
+    cost = ((options - size) * normals).sum(-1) ** 2 + 0.05 * (options - size).square().sum(-1)
+    cost[2:] += size[..., 0] == size[..., 1]  # a point on the diagonal stays on it
+    return sign * options.take_along_dim(cost.argmin(0)[None, ..., None], 0)[0]
 
 
 def _cell(period: int) -> shapely.Polygon:

@@ -33,12 +33,10 @@ class Polygons:
     background: float = 0.0
 
     def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
-        one = torch.zeros(2 * reach + 1, 2 * reach + 1, dtype=torch.complex128)
-        one[reach, reach] = 1
-        density = self.background * one
+        density = self.background * _one(reach)
         if self.rings:
             density = density + _enclosed_series(self.rings, reach)
-        return density, one / fill + (1 / material - 1 / fill) * density
+        return _two_phases(density, material, fill)
 
 
 def perforated(outline: Tensor) -> Polygons:
@@ -55,6 +53,33 @@ class PixelMap:
     def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
         inverse = 1 / (fill + (material - fill) * self.density)
         return _pixel_series(self.density, reach), _pixel_series(inverse, reach)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Samples (x, y) of the share of material, which is taken to be finely divided along edges.
+
+    Unlike a grey pixel, a half-covered one then acts as the sharp edge that it stands for.
+    """
+
+    share: Tensor
+
+    def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
+        pixels, orders = len(self.share), torch.arange(-reach, reach + 1)
+        shift = torch.exp(-1j * math.pi * orders.double() / pixels) * (2 * orders.abs() < pixels)
+        series = torch.fft.fft2(self.share.double(), norm="forward")
+        series = series[orders % pixels][:, orders % pixels] * shift * shift[:, None]
+        return _two_phases(series, material, fill)
+
+
+def _one(reach: int) -> Tensor:
+    one = torch.zeros(2 * reach + 1, 2 * reach + 1, dtype=torch.complex128)
+    one[reach, reach] = 1
+    return one
+
+
+def _two_phases(density: Tensor, material: float, fill: float) -> tuple[Tensor, Tensor]:
+    return density, _one(len(density) // 2) / fill + (1 / material - 1 / fill) * density
 
 
 def _waves(orders: Tensor, positions: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.geometry.holes import Hole, Limits, hole_family
+from inverse_design.geometry.layout import nearest_on_grid
 from inverse_design.recipe.limits import ROUNDING_NM
 from inverse_design.recipe.schema import Recipe
 
@@ -34,7 +35,7 @@ class HoleSpace:
         self.hole: Hole = hole_family(device.hole or "circle", device.symmetry)
         self.periods, self.thicknesses = device.periods, device.thicknesses
         self._searched = [span for span in (self.periods, self.thicknesses) if span[0] < span[1]]
-        self._convex = rules.min_gap_nm / 2 + ROUNDING_NM
+        self._convex = rules.least_hole_nm / 2 + ROUNDING_NM
         self._concave = rules.min_width_nm / 2 + ROUNDING_NM
         self.dimension = self.hole.dimension + len(self._searched)
 
@@ -73,23 +74,30 @@ class HoleSpace:
             ]
         return points
 
+    def numbers(self, points: np.ndarray, vertices: int) -> np.ndarray:
+        """Period, thickness and vertices, in a row for each point."""
+        designs = self.designs(torch.tensor(points))
+        outlines = self.hole.outline(designs.hole, vertices).flatten(1)
+        return torch.column_stack([designs.period, designs.thickness, outlines]).numpy()
+
+    def tangents(self, point: np.ndarray, vertices: int) -> np.ndarray:
+        """How the numbers change along each axis of the cube, as (numbers, axes)."""
+        steps = np.where(point < 0.5, 1e-5, -1e-5)
+        numbers = self.numbers(np.vstack([point, point + np.diag(steps)]), vertices)
+        return (numbers[1:] - numbers[0]).T / steps
+
     def vertices(self, designs: Designs) -> int:
         """How many a polygon needs to follow these holes."""
         bend = float(self.hole.bend(designs.hole.detach()).max())
         return min(8 * math.ceil(math.pi * math.sqrt(bend / (2 * _SAGITTA_NM)) / 8), _MAX_VERTICES)
 
 
-def on_grid(outline: Tensor, period: Tensor) -> Tensor:
-    """Outlines (designs, vertices, 2) about the cell's centre, moved to the 1 nm grid.
+def outline_normals(outline: Tensor) -> Tensor:
+    """For vertices (..., vertices, 2): square to the chord between each one's neighbours."""
+    tangent = torch.nn.functional.normalize(outline.roll(-1, -2) - outline.roll(1, -2), dim=-1)
+    return tangent.flip(-1) * torch.tensor([1, -1])
 
-    Each vertex takes whichever of its four grid points is nearest the curve: that keeps the edge
-    smoother than plain rounding does. Mirror images are rounded alike.
-    """
-    centre = (period.round() % 2 / 2)[:, None, None]
-    sign, size = outline.sign(), outline.abs().round(decimals=7)
-    tangent = torch.nn.functional.normalize(outline.roll(-1, 1) - outline.roll(1, 1), dim=-1)
-    normal = (tangent.flip(-1) * torch.tensor([1, -1]) * sign).round(decimals=7)
-    corners = torch.tensor([[0, 0], [1, 1], [0, 1], [1, 0]])[:, None, None]
-    options = (size - centre).floor() + centre + corners
-    cost = ((options - size) * normal).sum(-1) ** 2 + 0.05 * (options - size).square().sum(-1)
-    return sign * options.take_along_dim(cost.argmin(0)[None, ..., None], 0)[0]
+
+def on_grid(outline: Tensor, period: Tensor) -> Tensor:
+    """Outlines (designs, vertices, 2) about the cell's centre, moved to the 1 nm grid."""
+    return nearest_on_grid(outline, outline_normals(outline), (period.round() % 2 / 2)[:, None, None])

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import filelock
@@ -15,8 +15,9 @@ from inverse_design.errors import InputError
 from inverse_design.geometry.holes import Hole
 from inverse_design.geometry.space import HoleSpace
 from inverse_design.models.data import make_dataset
+from inverse_design.models.maps import FAMILY
 from inverse_design.parallel import Executor, one_thread
-from inverse_design.recipe.limits import Wavelengths
+from inverse_design.recipe.targets import Wavelengths
 from inverse_design.recipe.schema import Recipe
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, Interval
@@ -25,6 +26,7 @@ from surrogate.storage import DamagedFileError
 from surrogate.training import train
 
 CACHE_VARIABLE = "QNM_DESIGN_CACHE"
+_PART = 500  # designs in one file
 _METHOD = 1  # part of a cached model's name; raise it when data or training change
 
 
@@ -36,54 +38,75 @@ class Effort:
     width: int = 64
     test_samples: int = 24
     test_orders: int = 441
+    depth: int = 3
+
+
+FREEFORM_MODEL = "silicon-on-oxide-freeform"  # other stacks start from its weights
+_FREEFORM = Effort(samples=2000, orders=121, steps=1500)
 
 
 def model_for(recipe: Recipe, band: Wavelengths, executor: Executor) -> Model:
     """Which model serves depends on the recipe alone, never on what else the cache holds."""
-    space = HoleSpace(recipe)
+    space = HoleSpace(recipe) if recipe.device.kind == "phc" else None
     domain = domain_of(recipe, space, band)
     for folder in sorted(PRETRAINED.glob("*/")):
         if Card.load(folder).domain.covers(domain):
             return Model.load(folder)
-    return _cached(space.hole, domain, executor)
+    return _cached(space and space.hole, domain, executor)
 
 
-def domain_of(recipe: Recipe, space: HoleSpace, band: Wavelengths) -> Domain:
+def domain_of(recipe: Recipe, space: HoleSpace | None, band: Wavelengths) -> Domain:
     """All that the search can reach, in units of the period, and a little more."""
-    device, (short, long) = recipe.device, space.periods
-    periods = torch.tensor(space.periods, dtype=torch.float64)[:, None]
-    limits = space.limits(periods[:, 0])
-    tightest = (limits.convex_radius / periods).aminmax()
-    reach = float((limits.reach / periods).max())
-    lengths = space.hole.ranges(
-        _outward(float(tightest.min), float(tightest.max)), _outward(reach, reach)[1]
-    )
-    lengths["thickness"] = _outward(space.thicknesses[0] / long, space.thicknesses[1] / short)
+    device, (short, long) = recipe.device, recipe.device.periods
+    lengths = _hole_ranges(space) if space else {}
+    lengths["thickness"] = _outward(device.thicknesses[0] / long, device.thicknesses[1] / short)
     indices = {
         name: (getattr(device, name).n,) * 2 for name in ("material", "substrate", "superstrate")
     }
     low, high = _outward(short / band[1], long / band[0])
     high = min(high, 0.9995 / max(device.substrate.n, device.superstrate.n))
     omega = 2 * math.pi * low, 2 * math.pi * high
-    return Domain(family=space.hole.family, parameters=lengths | indices, omega=omega)
+    family = space.hole.family if space else FAMILY
+    return Domain(family=family, parameters=lengths | indices, omega=omega)
 
 
-def build(hole: Hole, domain: Domain, effort: Effort, executor: Executor) -> Model:
-    """Makes the data, which the cache keeps so that an interrupted build goes on, and trains."""
+def _hole_ranges(space: HoleSpace) -> dict[str, Interval]:
+    periods = torch.tensor(space.periods, dtype=torch.float64)[:, None]
+    limits = space.limits(periods[:, 0])
+    tightest = (limits.convex_radius / periods).aminmax()
+    reach = float((limits.reach / periods).max())
+    bends = _outward(float(tightest.min), float(tightest.max))
+    return space.hole.ranges(bends, _outward(reach, reach)[1])
 
-    def dataset(samples: int, orders: int, seed: int) -> Dataset:
-        path = _home(domain) / f"{samples}-designs-{orders}-waves-seed-{seed}.safetensors"
-        if not path.exists():
-            partial = path.with_suffix(".partial")
-            make_dataset(hole, domain, samples, orders, seed, executor).save(partial)
-            partial.replace(path)
-        return Dataset.load(path)
 
-    _home(domain).mkdir(parents=True, exist_ok=True)
-    data = dataset(effort.samples, effort.orders, seed=0)
-    test = dataset(effort.test_samples, effort.test_orders, seed=1)
+def build(hole: Hole | None, domain: Domain, effort: Effort, executor: Executor, start: Model | None = None) -> Model:
+    """Makes the data and trains. The cache keeps both as they go, so an interrupted build resumes."""
+    data = stored_dataset(hole, domain, effort.samples, effort.orders, 1, executor)
+    test = stored_dataset(hole, domain, effort.test_samples, effort.test_orders, 0, executor)
+    size = effort.steps, effort.width, effort.depth
+    checkpoint = _home(domain) / ("checkpoint-" + "-".join(map(str, astuple(effort))))
     with one_thread(), progress.bar("Training the surrogate", effort.steps) as advance:
-        return train(data, test, effort.steps, effort.width, advance=advance)
+        model = train(data, test, *size, start=start, checkpoint=checkpoint, advance=advance)
+    checkpoint.unlink(missing_ok=True)
+    return model
+
+
+def stored_dataset(
+    hole: Hole | None, domain: Domain, samples: int, orders: int, seed: int, executor: Executor
+) -> Dataset:
+    """Made in parts, whose seeds count up from `seed`."""
+    _home(domain).mkdir(parents=True, exist_ok=True)
+    parts = []
+    with progress.bar(f"Solving {samples} designs", samples) as advance:
+        for part, done in enumerate(range(0, samples, _PART), seed):
+            count = min(_PART, samples - done)
+            path = _home(domain) / f"{count}-designs-{orders}-waves-seed-{part}.safetensors"
+            if not path.exists():
+                partial = path.with_suffix(".partial")
+                make_dataset(hole, domain, count, orders, part, executor, advance).save(partial)
+                partial.replace(path)
+            parts.append(Dataset.load(path))
+    return Dataset.joined(parts)
 
 
 def _home(domain: Domain) -> Path:
@@ -92,7 +115,7 @@ def _home(domain: Domain) -> Path:
     return Path(cache, f"{domain.family}-{key}")
 
 
-def _cached(hole: Hole, domain: Domain, executor: Executor) -> Model:
+def _cached(hole: Hole | None, domain: Domain, executor: Executor) -> Model:
     home = _home(domain)
     folder = home / "model"
     try:
@@ -110,11 +133,15 @@ def _cached(hole: Hole, domain: Domain, executor: Executor) -> Model:
         raise InputError(f"{error}. Delete {home} to train the model again") from error
 
 
-def _train_into(folder: Path, hole: Hole, domain: Domain, executor: Executor) -> None:
+def _train_into(folder: Path, hole: Hole | None, domain: Domain, executor: Executor) -> None:
     if folder.exists():  # another run made it while this one waited
         return
     progress.say(f"No model covers this stack and range yet. Training one, once, into {folder}")
-    model = build(hole, domain, _effort(hole), executor)
+    if hole:
+        model = build(hole, domain, _effort(hole), executor)
+    else:
+        progress.say("This takes about four minutes on two cores.")
+        model = build(None, domain, _FREEFORM, executor, Model.load(PRETRAINED / FREEFORM_MODEL))
     partial = folder.with_suffix(".partial")
     model.save(partial)
     partial.rename(folder)

@@ -6,7 +6,8 @@ import sys
 from inverse_design import progress
 from inverse_design.geometry.holes import Circle, Ellipse, Hole, Rectangle, Smooth, Square
 from inverse_design.geometry.space import LARGEST_REACH, SMALLEST_RADIUS
-from inverse_design.models.library import Effort, build
+from inverse_design.models.library import FREEFORM_MODEL, Effort, build
+from inverse_design.models.maps import FAMILY
 from inverse_design.parallel import Executor
 from surrogate.domain import Domain, Interval
 from surrogate.model import PRETRAINED
@@ -22,6 +23,17 @@ _MODELS = [
     (Smooth("mirror-xy"), _USUAL, Effort(2000, 221, 10000, 96, 100, 885)),
     (Smooth("none"), _USUAL, Effort(2500, 121, 8000, 96, 50, 441)),
 ]
+SILICON_ON_OXIDE = Domain(
+    family=FAMILY,
+    parameters={
+        "thickness": (0.21, 0.29),
+        "material": (3.42, 3.53),
+        "substrate": (1.43, 1.47),
+        "superstrate": (1.0, 1.0),
+    },
+    omega=(2 * math.pi * 0.49, 2 * math.pi * 0.66),
+)
+_FREEFORM = Effort(10000, 221, 16000, width=48, depth=6, test_samples=80, test_orders=885)
 
 
 def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Domain:
@@ -35,10 +47,12 @@ def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Do
 
 
 def remake(families: list[str]) -> None:
-    for hole, ranges, effort in _MODELS:
-        if hole.family in families or not families:
-            name = f"silicon-membrane-{hole.family}"
-            domain = silicon_membrane(hole, *ranges)
+    jobs: list[tuple[str, Hole | None, Domain, Effort]] = [
+        (f"silicon-membrane-{hole.family}", hole, silicon_membrane(hole, *ranges), effort)
+        for hole, ranges, effort in _MODELS
+    ]
+    for name, hole, domain, effort in [*jobs, (FREEFORM_MODEL, None, SILICON_ON_OXIDE, _FREEFORM)]:
+        if domain.family in families or not families:
             model = build(hole, domain, effort, Executor())
             model.save(PRETRAINED / name)
             progress.say(f"{name}: {model.card.errors}")

@@ -12,6 +12,7 @@ from matplotlib.path import Path
 from inverse_design.geometry.layout import rings
 from inverse_design.output.result import Result
 from inverse_design.output.summary import headline, rule_lines, target_lines
+from inverse_design.recipe.schema import Recipe
 
 MATERIAL = "#3d4f66"
 _X, _Y, _TARGET, _GOOD, _BAD = "#0072b2", "#d55e00", "#009e73", "#1a7f37", "#c62828"
@@ -63,6 +64,7 @@ def _draw_spectrum(axes: Axes, result: Result) -> None:
     else:
         axes.plot(wavelength, tx, color=_X, label="E along x")
         axes.plot(wavelength, ty, color=_Y, label="E along y")
+    _draw_curves(axes, result.recipe)
     for count, target in enumerate(result.recipe.target.resonance):
         at, half = target.wavelength_nm, target.linewidth_nm / 2
         axes.axvspan(at - half, at + half, color=_TARGET, alpha=0.15, linewidth=0)
@@ -72,5 +74,20 @@ def _draw_spectrum(axes: Axes, result: Result) -> None:
         axes.plot(poles, [1.03] * len(poles), "v", color="black", markersize=5, label="resonance")
     axes.set(xlim=(wavelength[0], wavelength[-1]), ylim=(-0.02, 1.06))
     axes.set(xlabel="Wavelength (nm)", ylabel="Transmission")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize=9)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False, fontsize=9)
     axes.grid(alpha=0.25)
+
+
+def _draw_curves(axes: Axes, recipe: Recipe) -> None:
+    """As transmission, which is 1 − R."""
+    for curves, label in ((recipe.target.spectrum, "wanted"), (recipe.target.mask, "allowed")):
+        for count, curve in enumerate(curves):
+            grid = np.unique(np.clip(curve.wavelength_nm, *curve.span(recipe.band.wavelength_nm)))
+            low, high = np.clip(curve.bounds(grid), 0, 1)
+            low, high = (low, high) if curve.quantity == "transmission" else (1 - high, 1 - low)
+            colour = {"x": _X, "y": _Y, "any": _TARGET}[curve.polarization]
+            style = {"color": colour, "alpha": 0.25, "label": None if count else label, "zorder": 1}
+            if curve.kind == "spectrum":
+                axes.plot(grid, low, linewidth=6, **style)
+            else:
+                axes.fill_between(grid, low, high, linewidth=1, **style)

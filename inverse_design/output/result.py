@@ -10,11 +10,12 @@ import numpy as np
 from inverse_design.fabrication.rules import Violation
 from inverse_design.geometry.layout import Layout
 from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.targets import ResonanceTarget, SpectrumTarget
 from inverse_design.targets.verdict import Resonance, Verdict
 from inverse_design.verify.verification import Verification
 
 FORMAT = 1
-_PACKAGES = ("qnm-design", "torch", "numpy", "scipy", "nevergrad", "shapely", "gdstk")
+_PACKAGES = ("qnm-design", "torch", "numpy", "scipy", "nevergrad", "scikit-image", "shapely", "gdstk")
 
 
 @dataclass(frozen=True)
@@ -81,13 +82,15 @@ class Result:
 
 def _target_entry(verdict: Verdict) -> dict[str, Any]:
     wanted, reached = verdict.wanted, verdict.reached
-    shift = reached and reached.wavelength_nm - wanted.wavelength_nm
-    return {
-        "kind": "resonance",
-        "wanted": wanted.model_dump(),
+    listed = {"wavelength_nm", "values"} if isinstance(wanted, SpectrumTarget) else None
+    entry = {
+        "kind": wanted.kind,
+        "wanted": wanted.model_dump(mode="json", exclude=listed, exclude_none=True),
         "reached": reached and asdict(reached),
         "met": verdict.met,
-        "miss_nm": shift,
-        "miss_linewidths": shift and abs(shift) / wanted.linewidth_nm,
         "causes": list(verdict.causes),
     }
+    if isinstance(wanted, ResonanceTarget):
+        shift = reached.wavelength_nm - wanted.wavelength_nm if isinstance(reached, Resonance) else None
+        entry |= {"miss_nm": shift, "miss_linewidths": shift and abs(shift) / wanted.linewidth_nm}
+    return entry

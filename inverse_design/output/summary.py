@@ -1,8 +1,8 @@
 """A result in words."""
 
 from inverse_design.output.result import Result
-from inverse_design.recipe.schema import ResonanceTarget
-from inverse_design.targets.verdict import Resonance
+from inverse_design.recipe.targets import MaskTarget, ResonanceTarget, SpectrumTarget, Target
+from inverse_design.targets.verdict import Fit, Resonance
 
 _LISTED = 12  # resonances; result.json has them all
 
@@ -16,15 +16,32 @@ def headline(result: Result) -> str:
     return f"{missed} of {count} targets missed" if missed else f"All {count} targets met"
 
 
-def wanted_text(target: ResonanceTarget) -> str:
-    polarised = "" if target.polarization == "any" else f", {target.polarization}-polarised"
+def wanted_text(target: Target) -> str:
+    light = "" if target.polarization == "any" else f", {target.polarization}-polarised"
+    if isinstance(target, SpectrumTarget):
+        source = f"{target.file}" if target.file else "the recipe"
+        first, *_, last = target.wavelength_nm
+        return (
+            f"{target.quantity} as in {source} ({len(target.values)} rows, {first:g} to {last:g} nm)"
+            f"{light}, to {target.rms:g} rms and {target.max_error:g} at worst"
+        )
+    if isinstance(target, MaskTarget):
+        start, end = target.wavelength_nm
+        return f"{target.quantity} of {target.min:g} to {target.max:g} from {start:g} to {end:g} nm{light}"
+    assert isinstance(target, ResonanceTarget)
     return (
         f"{target.wavelength_nm:g} ± {target.tolerance_nm:.2g} nm, "
-        f"Q {target.q:g} ± {100 * target.q_tolerance:g}%{polarised}"
+        f"Q {target.q:g} ± {100 * target.q_tolerance:g}%{light}"
+        + (f", {target.clear_nm:g} nm clear" if target.clear_nm else "")
     )
 
 
-def reached_text(found: Resonance) -> str:
+def reached_text(found: Resonance | Fit) -> str:
+    if isinstance(found, Fit):
+        worst = f"{found.worst_value:.3f} ± {found.max_error_uncertainty:.3f} at {found.worst_nm:.2f} nm"
+        if found.max_error < 0:
+            return f"nearest to the bound: {worst}"
+        return f"{found.rms:.4f} ± {found.rms_uncertainty:.4f} rms; farthest off, by {found.max_error:.3f}: {worst}"
     return (
         f"{found.wavelength_nm:.2f} ± {found.wavelength_uncertainty_nm:.2f} nm, "
         f"Q {found.q:.1f} ± {found.q_uncertainty:.1%}, "
@@ -46,7 +63,8 @@ def rule_lines(result: Result) -> list[str]:
     rules = result.recipe.fabrication
     return [
         f"Rules {'BROKEN' if result.violations else 'kept'}: "
-        f"width at least {rules.min_width_nm:g} nm, gap at least {rules.min_gap_nm:g} nm",
+        f"width at least {rules.min_width_nm:g} nm, gap at least {rules.min_gap_nm:g} nm"
+        + (f", area at least {rules.min_area_nm2:g} nm²" if rules.min_area_nm2 else ""),
         *(f"  {each.rule}: {each.cause}, at {each.at_nm} nm" for each in result.violations),
     ]
 

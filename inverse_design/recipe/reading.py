@@ -5,10 +5,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 from pydantic import ValidationError
 
 from inverse_design.errors import InputError
+from inverse_design.recipe.files import read_lines
 from inverse_design.recipe.limits import resolve
 from inverse_design.recipe.schema import FORMAT, Recipe
 
@@ -25,17 +25,7 @@ _SLIPS = {
 def load_recipe(path: str | Path) -> Recipe:
     """Reads and validates a recipe. Raises InputError."""
     path = Path(path)
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path}: a recipe is at most {MAX_BYTES} bytes")
-    decoded = charset_normalizer.from_bytes(data).best()
-    if decoded is None:
-        raise InputError(f"{path}: not a text file")
-    return _validated(_parsed(re.split(r"\r*\n|\r", str(decoded)), path), path)
+    return _validated(_parsed(read_lines(path, MAX_BYTES), path), path)
 
 
 def revised(recipe: Recipe, **tables: dict[str, Any]) -> Recipe:
@@ -50,7 +40,7 @@ def revised(recipe: Recipe, **tables: dict[str, Any]) -> Recipe:
 
 def _parsed(lines: list[str], path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads("\n".join(lines).replace("\N{NO-BREAK SPACE}", " ") + "\n")
+        return tomllib.loads("\n".join(lines) + "\n")
     except (ValueError, RecursionError) as error:
         message = f"{path}: not valid TOML: {error}"
         if place := re.search(r"at line (\d+)", str(error)):
@@ -68,7 +58,7 @@ def _validated(fields: dict[str, Any], path: Path) -> Recipe:
             "a newer recipe needs a newer qnm-design"
         )
     try:
-        recipe = Recipe.model_validate(fields)
+        recipe = Recipe.model_validate(fields, context=path.parent)
     except ValidationError as error:
         first = error.errors()[0]
         parts = (f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"])

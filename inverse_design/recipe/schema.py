@@ -1,61 +1,25 @@
 """The recipe's keys, their types and their defaults. Lengths are in nanometres."""
 
-import difflib
 import math
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from inverse_design.recipe.table import Table
+from inverse_design.recipe.targets import Targets
 from inverse_design.recipe.values import (
     Length,
     Number,
     Period,
     Thickness,
-    Wavelength,
     WavelengthRange,
+    Word,
+    area,
     number,
-    word,
 )
 
 FORMAT = 1
-MIN_Q, MAX_Q = 2.0, 1e7
-MAX_TARGETS = 20
-Word = BeforeValidator(word)
-
-
-class Table(BaseModel):
-    """Keys may be in any letter case. An unknown one is an error that suggests the nearest."""
-
-    model_config = ConfigDict(frozen=True)
-    unsupported: ClassVar[dict[str, str]] = {}  # known keys, and why they are refused
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, table: Any) -> Any:
-        if not isinstance(table, dict):
-            raise ValueError(f"must be a table of keys, not {table!r}")
-        known = [name for name, field in cls.model_fields.items() if not field.exclude]
-        folded = {}
-        for key, value in table.items():
-            name = key.strip().lower()
-            if name in cls.unsupported:
-                raise ValueError(f"{key!r} is not supported yet: {cls.unsupported[name]}")
-            if name not in known:
-                raise ValueError(f"unknown key {key!r}; {_suggestion(name, known)}")
-            if name in folded:
-                raise ValueError(f"{name!r} is given twice")
-            folded[name] = value
-        return folded
-
-
-def _suggestion(name: str, known: list[str]) -> str:
-    homes = [table for table, kind in _TABLES.items() if name in kind.model_fields]
-    if homes:
-        return f"it belongs under {' or '.join(homes)}"
-    if nearest := difflib.get_close_matches(name, known, 1):
-        return f"did you mean {nearest[0]!r}?"
-    return f"the keys here are {', '.join(known)}"
 
 
 class Material(Table):
@@ -86,6 +50,7 @@ Index = Annotated[Material, BeforeValidator(_index)]
 
 
 class Device(Table):
+    header: ClassVar = "[device]"
     unsupported: ClassVar = {
         "above": "the stack is one patterned layer between two half spaces",
         "below": "the stack is one patterned layer between two half spaces",
@@ -130,47 +95,27 @@ def _span(value: int | tuple[int, int]) -> tuple[int, int]:
 
 
 class Band(Table):
+    header: ClassVar = "[band]"
+
     wavelength_nm: WavelengthRange = (0.0, math.inf)  # until it is placed around the targets
 
 
-class ResonanceTarget(Table):
-    unsupported: ClassVar = {"clear_nm": "other resonances are listed, but not kept away"}
-
-    wavelength_nm: Wavelength
-    q: Annotated[Number, Field(ge=MIN_Q, le=MAX_Q)]
-    polarization: Annotated[Literal["x", "y", "any"], Word] = "any"
-    tolerance_nm: Annotated[Number, Field(gt=0)] = 0.0
-    q_tolerance: Annotated[Number, Field(gt=0, lt=1)] = 0.05
-    min_contrast: Annotated[Number, Field(ge=0, lt=1)] = 0.3
-
-    @model_validator(mode="after")
-    def _resolved(self) -> Self:
-        if not self.tolerance_nm:
-            default = max(self.linewidth_nm / 10, 5e-4 * self.wavelength_nm)
-            object.__setattr__(self, "tolerance_nm", round(default, 9))
-        return self
-
-    @property
-    def linewidth_nm(self) -> float:
-        return self.wavelength_nm / self.q
-
-
-class Targets(Table):
-    unsupported: ClassVar = dict.fromkeys(("spectrum", "mask"), "use [[target.resonance]]")
-
-    resonance: Annotated[
-        tuple[ResonanceTarget, ...],
-        BeforeValidator(lambda value: [value] if isinstance(value, dict) else value),
-        Field(max_length=MAX_TARGETS),
-    ] = ()
-
-
 class Fabrication(Table):
+    header: ClassVar = "[fabrication]"
+
     min_width_nm: Length = 60.0
     min_gap_nm: Length = 60.0
+    min_area_nm2: Annotated[Number, BeforeValidator(area)] = 0.0  # of a piece, or of a hole
+
+    @property
+    def least_hole_nm(self) -> float:
+        """The diameter of the smallest round hole."""
+        return max(self.min_gap_nm, 2 * math.sqrt(self.min_area_nm2 / math.pi))
 
 
 class Search(Table):
+    header: ClassVar = "[search]"
+
     method: Annotated[Literal["gradient", "evolution", "hybrid"], Word] = "hybrid"
     seed: Annotated[int, BeforeValidator(number), Field(ge=0, lt=2**32)] = 0
 
@@ -189,12 +134,3 @@ class Recipe(Table):
 
     def as_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
-
-
-_TABLES: dict[str, type[Table]] = {
-    "[device]": Device,
-    "[band]": Band,
-    "[[target.resonance]]": ResonanceTarget,
-    "[fabrication]": Fabrication,
-    "[search]": Search,
-}

@@ -49,6 +49,13 @@ def _length(least: float) -> Callable[[Any], float]:
     return read
 
 
+def area(value: Any) -> float:
+    size = number(value)
+    if size < 0 or 0 < size < 1:
+        raise ValueError(f"must be 0, or at least 1 square nanometre, not {size:g}")
+    return size
+
+
 def _pair(value: Any, least: float) -> tuple[float, float]:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError(f"must be a pair [low, high], not {value!r}")
@@ -72,6 +79,7 @@ def _whole_or_searched(least: float) -> Callable[[Any], int | tuple[int, int]]:
     return read
 
 
+Word = BeforeValidator(word)
 Number = Annotated[float, BeforeValidator(number)]
 Length = Annotated[float, BeforeValidator(_length(5))]
 Wavelength = Annotated[float, BeforeValidator(_length(100))]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.optimize
 
-from inverse_design.recipe.schema import ResonanceTarget
+from inverse_design.recipe.targets import ResonanceTarget, Target
 
 MIN_SHARE = 0.9  # of the radiated power, for a target that names a polarisation
 
@@ -29,11 +29,29 @@ class Resonance:
 
 
 @dataclass(frozen=True)
+class Fit:
+    """How far a spectrum is outside what was wanted. Inside a mask, `max_error` is negative."""
+
+    rms: float
+    max_error: float
+    worst_nm: float
+    worst_value: float
+    rms_uncertainty: float
+    max_error_uncertainty: float
+
+
+@dataclass(frozen=True)
 class Verdict:
-    wanted: ResonanceTarget
-    reached: Resonance | None  # None if no resonance is left for this target
+    wanted: Target
+    reached: Resonance | Fit | None  # None if no resonance is left for this target
     causes: tuple[str, ...]  # of a miss
     strain: float  # the largest share of any tolerance that is used; above 1 is a miss
+
+    @staticmethod
+    def of(wanted: Target, reached: Resonance | Fit, checks: list[tuple[float, str]]) -> "Verdict":
+        """From each check's strain, and the cause should it fail."""
+        causes = tuple(cause for strain, cause in checks if not strain <= 1)
+        return Verdict(wanted, reached, causes, float(max(strain for strain, _ in checks)))
 
     @property
     def met(self) -> bool:
@@ -42,7 +60,7 @@ class Verdict:
 
 def judge(targets: Sequence[ResonanceTarget], resonances: Sequence[Resonance]) -> list[Verdict]:
     """Gives each target a resonance of its own: as many met as can be, and then the nearest."""
-    options = [[_verdict(target, each) for each in resonances] for target in targets]
+    options = [[_verdict(target, each, resonances) for each in resonances] for target in targets]
     cost = np.array([[1e4 * (not v.met) + math.log1p(v.strain) for v in row] for row in options])
     rows, columns = scipy.optimize.linear_sum_assignment(
         cost.reshape(len(targets), len(resonances))
@@ -55,7 +73,7 @@ def judge(targets: Sequence[ResonanceTarget], resonances: Sequence[Resonance]) -
     ]
 
 
-def _verdict(target: ResonanceTarget, found: Resonance) -> Verdict:
+def _verdict(target: ResonanceTarget, found: Resonance, resonances: Sequence[Resonance]) -> Verdict:
     shift, ratio = found.wavelength_nm - target.wavelength_nm, found.q / target.q
     checks = [
         (
@@ -88,5 +106,24 @@ def _verdict(target: ResonanceTarget, found: Resonance) -> Verdict:
                 f"and must be at least {target.min_contrast:g}",
             )
         )
-    causes = tuple(cause for strain, cause in checks if not strain <= 1)
-    return Verdict(target, found, causes, max(strain for strain, _ in checks))
+    if target.clear_nm:
+        others = (each for each in resonances if each is not found)
+        checks += [_clearance(target, found, each) for each in others if _alike(target, found, each)]
+    return Verdict.of(target, found, checks)
+
+
+def _alike(target: ResonanceTarget, found: Resonance, other: Resonance) -> bool:
+    """Whether `other` has more than a trace of the wanted polarisation, or else of the line's."""
+    x_share = {"x": 1.0, "y": 0.0}.get(target.polarization, found.x_share)
+    share = (x_share > 1 - MIN_SHARE) * other.x_share + (x_share < MIN_SHARE) * (1 - other.x_share)
+    return share + other.x_share_uncertainty > 1 - MIN_SHARE
+
+
+def _clearance(target: ResonanceTarget, found: Resonance, other: Resonance) -> tuple[float, str]:
+    apart = abs(other.wavelength_nm - found.wavelength_nm)
+    uncertainty = other.wavelength_uncertainty_nm + found.wavelength_uncertainty_nm
+    return (
+        1 + (target.clear_nm - apart + uncertainty) / (0.1 * target.clear_nm),
+        f"another resonance, at {other.wavelength_nm:.2f} nm, is {apart:.3g} ± {uncertainty:.2g} nm "
+        f"away, and {target.clear_nm:g} nm must be clear",
+    )

@@ -10,6 +10,7 @@ from inverse_design.fullwave.structure import Structure
 
 RUNGS = (121, 221, 441, 885, 1517, 2561, 4001)
 USUAL_TOP = 1517  # only a target's tolerance makes the solver climb higher
+TOP_WITHOUT_MIRRORS = 885  # where a verdict is sure by then: the next rung takes five times as long
 MAX_BYTES = 2e9
 _SAFETY = 1.25
 

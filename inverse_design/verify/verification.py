@@ -13,18 +13,21 @@ from inverse_design.fullwave.response import Response, frequencies, stack_of
 from inverse_design.fullwave.solve import Solution, forbidden_modes, solve
 from inverse_design.fullwave.structure import Structure
 from inverse_design.geometry.layout import Layout
-from inverse_design.recipe.limits import Wavelengths, with_target_lines
-from inverse_design.recipe.schema import MIN_Q, Device, Recipe
-from inverse_design.targets.contrast import around, contrast
+from inverse_design.recipe.limits import with_target_lines
+from inverse_design.recipe.targets import Wavelengths
+from inverse_design.recipe.schema import Device, Recipe
+from inverse_design.recipe.targets import MIN_Q
+from inverse_design.targets.contrast import contrast
+from inverse_design.targets.fit import Spectrum, judge_curve
 from inverse_design.targets.verdict import Resonance, Verdict, judge
-from inverse_design.verify.ladder import USUAL_TOP, remaining_error, rungs
+from inverse_design.verify.ladder import TOP_WITHOUT_MIRRORS, USUAL_TOP, remaining_error, rungs
+from inverse_design.verify.spectra import POINTS_PER_LINE, even_grid, fine_grid, uncertain_spectrum
 
 # The solver climbs until it is this sure: a third of the default tolerances.
 _WAVELENGTH_GOAL, _Q_GOAL, _SPECTRUM_GOAL = 1.7e-4, 0.017, 0.002
 # No rung is trusted more than these, over its number of plane waves: relative λ, and relative Q.
 _WAVELENGTH_FLOOR, _Q_FLOOR = 0.05, 7.0
 _MARGIN = 1.02  # poles are followed this far beyond the band, as they move from rung to rung
-_EVEN_POINTS, _POINTS_PER_LINE = 401, 81
 _DARK_ORDERS = 885
 
 
@@ -37,7 +40,7 @@ class Verification:
     spectrum_uncertainty: float  # rms
     orders: int
     solves: int
-    response: Response
+    solution: Solution
 
     @property
     def met(self) -> bool:
@@ -66,6 +69,8 @@ def verify(
     structure, band = structure_of(layout, thickness_nm, recipe.device), recipe.band.wavelength_nm
     wide = with_target_lines(recipe, (band[0] / _MARGIN, band[1] * _MARGIN), layout.period)
     omega = frequencies(wide, layout.period)
+    mirrored = structure.symmetry.mirror_x or structure.symmetry.mirror_y
+    enough = TOP_WITHOUT_MIRRORS if recipe.target and not mirrored else USUAL_TOP
     ladder: list[_Rung] = []
     for orders in rungs(structure, omega):
         climbing(orders)
@@ -74,28 +79,27 @@ def verify(
         if len(ladder) < 3:
             continue
         found, spectrum_error = _resonances(ladder), _spectrum_error(ladder)
-        verdicts = judge(recipe.target.resonance, found)
+        climbed = [rung.orders for rung in ladder], [rung.response for rung in ladder]
+        spectrum = uncertain_spectrum(*climbed, found, wide) if recipe.target.curves else None
+        verdicts = _verdicts(recipe, found, spectrum)
         reached = [verdict.reached for verdict in verdicts]  # may lie just beyond the band's edge
         resonances = [r for r in found if band[0] <= r.wavelength_nm <= band[1] or r in reached]
         settled = spectrum_error <= _SPECTRUM_GOAL and all(map(_settled, resonances))
-        if (settled or orders >= USUAL_TOP) and not any(map(_in_doubt, verdicts)):
+        if (settled or orders >= enough) and not _in_doubt(recipe, verdicts, found, spectrum):
             break
     top, forbidden = ladder[-1], forbidden_modes(structure, omega, min(orders, _DARK_ORDERS))
     dark_nm = (2 * math.pi * layout.period / torch.cat([top.solution.dark, forbidden])).tolist()
+    grid = fine_grid(top.response, band)
     return Verification(
         resonances=resonances,
         dark_nm=sorted(each for each in dark_nm if band[0] <= each <= band[1]),
         verdicts=verdicts,
-        spectrum=_spectrum(top.response, band),
+        spectrum=torch.column_stack([grid, top.response.powers(grid)[0]]).numpy(),
         spectrum_uncertainty=spectrum_error,
         orders=orders,
         solves=len(ladder),
-        response=top.response,
+        solution=top.solution,
     )
-
-
-def _even_grid(band: Wavelengths) -> Tensor:
-    return torch.linspace(*band, _EVEN_POINTS, dtype=torch.float64)
 
 
 def _rung(
@@ -103,10 +107,10 @@ def _rung(
 ) -> _Rung:
     response = Response.solved(torch.tensor([period], dtype=torch.float64), [solution])
     poles, count = solution.poles, len(solution.poles.omega)
-    swing = contrast(response, torch.arange(max(count, 1))[None], wide, _POINTS_PER_LINE)
+    swing = contrast(response, torch.arange(max(count, 1))[None], wide, POINTS_PER_LINE)
     wavelength, swing = response.wavelength_nm[0, :count], swing[0, :count]
     figures = [wavelength.log(), poles.q.log(), poles.x_share, poles.top_share, swing]
-    powers = response.powers(_even_grid(band))[0]
+    powers = response.powers(even_grid(band))[0]
     return _Rung(orders, solution, response, torch.stack(figures, 1), powers)
 
 
@@ -162,20 +166,16 @@ def _settled(found: Resonance) -> bool:
     )
 
 
-def _in_doubt(verdict: Verdict) -> bool:
+def _verdicts(recipe: Recipe, found: list[Resonance], spectrum: Spectrum | None) -> list[Verdict]:
+    curves = recipe.target.curves
+    fits = [judge_curve(each, recipe.band.wavelength_nm, spectrum) for each in curves if spectrum]
+    return [*judge(recipe.target.resonance, found), *fits]
+
+
+def _in_doubt(
+    recipe: Recipe, verdicts: list[Verdict], found: list[Resonance], spectrum: Spectrum | None
+) -> bool:
     """Whether a target is missed by the uncertainty alone, which more plane waves would shrink."""
-    if verdict.met or verdict.reached is None:
-        return False
-    return judge([verdict.wanted], [verdict.reached.taken_as_exact()])[0].met
-
-
-def _spectrum(response: Response, band: Wavelengths) -> np.ndarray:
-    """An even grid, and more points across every line and along its tails."""
-    wavelength, q = response.wavelength_nm[0], response.poles.q[0]
-    centre, linewidth = wavelength[:, None], (wavelength / q)[:, None]
-    tails = linewidth * torch.logspace(0, 6, 61, dtype=torch.float64)
-    extra = torch.cat([around(wavelength, q, _POINTS_PER_LINE), centre - tails, centre + tails], 1)
-    step = (band[1] - band[0]) / _EVEN_POINTS
-    needed = (linewidth < 30 * step) & ((extra - centre).abs() < 10 * step)
-    grid = torch.cat([_even_grid(band), extra[needed]]).clamp(*band).round(decimals=7).unique()
-    return torch.column_stack([grid, response.powers(grid)[0]]).numpy()
+    lines = [each.taken_as_exact() for each in found]
+    hoped = _verdicts(recipe, lines, spectrum and spectrum.taken_as_exact())
+    return any(hope.met and not verdict.met for hope, verdict in zip(hoped, verdicts, strict=True))

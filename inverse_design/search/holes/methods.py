@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from inverse_design.search.candidates import Candidates
-from inverse_design.search.evolution import evolution_search
-from inverse_design.search.gradient import descend, gradient_search
-from inverse_design.search.objective import Objective
+from inverse_design.search.holes.candidates import Candidates
+from inverse_design.search.holes.evolution import evolution_search
+from inverse_design.search.holes.gradient import descend, gradient_search
+from inverse_design.search.holes.objective import Objective
 
 
 def hybrid_search(objective: Objective, random: np.random.Generator) -> Candidates:

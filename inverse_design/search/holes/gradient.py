@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from inverse_design.search.candidates import Candidates, screen
-from inverse_design.search.objective import Objective
+from inverse_design.search.holes.candidates import Candidates, screen
+from inverse_design.search.holes.objective import Objective
 
 _FIRST_RATE, _LAST_RATE = 0.03, 0.001  # in sides of the cube
 

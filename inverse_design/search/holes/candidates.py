@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.stats
 
-from inverse_design.search.objective import Objective
+from inverse_design.search.holes.objective import Objective
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,86 @@
+"""The rules as smooth bounds on a level's edge.
+
+A ball as wide as the rule must roll along the edge, inside and outside. The largest that touches at
+p, with the normal n, and leaves out another point p + d has the radius |d|² / (2 d·n). Nearby
+points so bound the curvature, and distant ones the necks and gaps.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.fabrication.morphology import pieces
+from inverse_design.geometry.level import Edge, Level, sampled
+from inverse_design.leastsquares import Linear
+from inverse_design.recipe.schema import Fabrication
+
+_WATCHED = 2.0  # balls up to this many times the rule get a row
+_AREA_MARGIN = 1.06  # areas are counted in pixels
+
+
+def rule_misses(
+    level: Level, edge: Edge, directions: Tensor, period: float, rules: Fabrication, margin_nm: float
+) -> Linear:
+    """In nanometres of radius, as are the steps along the `directions`."""
+    if not len(edge.points):
+        return Linear(np.zeros(0), np.zeros(0, bool), np.zeros((0, len(directions))))
+    shifts = edge.shifts(directions)
+    turns = _turns(level, edge, directions, shifts)
+    parts = [
+        _balls(edge, side, (least / 2 + margin_nm) / period, shifts, turns)
+        for side, least in ((-1, rules.min_width_nm), (1, rules.min_gap_nm))
+    ]
+    if rules.min_area_nm2:
+        parts += [_areas(level, edge, side, rules.min_area_nm2 / period**2, shifts) for side in (-1, 1)]
+    values, slopes = (torch.cat(each).numpy() for each in zip(*parts, strict=True))
+    return Linear(period * values, np.ones(len(values), bool), slopes)
+
+
+def _tangents(edge: Edge) -> Tensor:
+    return edge.normals.flip(1) * torch.tensor([-1, 1])
+
+
+def _turns(level: Level, edge: Edge, directions: Tensor, shifts: Tensor) -> Tensor:
+    """How far each normal swings towards its tangent, as (directions, points)."""
+    (nx, ny), (tx, ty) = edge.normals.T, _tangents(edge).T
+    xx, xy, yy = (sampled(level.values, edge.points, *by) for by in ((2, 0), (1, 1), (0, 2)))
+    twist = tx * (xx * nx + xy * ny) + ty * (xy * nx + yy * ny)
+    slope = tx * sampled(directions, edge.points, 1, 0) + ty * sampled(directions, edge.points, 0, 1)
+    return -(slope + twist * shifts) / edge.rise
+
+
+def _balls(edge: Edge, side: int, radius: float, shifts: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
+    """For each point, the smallest ball that a near point allows, and that a far point does."""
+    normals = side * edge.normals
+    apart = edge.points - edge.points[:, None]
+    apart = apart - (apart - radius * normals[:, None]).round()  # the copy nearest to the ball
+    squares = apart.square().sum(-1)
+    curvature = 2 * (apart * normals[:, None]).sum(-1) / squares.clamp(min=1e-12)
+    near = (squares > (0.02 * radius) ** 2) & (squares < radius**2)
+    tightest, other = torch.stack([curvature * near, curvature * (squares >= radius**2)]).max(-1)
+    watched = tightest * radius * _WATCHED > 1
+    own, other, tightest = watched.nonzero()[:, 1], other[watched], tightest[watched]
+
+    chord = apart[own, other]
+    pull = normals[own] - tightest[:, None] * chord
+    change = (
+        shifts[:, other] * (pull * edge.normals[other]).sum(1)
+        - shifts[:, own] * (pull * edge.normals[own]).sum(1)
+        + turns[:, own] * side * (chord * _tangents(edge)[own]).sum(1)
+    )
+    return radius - 1 / tightest, (2 * change / squares[own, other] / tightest**2).T
+
+
+def _areas(level: Level, edge: Edge, side: int, least: float, shifts: Tensor) -> tuple[Tensor, Tensor]:
+    """For each piece of material (side −1) or hole, by the radius of a disc of its area."""
+    pixels = 8 * len(level.values)
+    labels, endless = pieces((side * level.on_pixels(pixels) < 0).numpy())
+    within = (edge.points * pixels + 1.5 * side * edge.normals).floor().long() % pixels
+    owner = torch.tensor(labels)[*within.T]
+    finite = [label for label in owner.unique().tolist() if label and not endless[label]]
+    radii = torch.tensor([math.sqrt(np.mean(labels == label) / math.pi) for label in finite]).double()
+    lengths = (owner == torch.tensor(finite)[:, None]) * edge.lengths
+    growth = -side * lengths @ shifts.T / (2 * math.pi * radii[:, None])
+    return math.sqrt(_AREA_MARGIN * least / math.pi) - radii, -growth

@@ -1,0 +1,148 @@
+"""From any pixel map to smooth polygons that keep the rules."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.fabrication.bends import rule_misses
+from inverse_design.fabrication.morphology import Brushes, cleaned
+from inverse_design.fabrication.rules import violations
+from inverse_design.geometry.lattice import Symmetry
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.level import Edge, Level
+from inverse_design.leastsquares import Box, Linear, Proposal, minimised
+from inverse_design.recipe.schema import Recipe
+
+MARGIN_NM = 1.5  # on each radius, for the polygon's chords and the 1 nm grid
+_LEAST_PIXELS, _MOST_PIXELS = 96, 256
+_WIDENINGS = (1.0, 1.15, 1.35, 1.7, 2.2)
+_LEAST_DAMPING = 0.003
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """A recipe's rules, and the resolutions that they call for."""
+
+    recipe: Recipe
+
+    @property
+    def finest_nm(self) -> float:
+        rules = self.recipe.fabrication
+        return min(rules.min_width_nm, rules.min_gap_nm)
+
+    @property
+    def features(self) -> float:
+        """How many of the finest fit along the cell."""
+        return self.recipe.device.periods[1] / self.finest_nm
+
+    @property
+    def pixels(self) -> int:
+        """Along a side of the pixel map."""
+        return min(max(16 * math.ceil(7 * self.features / 16), _LEAST_PIXELS), _MOST_PIXELS)
+
+    def edge_pixels(self, period: float) -> int:
+        """Vertices any closer would point every way once they are rounded."""
+        spacing = max(min(self.finest_nm / 7.5, 12), 3.5, period / _MOST_PIXELS)
+        return 2 * math.ceil(period / spacing / 2)
+
+    def brushes(self, period: float) -> Brushes:
+        rules, loose = self.recipe.fabrication, self.recipe.device.is_membrane
+        width, gap = rules.min_width_nm / period, rules.min_gap_nm / period
+        return Brushes(width, gap, rules.min_area_nm2 / period**2, connected=loose)
+
+    def level(self, solid: np.ndarray, period: float, symmetry: Symmetry, widening: float = 1) -> Level:
+        """Of the cleaned map."""
+        reach = min(max(math.ceil(1.1 * self.features), 10), 32)
+        return Level.of(cleaned(solid, self.brushes(period).widened(widening)), reach, symmetry)
+
+    def made(self, level: Level, period: int) -> tuple[Level, Layout]:
+        """The level, moved as little as it takes, and its polygons, which break no rule."""
+        pixels = self.edge_pixels(period)
+        for each in self._ever_safer(level, period):
+            for offset_nm in (0, 0.03, -0.03):  # other roundings
+                layout = (each + offset_nm / period).layout(period, pixels)
+                if layout.symmetry.includes(level.symmetry) and not violations(layout, self.recipe):
+                    return each, layout
+        whole = Level(torch.ones_like(level.values), level.symmetry)
+        return whole, whole.layout(period, pixels)
+
+    def _ever_safer(self, level: Level, period: int) -> Iterator[Level]:
+        yield level
+        for widening in _WIDENINGS:
+            for margin in (MARGIN_NM, MARGIN_NM + 1):
+                level = self._repaired(level, period, margin)
+                yield level
+            solid = level.on_pixels(self.pixels).numpy() > 0
+            level = self.level(solid, period, level.symmetry, widening)
+
+    def _repaired(self, level: Level, period: int, margin_nm: float) -> Level:
+        def measure(each: Level) -> Surveyed:
+            return Surveyed(self, each, period, margin_nm)
+
+        return minimised(measure, level, steps=15, reach=self.finest_nm / 8, close=0.1)[0]
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """A level's edge, the ways in which it can move, and how far it is from the rules."""
+
+    workshop: Workshop
+    level: Level
+    period: float
+    margin_nm: float = MARGIN_NM
+
+    @cached_property
+    def edge(self) -> Edge:
+        return self.level.edge(self.workshop.edge_pixels(self.period))
+
+    @cached_property
+    def directions(self) -> Tensor:
+        return self.level.directions(self.edge)
+
+    @cached_property
+    def shifts(self) -> Tensor:
+        """Of the edge's points, for a step along each direction; both in nanometres."""
+        return self.edge.shifts(self.directions)
+
+    @cached_property
+    def linear(self) -> Linear:
+        return self._misses(self.directions)
+
+    @cached_property
+    def squares(self) -> float:
+        return self._misses(self.level.values[None]).squares(np.zeros(1))
+
+    def _misses(self, directions: Tensor) -> Linear:
+        rules = self.workshop.recipe.fabrication
+        return rule_misses(self.level, self.edge, directions, self.period, rules, self.margin_nm)
+
+    def moved(self, step: np.ndarray) -> Level:
+        return self.level + torch.tensordot(torch.tensor(step), self.directions, 1) / self.period
+
+    def step(self, linear: Linear, reach: float, box: Box | None = None) -> tuple[np.ndarray, float]:
+        """The least damped step that moves nothing farther than `reach`, and how far it does move.
+        Columns past the directions are lengths of their own, which `box` bounds."""
+        count = len(self.directions)
+        free, (low, high) = np.full(count, np.inf), box or ([], [])
+        box = np.concatenate([-free, low]), np.concatenate([free, high])
+        step, length = np.zeros(len(box[0])), 0.0
+        gradient = np.linalg.norm(linear.misses(step) @ linear.jacobian)
+        damping, factor = math.sqrt(100 * gradient / reach), 4.0
+        # Each step starts from the last, whose active bounds are nearly the same.
+        while damping > _LEAST_DAMPING and factor > 1.3:
+            longer = linear.step(damping / factor, box, step)
+            moves = np.abs(np.concatenate([longer[:count] @ self.shifts.numpy(), longer[count:]]))
+            if moves.max() > reach:
+                factor **= 0.5
+            else:
+                step, length, damping = longer, float(moves.max()), damping / factor
+        return step, length
+
+    def proposal(self, reach: float) -> Proposal[Level]:
+        step, length = self.step(self.linear, reach)
+        return Proposal(self.moved(step), self.linear.squares(step), length)

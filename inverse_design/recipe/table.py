@@ -1,0 +1,45 @@
+"""What every table of a recipe shares."""
+
+import difflib
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+class Table(BaseModel):
+    """Keys may be in any letter case. An unknown one is an error that suggests the nearest."""
+
+    model_config = ConfigDict(frozen=True)
+    header: ClassVar[str] = ""  # as a recipe writes it
+    unsupported: ClassVar[dict[str, str]] = {}  # known keys, and why they are refused
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            raise ValueError(f"must be a table of keys, not {table!r}")
+        known = [name for name, field in cls.model_fields.items() if not field.exclude]
+        folded = {}
+        for key, value in table.items():
+            name = key.strip().lower()
+            if name in cls.unsupported:
+                raise ValueError(f"{key!r} is not supported yet: {cls.unsupported[name]}")
+            if name not in known:
+                raise ValueError(f"unknown key {key!r}; {_suggestion(name, known)}")
+            if name in folded:
+                raise ValueError(f"{name!r} is given twice")
+            folded[name] = value
+        return folded
+
+
+def _suggestion(name: str, known: list[str]) -> str:
+    homes = [kind.header for kind in _tables(Table) if kind.header and name in kind.model_fields]
+    if homes:
+        return f"it belongs under {' or '.join(homes)}"
+    if nearest := difflib.get_close_matches(name, known, 1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"the keys here are {', '.join(known)}"
+
+
+def _tables(base: type[Table]) -> list[type[Table]]:
+    return [base, *(kind for child in base.__subclasses__() for kind in _tables(child))]

@@ -1,0 +1,92 @@
+"""The optimisers that a recipe can name, on pixel maps. Each improves the best of its starts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.geometry.lattice import SYMMETRIES
+from inverse_design.geometry.pixels import resampled, symmetrised
+from inverse_design.search.cma import evolve
+from inverse_design.search.freeform.objective import SYMMETRY_NAMES, MapObjective, Maps
+from inverse_design.search.linearisation import BLUR
+
+STARTS = 32
+FIRST_BLUR = 0.012
+_STEPS, _HALVED_AT = 120, (30, 70)
+_GENES = 8  # along a side of the coarse map that evolution adds to a start
+_POPULATIONS, _SIZE, _SPREAD = 8, 12, 0.12
+
+
+def topology_search(objective: MapObjective, starts: Maps, random: np.random.Generator) -> Maps:
+    """Adam on the densities, the period and the thickness. As it goes the projection steepens, the
+    blur narrows, the rules tighten, and the worse designs drop out."""
+    maps = starts
+    means, squares = ([torch.zeros_like(each) for each in (maps.density, maps.sizes)] for _ in range(2))
+    for step in range(_STEPS):
+        done = step / (_STEPS - 1)
+        blur = FIRST_BLUR * (0.7 * BLUR / FIRST_BLUR) ** done
+        variables = [each.detach().requires_grad_() for each in (maps.density, maps.sizes)]
+        with torch.enable_grad():
+            losses = objective.loss(Maps(variables[0], variables[1], maps.symmetry), 10 * 30**done, blur, 0.03 * 30**done)
+            gradients = torch.autograd.grad(losses.sum(), variables)
+        moved = []
+        for variable, gradient, mean, square in zip(variables, gradients, means, squares, strict=True):
+            mean.lerp_(gradient, 0.2)
+            # One scale for a whole map: pixel by pixel, it would magnify those far from any edge.
+            square.lerp_(gradient.square().flatten(1).mean(1).view(-1, *[1] * (gradient.dim() - 1)), max(0.1, 1 / (step + 1)))
+            moved.append((variable.detach() - 0.03 * 0.12**done * mean / (square.sqrt() + 1e-12)).clamp(0, 1))
+        maps = Maps(moved[0], moved[1], maps.symmetry)
+        if step in _HALVED_AT:
+            keep = losses.detach().argsort(stable=True)[: max(2 * len(maps) // 3, 1)]
+            maps, means, squares = maps[keep], [m[keep] for m in means], [s[keep] for s in squares]
+    return maps
+
+
+def evolution_search(
+    objective: MapObjective, starts: Maps, random: np.random.Generator, generations: int = 36
+) -> Maps:
+    """CMA-ES on a coarse map that is added to each start, and on its period and thickness."""
+    starts = starts[:_POPULATIONS]
+    best, least = starts, torch.full((len(starts),), torch.inf, dtype=torch.float64)
+    layouts = [_gene_layout(index) for index in starts.symmetry.tolist()]
+    parents = starts[torch.arange(len(starts)).repeat_interleave(_SIZE)]
+
+    def score(asked: list[np.ndarray]) -> np.ndarray:
+        nonlocal best, least
+        coarse = torch.stack([torch.tensor(genes[2:])[layouts[n // _SIZE]] for n, genes in enumerate(asked)])
+        density = parents.density + resampled(coarse.float(), parents.density.shape[-1])
+        sizes = parents.sizes + torch.tensor(np.array([genes[:2] for genes in asked]))
+        maps = replace(parents, density=density.clamp(0, 1), sizes=sizes.clamp(0, 1))
+        losses = objective(maps, strictness=0.5)
+        lowest, child = losses.view(-1, _SIZE).min(1)
+        own = torch.arange(len(best))
+        best = Maps.joined([best, maps])[torch.where(lowest < least, len(best) + _SIZE * own + child, own)]
+        least = least.minimum(lowest)
+        return losses.numpy()
+
+    origins = [np.zeros(int(layout.max()) + 3) for layout in layouts]
+    evolve(origins, score, _SPREAD, _SIZE, generations, random)
+    return best
+
+
+def hybrid_search(objective: MapObjective, starts: Maps, random: np.random.Generator) -> Maps:
+    """Evolution finds the valleys near the best starts, and gradients go down from all of them."""
+    evolved = evolution_search(objective, starts, random, generations=5)
+    return topology_search(objective, Maps.joined([evolved, starts[len(evolved) :]]), random)
+
+
+def _gene_layout(symmetry: int) -> Tensor:
+    """Which gene each coarse pixel takes. Mirror images share one."""
+    single = torch.eye(_GENES**2).view(-1, _GENES, _GENES)
+    first = symmetrised(single, SYMMETRIES[SYMMETRY_NAMES[symmetry]]).argmax(0)
+    return first.unique(return_inverse=True)[1]
+
+
+METHODS: dict[str, Callable[[MapObjective, Maps, np.random.Generator], Maps]] = {
+    "gradient": topology_search,
+    "evolution": evolution_search,
+    "hybrid": hybrid_search,
+}

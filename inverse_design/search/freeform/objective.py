@@ -1,0 +1,132 @@
+"""Densities on a pixel map, and what the surrogate and the rules make of them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.fabrication.morphology import pieces
+from inverse_design.fabrication.repair import Workshop
+from inverse_design.fullwave.response import Response
+from inverse_design.geometry.lattice import SYMMETRIES
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.pixels import filtered, projected, random_levels, resampled, slope, symmetrised
+from inverse_design.models.maps import MAP_PIXELS
+from inverse_design.search.linearisation import BLUR
+from inverse_design.targets.residuals import residuals
+
+SYMMETRY_NAMES = list(SYMMETRIES)
+_FILTER = 0.55  # the Gaussian's width, in units of the finest rule
+_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Maps:
+    density: Tensor  # (designs, x, y), from 0 to 1
+    sizes: Tensor  # (designs, 2): period and thickness, from 0 to 1 across their ranges
+    symmetry: Tensor  # (designs,): an index into SYMMETRY_NAMES
+
+    def __len__(self) -> int:
+        return len(self.density)
+
+    def __getitem__(self, index: Tensor | slice) -> "Maps":
+        return Maps(*(part[index] for part in vars(self).values()))
+
+    @staticmethod
+    def joined(parts: Sequence["Maps"]) -> "Maps":
+        return Maps(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass(frozen=True)
+class MapObjective:
+    """A differentiable `loss`, and a batched black box. `respond` takes periods, thicknesses and
+    the maps that a network sees."""
+
+    workshop: Workshop
+    respond: Callable[[Tensor, Tensor, Tensor], Response]
+
+    def lengths(self, maps: Maps) -> Tensor:
+        """Periods and thicknesses in nanometres, as (2, designs)."""
+        device = self.workshop.recipe.device
+        low, high = torch.tensor([device.periods, device.thicknesses], dtype=torch.float64).T
+        return (low + (high - low) * maps.sizes).T
+
+    def levels(self, maps: Maps) -> Tensor:
+        level = filtered(maps.density, _FILTER / min(self.workshop.features, 20)) - 0.5
+        for index in maps.symmetry.unique().tolist():
+            if index:
+                mirrored = symmetrised(level, SYMMETRIES[SYMMETRY_NAMES[index]])
+                level = torch.where((maps.symmetry == index)[:, None, None], mirrored, level)
+        return level
+
+    def loss(self, maps: Maps, steepness: float = math.inf, blur: float = BLUR, strictness: float = 1) -> Tensor:
+        """The logarithm keeps far starts from dwarfing near ones."""
+        level, (period, thickness) = self.levels(maps), self.lengths(maps)
+        response = self.respond(period, thickness, resampled(projected(level, steepness), MAP_PIXELS))
+        loss = residuals(self.workshop.recipe, response, blur).squares.log1p()
+        return loss + strictness * self._fineness(level, period.detach()) if strictness else loss
+
+    @torch.no_grad()
+    def __call__(self, maps: Maps, blur: float = BLUR, strictness: float = 1) -> Tensor:
+        parts = (maps[start : start + _BATCH] for start in range(0, len(maps), _BATCH))
+        return torch.cat([self.loss(part, math.inf, blur, strictness) for part in parts])
+
+    def _fineness(self, level: Tensor, period: Tensor) -> Tensor:
+        """How much of the map is finer than the rules allow.
+
+        An edge bends, or meets another, within a radius of about |∇φ| / |φ″|. Away from the edges φ
+        itself joins the slope, so that a feature is felt before it is born (after Vercruysse et al.,
+        Sci. Rep. 9, 8999).
+        """
+        level, rules = torch.nn.functional.avg_pool2d(level, 2), self.workshop.recipe.fabrication
+        dx, dy, side = slope(level, -2), slope(level, -1), level.shape[-1]
+        xx, yy = ((level.roll(1, axis) + level.roll(-1, axis) - 2 * level) * side**2 for axis in (-2, -1))
+        mean, split = (xx + yy) / 2, ((xx - yy) ** 2 / 4 + slope(dx, -1) ** 2 + 1e-6).sqrt()
+        total, steep = torch.zeros(len(level)), dx**2 + dy**2 + 1e-6
+        for bend, rule in ((split - mean, rules.min_width_nm), (split + mean, rules.min_gap_nm)):
+            radius = (rule / 2 / period).float()[:, None, None]
+            ratio = (radius * bend).relu() ** 2 / (steep + (2.5 * level / radius) ** 2)
+            total = total + ((ratio.clamp(min=1).log() / side / radius) ** 2).sum((1, 2))
+        return total
+
+    def screened(
+        self, count: int, keep: int, symmetries: Sequence[str], blur: float, random: np.random.Generator
+    ) -> Maps:
+        """The best of many random maps. In a membrane they have no large loose piece."""
+        generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+        best, losses = self._random(0, "none", generator), torch.zeros(0, dtype=torch.float64)
+        for batch in range(math.ceil(count / _BATCH)):
+            maps = self._random(_BATCH, symmetries[batch % len(symmetries)], generator)
+            found = self(maps, blur, 0.1)
+            if self.workshop.recipe.device.is_membrane:
+                found = found + 10 * torch.tensor([_loose(each) for each in self.levels(maps)])
+            losses, rank = torch.cat([losses, found]).sort(stable=True)
+            best, losses = Maps.joined([best, maps])[rank[:keep]], losses[:keep]
+        return best
+
+    def around(self, layout: Layout, count: int, random: np.random.Generator) -> Maps:
+        """The layout itself, then ever more disturbed copies of it."""
+        generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+        device = self.workshop.recipe.device
+        maps, strength = self._random(count, device.symmetry, generator), torch.linspace(0, 0.5, count)
+        given = torch.tensor(layout.coverage(self.workshop.pixels)).float()
+        given = symmetrised(given, SYMMETRIES[device.symmetry])
+        low, high = device.periods
+        sizes = torch.tensor([(layout.period - low) / max(high - low, 1), 0.5], dtype=torch.float64)
+        density = given.lerp(maps.density, strength[:, None, None])
+        return Maps(density, sizes.lerp(maps.sizes, strength[:, None].double()), maps.symmetry)
+
+    def _random(self, count: int, symmetry: str, generator: torch.Generator) -> Maps:
+        level = random_levels(max(count, 1), self.workshop.pixels, SYMMETRIES[symmetry], generator)
+        sizes = torch.rand(count, 2, generator=generator, dtype=torch.float64)
+        return Maps((0.5 + 0.7 * level[:count]).clamp(0, 1), sizes, torch.full((count,), SYMMETRY_NAMES.index(symmetry)))
+
+
+def _loose(level: Tensor) -> float:
+    """The share of the cell that floats."""
+    solid = level[::3, ::3].numpy() > 0
+    labels, endless = pieces(solid)
+    return float(np.mean(solid & ~endless[labels]))

@@ -1,0 +1,109 @@
+"""The surrogate explores; the solver ranks, polishes, and corrects on the rounded polygons."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from inverse_design import progress
+from inverse_design.errors import InputError
+from inverse_design.fullwave.response import Response
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.space import Designs, HoleSpace
+from inverse_design.leastsquares import minimised
+from inverse_design.models.prediction import predict
+from inverse_design.recipe.schema import Recipe
+from inverse_design.search.holes.candidates import Candidates, screen
+from inverse_design.search.holes.correction import Correction, Design
+from inverse_design.search.holes.methods import METHODS
+from inverse_design.search.holes.objective import Objective, Solver
+from inverse_design.search.holes.polish import Solved
+from inverse_design.search.journal import Journal
+from inverse_design.search.linearisation import BLUR
+from inverse_design.search.rounds import Finished, Polished, Search
+from inverse_design.verify.verification import Verification
+from surrogate.model import Model
+
+_QUICK_ORDERS, _FINER_ORDERS = 121, 221
+_ROUNDS = 4  # the last looks with the solver alone, for what the surrogate can't see
+_RANKED, _POLISHED, _SCREENED = 12, 4, 128  # designs in each round
+_APART = 0.05  # in sides of the cube: candidates nearer than this are the same
+_STEPS, _FIRST_REACH = 20, 0.1
+_CLOSE = 0.03**2  # a squared miss below which the correction on the polygons takes over
+_PROMISING = 2.0  # a sum of squared misses that a correction may still turn into a success
+
+
+class HoleSearch(Search):
+    def __init__(
+        self,
+        recipe: Recipe,
+        model: Model,
+        verify: Callable[[Layout, int], Verification],
+        journal: Journal,
+    ) -> None:
+        super().__init__(recipe, verify, journal)
+        self._model, self._space = model, HoleSpace(recipe)
+
+    def _predicted(self, designs: Designs) -> Response:
+        self.counts.surrogate += len(designs.period)
+        return predict(self._model, self._space.hole, self._recipe.device, designs)
+
+    def _solved(self, designs: Designs) -> Response:
+        self.counts.solver += len(designs.period)
+        return Solver(self._recipe, self._space, _QUICK_ORDERS)(designs)
+
+    def _polished(self) -> Iterator[Polished]:
+        tried: list[list[float]] = []
+        found: list[list[float]] = []
+        enough = _PROMISING + len(self._recipe.target.spectrum)
+        for round_ in range(1, _ROUNDS + 1):
+            starts = self._step(f"round {round_}", self._explore, round_, tried)
+            for count, start in enumerate(starts, 1):
+                name = f"candidate {round_}.{count}"
+                point, squares = self._step(name, self._polish, start, enough)
+                tried += [start, point]
+                known = any(np.abs(np.subtract(point, old)).max() < 0.01 for old in found)
+                found += [point] * (squares <= enough)
+                yield Polished(name, point, squares, squares <= enough and not known)
+
+    def _explore(self, random: np.random.Generator, round_: int, tried: list[list[float]]) -> Any:
+        surrogate, solver = (Objective(self._recipe, self._space, by) for by in (self._predicted, self._solved))
+        if round_ == _ROUNDS:
+            progress.say(f"Round {round_}: looking at {_SCREENED} designs with the solver")
+            return screen(solver, _SCREENED, random).best(_POLISHED, _APART, tried).tolist()
+        method = self._recipe.search.method
+        progress.say(f"Round {round_}: {method} search on the surrogate")
+        points = METHODS[method](surrogate, random).best(_RANKED, _APART, tried)
+        if not len(points):
+            return []
+        return Candidates(points, solver(points)).best(_POLISHED, _APART).tolist()
+
+    def _polish(self, _: np.random.Generator, start: list[float], enough: float) -> Any:
+        def measure(orders: int, blur: float, point: np.ndarray) -> Solved:
+            self.counts.solver += 1
+            return Solved(Solver(self._recipe, self._space, orders), blur, point)
+
+        quick = functools.partial(measure, _QUICK_ORDERS, BLUR)
+        point, squares = minimised(quick, np.array(start), _STEPS, _FIRST_REACH, _CLOSE)
+        if self._recipe.target.curves:  # the blur hides narrow lines
+            sharp = functools.partial(measure, _FINER_ORDERS, 0)
+            point, squares = minimised(sharp, point, _STEPS, _FIRST_REACH / 10, _CLOSE)
+        outcome = "on target" if squares <= enough else "off target"
+        progress.say(f"  polished with the solver: {self._space.describe(point)}, {outcome}")
+        return point.tolist(), squares
+
+    def _attempts(self, random: np.random.Generator, point: list[float]) -> Iterator[Finished]:
+        correction = Correction(self._recipe, self._space, np.array(point))
+        self.counts.solver += 1
+        tried: list[Design] = []
+        while (design := next(correction.proposals(random), None)) and design not in tried:
+            tried.append(design)
+            finished, verified = self._verified(design.layout, design.thickness)
+            yield finished
+            correction.anchor(design.numbers, verified.solution)
+        if not tried:
+            raise InputError(
+                f"{self._recipe.source}: fabrication: no hole on the 1 nm grid obeys "
+                "these rules; allow a longer period"
+            )

@@ -1,0 +1,109 @@
+"""What every search shares: polish candidates in turn, until one is verified to meet the targets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+
+from inverse_design.geometry.layout import Layout
+from inverse_design.recipe.schema import Recipe
+from inverse_design.search.journal import Journal
+from inverse_design.verify.verification import Verification
+
+CORRECTIONS, _FINISHES = 4, 6
+HOPELESS = 8.0  # tolerances by which a verified design may miss and still be worth correcting
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A verified design, as plain values."""
+
+    period: int
+    thickness: int
+    material: str  # well-known binary, in hexadecimal
+    met: bool
+    strain: float
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.period, shapely.from_wkb(self.material))
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return not self.met, self.strain
+
+
+@dataclass
+class Counts:
+    """Of designs that were scored."""
+
+    surrogate: int = 0
+    solver: int = 0
+
+
+@dataclass(frozen=True)
+class Polished:
+    name: str
+    point: Any  # as the journal holds it
+    squares: float
+    promising: bool
+
+
+class Search(ABC):
+    def __init__(
+        self, recipe: Recipe, verify: Callable[[Layout, int], Verification], journal: Journal
+    ) -> None:
+        self._recipe, self._verify, self._journal = recipe, verify, journal
+        self.counts = Counts()
+
+    @abstractmethod
+    def _polished(self) -> Iterator[Polished]:
+        """At least one. The work is done as they are asked for."""
+
+    @abstractmethod
+    def _attempts(self, random: np.random.Generator, point: Any) -> Iterator[Finished]:
+        """The point on the 1 nm grid, then each correction of it."""
+
+    def best_design(self) -> Finished:
+        """The first that is verified to meet every target or, failing that, the nearest."""
+        polished: list[Polished] = []
+        finished: list[Finished] = []
+        for each in self._polished():
+            polished.append(each)
+            if each.promising:
+                finished.append(self._finished(each))
+                if finished[-1].met or len(finished) == _FINISHES:
+                    break
+        if not finished:
+            finished.append(self._finished(min(polished, key=lambda each: each.squares)))
+        return min(finished, key=lambda each: each.rank)
+
+    def _finished(self, polished: Polished) -> Finished:
+        def finish(random: np.random.Generator) -> dict[str, Any]:
+            attempts: list[Finished] = []
+            for each in self._attempts(random, polished.point):
+                stuck = any(each.strain >= earlier.strain > 1.5 for earlier in attempts)
+                attempts.append(each)
+                if each.met or each.strain > HOPELESS or stuck or len(attempts) == CORRECTIONS:
+                    break
+            return asdict(min(attempts, key=lambda each: each.rank))
+
+        return Finished(**self._step(f"{polished.name} on the grid", finish))
+
+    def _verified(self, layout: Layout, thickness: int) -> tuple[Finished, Verification]:
+        verified = self._verify(layout, thickness)
+        self.counts.solver += verified.solves
+        strain = max(verdict.strain for verdict in verified.verdicts)
+        return Finished(layout.period, thickness, layout.material.wkb_hex, verified.met, strain), verified
+
+    def _step(self, name: str, work: Callable[..., Any], *arguments: Any) -> Any:
+        """Through the journal, which keeps the counts too."""
+
+        def counted(random: np.random.Generator) -> list[Any]:
+            return [work(random, *arguments), self.counts.surrogate, self.counts.solver]
+
+        answer, self.counts.surrogate, self.counts.solver = self._journal.step(name, counted)
+        return answer

@@ -1,0 +1,74 @@
+"""The plain side of spectrum and mask targets: met or missed, with the uncertainty added."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inverse_design.recipe.targets import CurveTarget, MaskTarget, Wavelengths
+from inverse_design.targets.verdict import Fit, Verdict
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """On a grid that resolves every line. The columns are Tx, Rx, Ty and Ry."""
+
+    wavelength_nm: np.ndarray
+    powers: np.ndarray
+    uncertainty: np.ndarray
+
+    def taken_as_exact(self) -> "Spectrum":
+        return replace(self, uncertainty=np.zeros_like(self.powers))
+
+
+def judge_curve(target: CurveTarget, band: Wavelengths, spectrum: Spectrum) -> Verdict:
+    """For the worse polarisation, if it holds for both."""
+    grid = np.unique(np.clip([*spectrum.wavelength_nm, *target.wavelength_nm], *target.span(band)))
+    verdicts = []
+    for column in target.columns:
+        values, uncertainty = (
+            np.interp(grid, spectrum.wavelength_nm, each[:, column])
+            for each in (spectrum.powers, spectrum.uncertainty)
+        )
+        verdicts.append(_verdict(target, grid, values, uncertainty))
+    return max(verdicts, key=lambda verdict: verdict.strain)
+
+
+def _verdict(
+    target: CurveTarget, grid: np.ndarray, values: np.ndarray, uncertainty: np.ndarray
+) -> Verdict:
+    low, high = target.bounds(grid)
+    outside = np.maximum(low - values, values - high)
+    at_worst = outside + uncertainty
+
+    def rms(errors: np.ndarray) -> float:
+        squares, width = errors.clip(0) ** 2, grid[-1] - grid[0]
+        return float(np.sqrt(np.trapezoid(squares, grid) / width if width else squares[0]))
+
+    worst = outside.argmax()
+    fit = Fit(
+        rms=rms(outside),
+        max_error=float(outside[worst]),
+        worst_nm=float(grid[worst]),
+        worst_value=float(values[worst]),
+        rms_uncertainty=rms(at_worst) - rms(outside),
+        max_error_uncertainty=float(at_worst.max() - outside[worst]),
+    )
+    there = f"± {fit.max_error_uncertainty:.3f} at {fit.worst_nm:.2f} nm"
+    if isinstance(target, MaskTarget):
+        bound = f"at least {target.min:g}" if values[worst] - low[worst] < high[worst] - values[worst] else f"at most {target.max:g}"
+        strain = 1 + at_worst.max() / min(target.max - target.min, 0.1)
+        checks = [(strain, f"the {target.quantity} is {fit.worst_value:.3f} {there}, and must be {bound}")]
+    else:
+        most_rms, most = target.allowance
+        checks = [
+            (
+                rms(at_worst) / most_rms,
+                f"the rms error is {fit.rms:.3f} ± {fit.rms_uncertainty:.3f}, "
+                f"and the tolerance is {most_rms:g}",
+            ),
+            (
+                at_worst.max() / most,
+                f"the worst error is {fit.max_error:.3f} {there}, and the tolerance is {most:g}",
+            ),
+        ]
+    return Verdict.of(target, fit, checks)

@@ -1,0 +1,74 @@
+"""The smooth side of resonance targets."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.optimize
+import torch
+from torch import Tensor
+
+from inverse_design.fullwave.response import Response
+from inverse_design.recipe.limits import focus
+from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.targets import MIN_Q, ResonanceTarget
+from inverse_design.targets.contrast import contrast
+from inverse_design.targets.misses import Misses
+from inverse_design.targets.verdict import MIN_SHARE
+
+_MARGIN = 0.03  # a search aims this far inside a bound on a share or a contrast
+_CONTRAST_POINTS = 15
+_Q_PER_BLUR = 15  # relative errors in Q go with those in wavelength
+_UNSERVED = 1e4  # the residual of a target for which no pole is left
+
+
+def resonance_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Misses]:
+    """Each target takes a pole of its own."""
+    if not (targets := recipe.target.resonance):
+        return
+    each = torch.stack([_of_every_pole(target, response, blur) for target in targets], 1)
+    costs = each[..., :2].square().sum(-1) + each[..., 2].relu().square()
+    chosen, served = _assign(costs.detach().log1p().numpy())
+    misses = each.take_along_dim(chosen[..., None, None], 2)[:, :, 0]
+
+    least = torch.tensor([target.min_contrast for target in targets], dtype=torch.float64)
+    margin = ((1 - least) / 2).clamp(max=_MARGIN) * (least > 0)
+    faint = least + margin - contrast(response, chosen, focus(recipe), _CONTRAST_POINTS)
+    misses = torch.cat([misses, faint[..., None] / _MARGIN], -1)
+    misses = torch.where(served[..., None], misses, _UNSERVED)
+    for target, rows, pole in zip(targets, misses.unbind(1), chosen.T, strict=True):
+        yield Misses.of(rows[:, :2], False, target.weight)
+        yield Misses.of(rows[:, 2:], True, target.weight)
+        if target.clear_nm:
+            yield Misses.of(_crowding(target, response, pole[:, None], blur), True, target.weight)
+
+
+def _crowding(target: ResonanceTarget, response: Response, own: Tensor, blur: float) -> Tensor:
+    """For every pole, the easier way out: to move away, or to lose the line's polarisation."""
+    wavelength, poles = response.wavelength_nm, response.poles
+    step = max(2e-3, blur) * target.wavelength_nm
+    near = (target.clear_nm - (wavelength - wavelength.gather(1, own)).abs()) / step + 1.5
+    x_share = {"x": 1.0, "y": 0.0}.get(target.polarization, poles.x_share.detach().gather(1, own))
+    alike = (x_share > 1 - MIN_SHARE) * poles.x_share + (x_share < MIN_SHARE) * (1 - poles.x_share)
+    crowding = near.minimum((alike - 1 + MIN_SHARE) / _MARGIN + 1)
+    return torch.where(poles.q > 0.9 * MIN_Q, crowding, -1).scatter(1, own, -1)
+
+
+def _of_every_pole(target: ResonanceTarget, response: Response, blur: float) -> Tensor:
+    poles, tolerance = response.poles, max(target.tolerance_nm / target.wavelength_nm, blur)
+    detuning = (response.wavelength_nm / target.wavelength_nm).clamp(1e-3, 1e3).log()
+    sharpness = (poles.q.abs() / target.q).clamp(1e-9, 1e9).log()
+    share = {"x": poles.x_share, "y": 1 - poles.x_share, "any": torch.ones_like(detuning)}
+    impurity = MIN_SHARE + _MARGIN - share[target.polarization]
+    q_tolerance = max(target.q_tolerance, _Q_PER_BLUR * blur)
+    return torch.stack(
+        [detuning / tolerance, sharpness / q_tolerance, impurity / _MARGIN], -1
+    )
+
+
+def _assign(costs: np.ndarray) -> tuple[Tensor, Tensor]:
+    """From costs (designs, targets, poles): each target's pole, and whether it has one."""
+    chosen = np.full(costs.shape[:2], -1)
+    for row, cost in zip(chosen, costs, strict=True):
+        targets, poles = scipy.optimize.linear_sum_assignment(cost)
+        row[targets] = poles
+    return torch.from_numpy(chosen.clip(0)), torch.from_numpy(chosen >= 0)

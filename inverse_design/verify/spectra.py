@@ -1,0 +1,55 @@
+"""Spectra on a grid that resolves every line, and their uncertainty at each point."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.fullwave.response import Response
+from inverse_design.recipe.targets import Wavelengths
+from inverse_design.targets.contrast import around
+from inverse_design.targets.fit import Spectrum
+from inverse_design.targets.verdict import Resonance
+from inverse_design.verify.ladder import remaining_error
+
+_EVEN_POINTS = 401
+POINTS_PER_LINE = 81
+
+
+def even_grid(band: Wavelengths) -> Tensor:
+    return torch.linspace(*band, _EVEN_POINTS, dtype=torch.float64)
+
+
+def fine_grid(response: Response, band: Wavelengths) -> Tensor:
+    """An even grid, and more points across every line and along its tails."""
+    wavelength, q = response.wavelength_nm[0], response.poles.q[0]
+    centre, linewidth = wavelength[:, None], (wavelength / q)[:, None]
+    tails = linewidth * torch.logspace(0, 6, 61, dtype=torch.float64)
+    extra = torch.cat([around(wavelength, q, POINTS_PER_LINE), centre - tails, centre + tails], 1)
+    step = (band[1] - band[0]) / _EVEN_POINTS
+    needed = (linewidth < 30 * step) & ((extra - centre).abs() < 10 * step)
+    return torch.cat([even_grid(band), extra[needed]]).clamp(*band).round(decimals=7).unique()
+
+
+def uncertain_spectrum(
+    orders: Sequence[int], responses: Sequence[Response], lines: Sequence[Resonance], band: Wavelengths
+) -> Spectrum:
+    """From every rung of the ladder.
+
+    Two rungs can't differ by more than 1, however far a narrow line has moved. So each point is
+    also given the swing of the spectrum within the nearest line's uncertainty.
+    """
+    grid = fine_grid(responses[-1], band)
+    *earlier, top = (response.powers(grid)[0] for response in responses)
+    error = remaining_error(orders, [(each - top).abs() for each in earlier]).numpy()
+    wavelengths, powers = grid.numpy(), top.numpy()
+    for line in lines:
+        shift, linewidth = line.wavelength_uncertainty_nm, line.wavelength_nm / line.q
+        (near,) = np.where(np.abs(wavelengths - line.wavelength_nm) <= linewidth + 2 * shift)
+        if shift > 0.1 * linewidth:
+            starts, ends = np.searchsorted(wavelengths, wavelengths[near] + [[-shift], [shift]])
+            for point, start, end in zip(near, starts, ends, strict=True):
+                swing = np.abs(powers[start : max(end, point + 1)] - powers[point]).max(0)
+                error[point] = np.maximum(error[point], swing)
+    return Spectrum(wavelengths, powers, error)

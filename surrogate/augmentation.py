@@ -1,0 +1,28 @@
+"""More samples from one solve: a square cell may be shifted, mirrored and turned.
+
+The ports come in pairs, E along x and then along y.
+"""
+
+import math
+from dataclasses import replace
+
+import torch
+
+from surrogate.dataset import Dataset
+
+
+def moved(data: Dataset) -> Dataset:
+    """Each map shifted at random, and all of them turned alike by one of the eight symmetries."""
+    maps, scattering = data.maps, data.scattering
+    pixels, ports = maps.shape[-1], torch.arange(scattering.shape[-1])
+    orders = torch.fft.fftfreq(pixels, 1 / pixels)
+    x, y = torch.exp(2j * math.pi * torch.rand(2, len(maps), 1) * orders)
+    maps = torch.fft.ifft2(torch.fft.fft2(maps) * x[:, :, None] * y[:, None]).real
+    mirror_x, mirror_y, diagonal = (torch.rand(3) < 0.5).tolist()
+    for axis, mirrored in enumerate((mirror_x, mirror_y)):
+        if mirrored:
+            sign = 1 - 2 * (ports % 2 == axis)
+            maps, scattering = maps.flip(1 + axis), scattering * sign * sign[:, None]
+    if diagonal:
+        maps, scattering = maps.mT, scattering[..., ports ^ 1, :][..., ports ^ 1]
+    return replace(data, maps=maps, scattering=scattering)
