@@ -39,20 +39,33 @@ def hidden_targets(recipe: qd.Recipe, count: int, random: np.random.Generator) -
         outline = on_grid(space.hole.outline(design.hole, space.vertices(design)), design.period)
         layout = Layout.perforated(round(float(design.period)), outline[0].numpy())
         found = verify(recipe, layout, round(float(design.thickness))).resonances
-        usable = {
-            round(each.wavelength_nm, 1): each
-            for each in found
-            if each.contrast > 0.4 and 10 < each.q < 1e5 and each.q_uncertainty < 0.03
+        if targets := line_targets(found, count, random):
+            return targets
+
+
+def line_targets(found: list, count: int, random: np.random.Generator) -> list[dict]:
+    """Some of the visible resonances, or none if there are too few."""
+    usable = {
+        round(each.wavelength_nm, 1): each
+        for each in found
+        if each.contrast > 0.4 and 10 < each.q < 1e5 and each.q_uncertainty < 0.03
+    }
+    if len(usable) < count:
+        return []
+    return [
+        {
+            "wavelength_nm": at,
+            "q": round(usable[at].q, 1),
+            "polarization": {0: "y", 10: "x"}.get(round(10 * usable[at].x_share), "any"),
         }
-        if len(usable) >= count:
-            return [
-                {
-                    "wavelength_nm": at,
-                    "q": round(usable[at].q, 1),
-                    "polarization": {0: "y", 10: "x"}.get(round(10 * usable[at].x_share), "any"),
-                }
-                for at in random.choice(list(usable), count, replace=False).tolist()
-            ]
+        for at in random.choice(list(usable), count, replace=False).tolist()
+    ]
+
+
+def outcome(result: qd.Result) -> str:
+    wanted = "; ".join(wanted_text(each.wanted) for each in result.targets)
+    causes = "; ".join(cause for each in result.targets for cause in each.causes)
+    return f"{result.search.seconds:.0f} s, {wanted}: {causes or 'met'}"
 
 
 def main(cases: int) -> None:
@@ -66,13 +79,7 @@ def main(cases: int) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 result = qd.run(revised(recipe, target={"resonance": targets}), folder)
             met.append(result.met)
-            wanted = "; ".join(wanted_text(each.wanted) for each in result.targets)
-            causes = "; ".join(cause for each in result.targets for cause in each.causes)
-            print(
-                f"{hole} {symmetry} {case}: {result.search.seconds:.0f} s, "
-                f"{wanted}: {causes or 'met'}",
-                flush=True,
-            )
+            print(f"{hole} {symmetry} {case}: {outcome(result)}", flush=True)
     print(f"{sum(met)} of {len(met)} met")
 
 

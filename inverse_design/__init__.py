@@ -1,4 +1,4 @@
-"""From a short recipe to a verified photonic-crystal GDS file."""
+"""From a short recipe to a verified GDS file of a photonic crystal or a free-form metasurface."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -8,13 +8,24 @@ from inverse_design.recipe.reading import load_recipe
 from inverse_design.recipe.schema import Recipe
 
 if TYPE_CHECKING:
+    from inverse_design.exporting import export
     from inverse_design.output.result import Result
     from inverse_design.pipeline import run, simulate
     from inverse_design.s_matrix import scattering
 
-__all__ = ["InputError", "Recipe", "Result", "load_recipe", "run", "scattering", "simulate"]
+__all__ = [
+    "InputError",
+    "Recipe",
+    "Result",
+    "export",
+    "load_recipe",
+    "run",
+    "scattering",
+    "simulate",
+]
 _NEED_TORCH = {
     "Result": "output.result",
+    "export": "exporting",
     "run": "pipeline",
     "simulate": "pipeline",
     "scattering": "s_matrix",

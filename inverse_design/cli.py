@@ -1,6 +1,7 @@
 """The qnm-design command."""
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from inverse_design.recipe.templates import templates, write_template
 BAD_INPUT, MISSED, INTERRUPTED = 2, 3, 130
 
 app = typer.Typer(
-    help="From a short recipe to a verified photonic-crystal GDS file.",
+    help="From a short recipe to a verified GDS file of a photonic crystal or a metasurface.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -24,6 +25,15 @@ app = typer.Typer(
 RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A TOML recipe.")]
 Out = Annotated[Path | None, typer.Option(help="The folder; results/<recipe name> by default.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace a different run's files.")]
+Period = Annotated[float | None, typer.Option(help="The geometry's period.")]
+Rows = Annotated[
+    str | None,
+    typer.Option(
+        help="What a map's rows count: x (arrays), screen (images: y, from the top) or y."
+    ),
+]
+Tone = Annotated[str, typer.Option(help="What polygons, white or 1 stand for: material or etched.")]
+_GEOMETRY = "One cell: GDS (layer 1/0), or a pixel map in PNG, NPY or CSV."
 
 
 @app.command()
@@ -35,20 +45,40 @@ def run(
     workers: Annotated[
         int | None, typer.Option(min=1, max=1024, help="Processes that make training data.")
     ] = None,
+    start: Annotated[
+        Path | None, typer.Option(help=f"A pattern to begin from. {_GEOMETRY}")
+    ] = None,
+    period_nm: Period = None,
+    rows: Rows = None,
+    tone: Tone = "material",
 ) -> None:
     """Search for a design, verify it, and write its GDS file and report."""
     with _statuses():
         loaded = qd.load_recipe(recipe)
-        _finish(qd.run(loaded, out, seed=seed, force=force, workers=workers))
+        _finish(
+            qd.run(
+                loaded,
+                out,
+                seed=seed,
+                force=force,
+                workers=workers,
+                start=start,
+                period_nm=period_nm,
+                rows=rows,
+                tone=tone,
+            )
+        )
 
 
 @app.command()
 def simulate(
     recipe: RecipeFile,
-    geometry: Annotated[Path, typer.Option(help="A GDS file of one cell, material on layer 1/0.")],
+    geometry: Annotated[Path, typer.Option(help=_GEOMETRY)],
     out: Out = None,
-    period_nm: Annotated[float | None, typer.Option(help="The geometry's period.")] = None,
+    period_nm: Period = None,
     thickness_nm: Annotated[float | None, typer.Option(help="The layer's thickness.")] = None,
+    rows: Rows = None,
+    tone: Tone = "material",
     force: Force = False,
 ) -> None:
     """Solve a given geometry in the recipe's stack."""
@@ -56,9 +86,44 @@ def simulate(
         loaded = qd.load_recipe(recipe)
         _finish(
             qd.simulate(
-                loaded, geometry, out, period_nm=period_nm, thickness_nm=thickness_nm, force=force
+                loaded,
+                geometry,
+                out,
+                period_nm=period_nm,
+                thickness_nm=thickness_nm,
+                rows=rows,
+                tone=tone,
+                force=force,
             )
         )
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format", help="gds (default), oas, svg, dxf, png, npy, csv; one or several."
+        ),
+    ] = None,
+    array: Annotated[str | None, typer.Option(metavar="NxM", help="Cells along x and y.")] = None,
+    tone: Tone = "material",
+    pixels: Annotated[int, typer.Option(help="Along a side of a pixel map.")] = 256,
+    out: Annotated[Path | None, typer.Option(help="The folder; DIR/export by default.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
+) -> None:
+    """Write a finished design in other formats, or as an array."""
+    with _statuses():
+        counts = re.fullmatch(r"\s*(\d{1,9})\s*[xX×*,]\s*(\d{1,9})\s*", array or "")
+        if array is not None and not counts:
+            raise qd.InputError(f"array: must be two counts, such as 30x20, not {array!r}")
+        size = (int(counts[1]), int(counts[2])) if counts else None
+        written = qd.export(
+            folder, formats or "gds", array=size, tone=tone, pixels=pixels, out=out, force=force
+        )
+    for path in written:
+        typer.echo(f"Wrote {path}")
 
 
 @app.command()

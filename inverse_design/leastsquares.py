@@ -21,7 +21,9 @@ class Linear:
 
     @staticmethod
     def joined(parts: Sequence["Linear"]) -> "Linear":
-        return Linear(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        return Linear(
+            *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+        )
 
     def misses(self, steps: np.ndarray) -> np.ndarray:
         """After a step, or after each row of steps."""

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from inverse_design import progress
+from inverse_design.errors import InputError
 from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.gds import as_exported
 from inverse_design.geometry.layout import Layout
-from inverse_design.inputs import Geometry, as_recipe, settled
+from inverse_design.inputs import Geometry, Given, as_recipe
 from inverse_design.models.library import model_for
 from inverse_design.output.files import write_files
 from inverse_design.output.folder import RunFolder, claim
@@ -18,9 +19,9 @@ from inverse_design.parallel import Executor, one_thread
 from inverse_design.recipe.limits import focus, require_searchable
 from inverse_design.recipe.reading import revised
 from inverse_design.recipe.schema import Recipe
-from inverse_design.search.journal import Journal
 from inverse_design.search.freeform.search import FreeformSearch
 from inverse_design.search.holes.search import HoleSearch
+from inverse_design.search.journal import Journal
 from inverse_design.verify.verification import Verification, verify
 
 
@@ -31,12 +32,25 @@ def run(
     seed: int | None = None,
     force: bool = False,
     workers: int | None = None,
+    start: Geometry | None = None,
+    period_nm: float | None = None,
+    rows: str | None = None,
+    tone: str = "material",
 ) -> Result:
-    """Designs what the recipe asks for, and writes it to `out`. Raises InputError."""
+    """Designs what the recipe asks for, and writes it to `out`. Raises InputError.
+
+    A free-form search can begin from `start`, which `period_nm`, `rows` and `tone` describe.
+    """
     started = time.monotonic()
     recipe = revised(as_recipe(recipe), search={"seed": seed})
     require_searchable(recipe)
-    with claim(out, recipe.source.stem, ["run", recipe.as_dict()], force) as folder, one_thread():
+    first = None
+    if start:
+        recipe, first = Given(start, rows, tone).as_start(recipe, period_nm)
+    elif period_nm or rows or tone != "material":
+        raise InputError("period_nm, rows and tone describe a start, but none is given")
+    job = ["run", recipe.as_dict(), first and first.material.wkb_hex]
+    with claim(out, recipe.source.stem, job, force, _inputs(recipe, start)) as folder, one_thread():
         if folder.steps:
             progress.say(f"Resuming the unfinished run in {folder.path}")
         model = model_for(recipe, focus(recipe), Executor(workers))
@@ -45,7 +59,7 @@ def run(
         search = (
             HoleSearch(recipe, model, verified, journal)
             if recipe.device.kind == "phc"
-            else FreeformSearch(recipe, model, verified, journal)
+            else FreeformSearch(recipe, model, verified, journal, first)
         )
         design = search.best_design()
         layout = as_exported(design.layout)
@@ -62,17 +76,25 @@ def simulate(
     *,
     period_nm: float | None = None,
     thickness_nm: float | None = None,
+    rows: str | None = None,
+    tone: str = "material",
     force: bool = False,
 ) -> Result:
     """Solves a geometry in the recipe's stack, and writes it to `out`. Raises InputError."""
     started = time.monotonic()
-    recipe, layout, thickness = settled(recipe, geometry, period_nm, thickness_nm)
+    recipe, layout, thickness = Given(geometry, rows, tone).settled(recipe, period_nm, thickness_nm)
     layout = as_exported(layout)
     job = ["simulate", recipe.as_dict(), layout.material.wkb_hex]
-    with claim(out, recipe.source.stem, job, force, keep=geometry) as folder:
+    with claim(out, recipe.source.stem, job, force, _inputs(recipe, geometry)) as folder:
         verification = _verifier(recipe)(layout, thickness)
         effort = Effort(0, verification.solves, time.monotonic() - started)
         return _report(recipe, layout, thickness, verification, effort, folder)
+
+
+def _inputs(recipe: Recipe, geometry: Geometry | None) -> list[Path]:
+    """The files that no output may replace."""
+    spectra = [each.path(recipe.source.parent) for each in recipe.target.spectrum if each.file]
+    return spectra + ([Path(geometry)] if isinstance(geometry, str | Path) else [])
 
 
 def _verifier(recipe: Recipe) -> Callable[[Layout, int], Verification]:

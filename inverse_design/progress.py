@@ -1,5 +1,6 @@
 """Progress, on standard error. Users' text is printed as it is, never as markup."""
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -14,8 +15,8 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def bar(label: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each of `total` steps."""
+def bar(label: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yields a function to call after each of `total` steps, or with a number of them."""
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -24,4 +25,4 @@ def bar(label: str, total: int) -> Iterator[Callable[[], None]]:
     )
     with Progress(*columns, console=console, refresh_per_second=2) as progress:
         task = progress.add_task(label, total=total)
-        yield lambda: progress.advance(task)
+        yield functools.partial(progress.advance, task)

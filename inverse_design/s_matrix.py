@@ -15,13 +15,14 @@ from inverse_design.fullwave.solve import solve
 from inverse_design.geometry.fitting import fit_hole
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.space import Designs, HoleSpace
-from inverse_design.inputs import Geometry, as_recipe, settled
+from inverse_design.inputs import Geometry, Given, as_recipe
 from inverse_design.models.library import model_for
-from inverse_design.models.prediction import predict
+from inverse_design.models.maps import network_map
+from inverse_design.models.prediction import predict, predict_maps
 from inverse_design.parallel import Executor
 from inverse_design.recipe.limits import focus, require_solvable
-from inverse_design.recipe.targets import Wavelengths
 from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.targets import Wavelengths
 from inverse_design.verify.ladder import USUAL_TOP, affordable, remaining_error, rungs
 from inverse_design.verify.verification import structure_of
 from surrogate.domain import OutsideDomainError
@@ -40,10 +41,12 @@ def scattering(
     *,
     period_nm: float | None = None,
     thickness_nm: float | None = None,
+    rows: str | None = None,
+    tone: str = "material",
 ) -> np.ndarray:
     """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
     recipe = as_recipe(recipe)
-    fixed, layout, thickness = settled(recipe, geometry, period_nm, thickness_nm)
+    fixed, layout, thickness = Given(geometry, rows, tone).settled(recipe, period_nm, thickness_nm)
     wavelengths = torch.tensor(np.array(wavelengths_nm, dtype=float).ravel())
     if (
         not 0 < len(wavelengths) <= MAX_WAVELENGTHS
@@ -86,19 +89,22 @@ def scattering(
 def _predicted(
     recipe: Recipe, layout: Layout, thickness: int, wavelengths: Tensor, band: Wavelengths
 ) -> Tensor:
-    hole = HoleSpace(recipe).hole
-    values = fit_hole(hole, layout) if recipe.device.kind == "phc" else None
+    hole = HoleSpace(recipe).hole if recipe.device.kind == "phc" else None
+    values = fit_hole(hole, layout) if hole else network_map(layout.pattern)[None]
     if values is None:
         raise InputError(
-            f'{recipe.source}: the surrogate needs kind = "phc" and a geometry '
-            f"with one hole of the recipe's shape ({hole.family})"
+            f'{recipe.source}: the surrogate for kind = "phc" needs a geometry '
+            f"with one hole of the recipe's shape ({recipe.device.hole})"
         )
     near = focus(recipe)
     covered = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
     model = model_for(recipe, covered, Executor())
     period, depth = torch.tensor([[layout.period], [thickness]], dtype=torch.float64)
     try:
-        response = predict(model, hole, recipe.device, Designs(period, depth, values))
+        if hole:
+            response = predict(model, hole, recipe.device, Designs(period, depth, values))
+        else:
+            response = predict_maps(model, recipe.device, period, depth, values)
         return torch.cat([response.scattering(part)[0] for part in wavelengths.split(10_000)])
     except OutsideDomainError as error:
         raise InputError(

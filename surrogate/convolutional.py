@@ -111,7 +111,11 @@ def _first_guess() -> tuple[Tensor, Tensor]:
     for m, n, rank in MODES:
         kind, energy = _SHELLS[m * m + n * n][rank]
         x, y = (1j * each / (math.hypot(m, n) or 1) for each in (m, n))
-        guided = {"TE0": (-y, x, 0, 0, 0), "TE1": (0, 0, -y, x, 0), "TM0": (0, 0, x / 2, y / 2, 0.7)}
+        guided = {
+            "TE0": (-y, x, 0, 0, 0),
+            "TE1": (0, 0, -y, x, 0),
+            "TM0": (0, 0, x / 2, y / 2, 0.7),
+        }
         fields.append(guided.get(kind) or tuple(float(axis == rank) for axis in range(5)))
         energies.append(energy)
     ports = [(0.2, 0, 0.2, 0, 0), (0, 0.2, 0, 0.2, 0), (0.2, 0, -0.2, 0, 0), (0, 0.2, 0, -0.2, 0)]

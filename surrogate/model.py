@@ -65,7 +65,7 @@ class Model:
     def __call__(self, parameters: Tensor, maps: Tensor | None = None) -> Prediction:
         """For parameters (designs, parameters) inside the domain, and any maps (designs, x, y)."""
         self._require(parameters)
-        return Prediction(self, self.network(parameters, maps).double())
+        return Prediction(self, self.network(parameters, maps))
 
     def _require(self, parameters: Tensor) -> None:
         low, high = (end.tolist() for end in parameters.detach().aminmax(dim=0))

@@ -19,7 +19,7 @@ class Architecture(Record):
 
 
 class Network(nn.Module, ABC):
-    """Takes parameters as (designs, parameters), in the domain's order, and maps (designs, x, y)."""
+    """Takes (designs, parameters), in the domain's order, and any maps as (designs, x, y)."""
 
     def __init__(self, domain: Domain, architecture: Architecture) -> None:
         super().__init__()

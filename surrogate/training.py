@@ -99,7 +99,11 @@ def _architecture(data: Dataset, width: int, depth: int) -> Architecture:
     most = int((data.poles != 0).sum(1).max())
     modes = -(-most // len(channels)) + _SPARE_MODES * len(channels[0].ports)
     return Architecture(
-        channels=channels, modes=len(MODES) if pixels else modes, width=width, depth=depth, pixels=pixels
+        channels=channels,
+        modes=len(MODES) if pixels else modes,
+        width=width,
+        depth=depth,
+        pixels=pixels,
     )
 
 
@@ -132,7 +136,9 @@ def _fit(
             optimiser.step(schedule.rate * min(progress / 0.03, 1, (1 - progress) / 0.8))
             if checkpoint and (step + 1) % _STEPS_PER_CHECKPOINT == 0:
                 partial = checkpoint.with_suffix(".partial")
-                partial.write_bytes(safetensors.torch.save(state | {"random": torch.get_rng_state()}))
+                partial.write_bytes(
+                    safetensors.torch.save(state | {"random": torch.get_rng_state()})
+                )
                 partial.replace(checkpoint)
         advance()
     network.requires_grad_(False)

@@ -1,6 +1,9 @@
 """Recipes, shapes and outside checks that several test files use."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import klayout.db as kdb
@@ -15,14 +18,19 @@ from inverse_design.geometry.layout import Layout
 DATA = Path(__file__).parent / "data"
 Q200 = DATA / "acceptance" / "phc_q200.toml"
 SLAB_A = {"kind": "phc", "period_nm": 600, "thickness_nm": 220, "material": 3.48, "substrate": 1}
+SOI = {"kind": "freeform", "period_nm": 880, "substrate": 1.444, "band": (1450, 1650)}
 
 
-def recipe_file(band=(1400, 1700), targets=(), rules=None, search=None, **device):
+def recipe_file(
+    band=(1400, 1700), targets=(), rules=None, search=None, masks=(), spectra=(), **device
+):
     """Slab A's stack, with changes, written to the working folder."""
     tables = [
         ("[device]", SLAB_A | device),
         ("[band]", {"wavelength_nm": band} if band else {}),
         *(("[[target.resonance]]", target) for target in targets),
+        *(("[[target.mask]]", target) for target in masks),
+        *(("[[target.spectrum]]", target) for target in spectra),
         ("[fabrication]", rules or {}),
         ("[search]", search or {}),
     ]
@@ -42,6 +50,11 @@ def recipe(*arguments, **keywords):
 
 def command(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def start(*arguments, **environment):
+    line = [sys.executable, "-m", "inverse_design", *map(str, arguments)]
+    return subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
 
 
 def disc(x, y, radius):
@@ -66,12 +79,12 @@ def assert_physical(scattering, tolerance):
     assert (scattering - scattering.mT).abs().max() < tolerance
 
 
-def klayout_region(path):
+def klayout_region(path, cell="UNIT"):
     layout = kdb.Layout()
     layout.read(str(path))
     assert layout.dbu == 0.001
     region = kdb.Region()
-    region.insert(layout.cell("UNIT").begin_shapes_rec(layout.layer(1, 0)))
+    region.insert(layout.cell(cell).begin_shapes_rec(layout.layer(1, 0)))
     return region.merged()
 
 
@@ -80,10 +93,40 @@ def klayout_faults(path, period, width, gap):
     cell, material = kdb.Region(kdb.Box(0, 0, period, period)), klayout_region(path)
     faults = []
     for shape, least in ((material, width), (cell - material, gap)):
-        tiled = kdb.Region()
-        for i in (-1, 0, 1):
-            for j in (-1, 0, 1):
-                tiled += shape.moved(i * period, j * period)
-        pairs = tiled.merged().width_check(least, False, kdb.Metrics.Projection, 60)
+        pairs = _tiled(shape, period).width_check(least, False, kdb.Metrics.Projection, 60)
         faults.append(pairs.edges().interacting(cell).count())
     return tuple(faults)
+
+
+def klayout_unreached(path, period, width, gap):
+    """The area that a disc 2 nm under each rule can't come within 3 nm of, on a 0.1 nm grid."""
+    cell, material = kdb.Region(kdb.Box(0, 0, period, period)), klayout_region(path)
+    finer, areas = kdb.ICplxTrans(10.0), []
+    for shape, least in ((material, width), (cell - material, gap)):
+        tiled = _tiled(shape, period).transformed(finer)
+        edges = tiled.edges() & kdb.Region(
+            kdb.Box(0, 0, period, period).enlarged(least)
+        ).transformed(finer)
+        centres = tiled - _swept(edges, 5 * (least - 2))
+        near = centres & kdb.Region(kdb.Box(0, 0, period, period).enlarged(least)).transformed(
+            finer
+        )
+        reached = near + _swept(near.edges(), 5 * (least - 2) + 31)
+        areas.append((shape.transformed(finer) - reached).area())
+    return tuple(areas)
+
+
+def _swept(edges, radius):
+    ball = kdb.Polygon.ellipse(kdb.Box(-radius, -radius, radius, radius), 64)
+    region = kdb.Region()
+    for edge in edges.each():
+        region.insert(ball.minkowski_sum(edge, False))
+    return region.merged()
+
+
+def _tiled(shape, period):
+    tiled = kdb.Region()
+    for i in (-1, 0, 1):
+        for j in (-1, 0, 1):
+            tiled += shape.moved(i * period, j * period)
+    return tiled.merged()

@@ -35,6 +35,8 @@ def test_check_prints_every_default_without_loading_torch():
             "tolerance_nm": 0.775,
             "q_tolerance": 0.05,
             "min_contrast": 0.3,
+            "clear_nm": 0,
+            "weight": 1,
         }
     ]
 
@@ -91,7 +93,9 @@ def test_a_recipe_as_people_save_it_reads_like_the_clean_one(content):
         ("3.48", '"Si"', "device.material|not supported yet"),
         ("3.48", '3.48\nlattice = "hexagonal"', "lattice|not supported yet"),
         ("3.48", "3.48\nbelow = []", "below|not supported yet"),
-        ("target.resonance", "target.mask", "mask|not supported yet"),
+        ("target.resonance", "target.mask", "target.mask[1]|'q'|[[target.resonance]]"),
+        ("q = 200", "q = 200\nweight = 0", "weight"),
+        ("width_nm = 70", "width_nm = 70\nmin_area_nm2 = 1e6", "min_area_nm2|period"),
         ("[device]", "format = 2\n[device]", "format|newer"),
         ("[device]", 'source = "x"\n[device]', "unknown key"),
     ],

@@ -2,11 +2,9 @@
 
 import functools
 import gc
+import itertools
 import json
-import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +19,10 @@ from inverse_design.parallel import Executor, one_thread
 from inverse_design.recipe.limits import focus
 from inverse_design.recipe.reading import revised
 from inverse_design.search.holes.gradient import descend
-from inverse_design.search.journal import Journal
 from inverse_design.search.holes.methods import METHODS
 from inverse_design.search.holes.objective import Objective, Solver
-from inverse_design.search.holes.search import Search
+from inverse_design.search.holes.search import HoleSearch
+from inverse_design.search.journal import Journal
 from inverse_design.verify.verification import verify
 from tests.support import (
     DATA,
@@ -35,6 +33,7 @@ from tests.support import (
     recipe,
     recipe_file,
     slab_a,
+    start,
     with_holes,
 )
 
@@ -42,11 +41,6 @@ from tests.support import (
 def surrogate_objective(wanted):
     space, model = HoleSpace(wanted), model_for(wanted, focus(wanted), Executor(1))
     return Objective(wanted, space, functools.partial(predict, model, space.hole, wanted.device))
-
-
-def start(*arguments, **environment):
-    line = [sys.executable, "-m", "inverse_design", *map(str, arguments)]
-    return subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
 
 
 def test_both_faces_and_both_responders_give_one_objective():
@@ -106,6 +100,35 @@ def test_two_polarised_targets_with_period_and_thickness_searched():
     assert [round(each.reached.x_share) for each in result.targets] == [1, 0]
 
 
+def test_a_hole_meets_a_spectrum_a_mask_and_a_clear_line_together():
+    hidden = verify(
+        recipe(band=(1450, 1650), period_nm=640), with_holes(640, disc(320, 320, 120)), 220
+    )
+    np.savetxt("wanted.csv", hidden.spectrum[:, :2], delimiter=",")
+    line, (wavelength, transmission) = hidden.resonances[0], hidden.spectrum[-1, :2]
+    wanted = recipe(
+        band=(1450, 1650),
+        period_nm=[560, 780],
+        targets=[{"wavelength_nm": line.wavelength_nm, "q": line.q, "clear_nm": 5}],
+        spectra=[{"file": "wanted.csv", "quantity": "transmission", "weight": 2}],
+        masks=[
+            {
+                "quantity": "reflection",
+                "wavelength_nm": [1648, wavelength],
+                "max": min(1.1 - transmission, 0.99),
+            }
+        ],
+    )
+    result = qd.run(wanted)
+    assert result.met
+    assert result.period_nm == pytest.approx(640, abs=2)
+    assert [each["kind"] for each in result.as_dict()["targets"]] == [
+        "resonance",
+        "spectrum",
+        "mask",
+    ]
+
+
 def test_a_target_on_the_edge_of_the_band_is_met_from_either_side():
     target = {"wavelength_nm": 1550, "q": 1000}
     for band in ((1550, 1650), (1450, 1550)):
@@ -134,8 +157,8 @@ def test_a_search_resumed_after_any_step_ends_in_the_same_design():
 
     def outcome(journal):
         with one_thread():
-            search = Search(wanted, model, verified, journal)
-            return search.best_design(), search.surrogate.evaluations, search.solver.evaluations
+            search = HoleSearch(wanted, model, verified, journal)
+            return search.best_design(), search.counts
 
     unbroken = outcome(Journal(0, save=lambda answers: states.append(json.dumps(answers))))
     assert len(states) >= 3
@@ -156,10 +179,10 @@ def test_an_interrupted_run_exits_with_130_and_resumes():
 
 def test_no_gradient_step_keeps_the_graph_of_an_earlier_one():
     objective, alive = surrogate_objective(qd.load_recipe(Q200)), []
-    respond = objective.respond
+    respond, steps = objective.respond, itertools.count(1)
 
     def counting(designs):
-        if objective.evaluations in (30, 300):
+        if next(steps) in (30, 300):
             gc.collect()
             alive.append(
                 sum(each.numel() for each in gc.get_objects() if type(each) is torch.Tensor)

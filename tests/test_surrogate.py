@@ -1,5 +1,6 @@
 """The expansion, training, and the stored formats."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from inverse_design.geometry.holes import Circle
 from inverse_design.models.data import make_dataset
+from inverse_design.models.maps import network_map, random_pattern
 from inverse_design.parallel import Executor, one_thread
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, OutsideDomainError
@@ -59,11 +61,13 @@ def test_gradients_hold_where_the_hamiltonian_is_degenerate():
 
     def figures(step):
         hamiltonian = torch.diag(tensor([0.3, 0.3, 0.3, -1.2, 1.1])) + step * direction
-        expansion = Expansion(hamiltonian, base.coupling, base.background)
+        expansion = Expansion(hamiltonian, base.coupling + step, base.background)
         modes = expansion.modes()
         order, power = modes.poles.real.argsort(), modes.amplitudes.abs() ** 2
         shares = (power[:, 0] / power.sum(1))[order]
-        values = torch.cat([expansion.scattering(OMEGA).flatten(), modes.poles[order], shares])
+        values = torch.cat(
+            [expansion.scattering(OMEGA + step).flatten(), modes.poles[order], shares]
+        )
         return torch.view_as_real(values)
 
     assert torch.autograd.gradcheck(figures, tensor(0.0).requires_grad_(), fast_mode=True)
@@ -76,14 +80,14 @@ def test_shipped_models_are_physical_all_over_their_domain_and_refuse_the_rest(f
     cube = torch.rand(20, len(low), generator=torch.Generator().manual_seed(0)).double()
     inside = torch.lerp(low, high, cube)
     omega = torch.linspace(*model.card.domain.omega, 15, dtype=torch.float64).expand(20, -1)
-    assert_physical(model.scattering(inside, omega), 1e-8)
-    assert (model.modes(inside).poles.imag < 0).all()
+    maps = torch.stack([network_map(random_pattern(seed)[0]) for seed in range(20)])
+    expansion = model(inside, maps).expansion.double()
+    assert_physical(model.network.scattering(expansion, omega), 1e-8)
+    assert (expansion.modes().poles.imag < 0).all()
     with pytest.raises(OutsideDomainError, match="omega"):
-        model.scattering(inside, 1.01 * omega)
+        model(inside, maps).scattering(1.01 * omega)
     with pytest.raises(OutsideDomainError, match="substrate"):
-        model.modes(
-            inside + 0.4 * tensor([name == "substrate" for name in model.card.domain.parameters])
-        )
+        model(inside + 0.4 * tensor([name == "substrate" for name in model.card.domain.parameters]))
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +102,23 @@ def test_training_finds_the_poles_on_every_seed(data, seed):
     assert errors.median_frequency < 5e-4
     assert errors.median_q < 0.05
     assert errors.scattering_mse < 5e-3
+
+
+def test_training_that_is_interrupted_goes_on_to_the_same_weights(data):
+    def trained(stop_after=None, **keywords):
+        steps = itertools.count(1)
+
+        def advance():
+            if next(steps) == stop_after:
+                raise KeyboardInterrupt
+
+        with one_thread():
+            return train(data, data, 520, width=8, advance=advance, **keywords).network.state_dict()
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(510, checkpoint=Path("checkpoint"))
+    resumed, unbroken = trained(checkpoint=Path("checkpoint"), seed=1), trained()
+    assert all(torch.equal(resumed[name], unbroken[name]) for name in unbroken)
 
 
 def test_data_do_not_depend_on_the_number_of_workers():
@@ -116,7 +137,7 @@ def test_data_sets_and_models_come_back_from_their_files(data):
     model.save(Path("model"))
     loaded = Model.load(Path("model"))
     assert loaded.card == model.card
-    assert torch.equal(loaded.modes(data.parameters).poles, model.modes(data.parameters).poles)
+    assert torch.equal(loaded(data.parameters).modes().poles, model(data.parameters).modes().poles)
 
 
 def test_newer_and_damaged_files_are_refused_by_name():

@@ -21,7 +21,12 @@ _AREA_MARGIN = 1.06  # areas are counted in pixels
 
 
 def rule_misses(
-    level: Level, edge: Edge, directions: Tensor, period: float, rules: Fabrication, margin_nm: float
+    level: Level,
+    edge: Edge,
+    directions: Tensor,
+    period: float,
+    rules: Fabrication,
+    margin_nm: float,
 ) -> Linear:
     """In nanometres of radius, as are the steps along the `directions`."""
     if not len(edge.points):
@@ -33,7 +38,9 @@ def rule_misses(
         for side, least in ((-1, rules.min_width_nm), (1, rules.min_gap_nm))
     ]
     if rules.min_area_nm2:
-        parts += [_areas(level, edge, side, rules.min_area_nm2 / period**2, shifts) for side in (-1, 1)]
+        parts += [
+            _areas(level, edge, side, rules.min_area_nm2 / period**2, shifts) for side in (-1, 1)
+        ]
     values, slopes = (torch.cat(each).numpy() for each in zip(*parts, strict=True))
     return Linear(period * values, np.ones(len(values), bool), slopes)
 
@@ -47,11 +54,15 @@ def _turns(level: Level, edge: Edge, directions: Tensor, shifts: Tensor) -> Tens
     (nx, ny), (tx, ty) = edge.normals.T, _tangents(edge).T
     xx, xy, yy = (sampled(level.values, edge.points, *by) for by in ((2, 0), (1, 1), (0, 2)))
     twist = tx * (xx * nx + xy * ny) + ty * (xy * nx + yy * ny)
-    slope = tx * sampled(directions, edge.points, 1, 0) + ty * sampled(directions, edge.points, 0, 1)
+    slope = tx * sampled(directions, edge.points, 1, 0) + ty * sampled(
+        directions, edge.points, 0, 1
+    )
     return -(slope + twist * shifts) / edge.rise
 
 
-def _balls(edge: Edge, side: int, radius: float, shifts: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
+def _balls(
+    edge: Edge, side: int, radius: float, shifts: Tensor, turns: Tensor
+) -> tuple[Tensor, Tensor]:
     """For each point, the smallest ball that a near point allows, and that a far point does."""
     normals = side * edge.normals
     apart = edge.points - edge.points[:, None]
@@ -73,14 +84,18 @@ def _balls(edge: Edge, side: int, radius: float, shifts: Tensor, turns: Tensor) 
     return radius - 1 / tightest, (2 * change / squares[own, other] / tightest**2).T
 
 
-def _areas(level: Level, edge: Edge, side: int, least: float, shifts: Tensor) -> tuple[Tensor, Tensor]:
+def _areas(
+    level: Level, edge: Edge, side: int, least: float, shifts: Tensor
+) -> tuple[Tensor, Tensor]:
     """For each piece of material (side −1) or hole, by the radius of a disc of its area."""
     pixels = 8 * len(level.values)
     labels, endless = pieces((side * level.on_pixels(pixels) < 0).numpy())
     within = (edge.points * pixels + 1.5 * side * edge.normals).floor().long() % pixels
     owner = torch.tensor(labels)[*within.T]
     finite = [label for label in owner.unique().tolist() if label and not endless[label]]
-    radii = torch.tensor([math.sqrt(np.mean(labels == label) / math.pi) for label in finite]).double()
+    radii = torch.tensor(
+        [math.sqrt(np.mean(labels == label) / math.pi) for label in finite]
+    ).double()
     lengths = (owner == torch.tensor(finite)[:, None]) * edge.lengths
     growth = -side * lengths @ shifts.T / (2 * math.pi * radii[:, None])
     return math.sqrt(_AREA_MARGIN * least / math.pi) - radii, -growth

@@ -55,7 +55,9 @@ class Workshop:
         width, gap = rules.min_width_nm / period, rules.min_gap_nm / period
         return Brushes(width, gap, rules.min_area_nm2 / period**2, connected=loose)
 
-    def level(self, solid: np.ndarray, period: float, symmetry: Symmetry, widening: float = 1) -> Level:
+    def level(
+        self, solid: np.ndarray, period: float, symmetry: Symmetry, widening: float = 1
+    ) -> Level:
         """Of the cleaned map."""
         reach = min(max(math.ceil(1.1 * self.features), 10), 32)
         return Level.of(cleaned(solid, self.brushes(period).widened(widening)), reach, symmetry)
@@ -124,7 +126,9 @@ class Surveyed:
     def moved(self, step: np.ndarray) -> Level:
         return self.level + torch.tensordot(torch.tensor(step), self.directions, 1) / self.period
 
-    def step(self, linear: Linear, reach: float, box: Box | None = None) -> tuple[np.ndarray, float]:
+    def step(
+        self, linear: Linear, reach: float, box: Box | None = None
+    ) -> tuple[np.ndarray, float]:
         """The least damped step that moves nothing farther than `reach`, and how far it does move.
         Columns past the directions are lengths of their own, which `box` bounds."""
         count = len(self.directions)

@@ -8,7 +8,7 @@ import shapely
 from shapely import MultiPolygon, affinity
 
 from inverse_design.geometry.layout import Layout, rings
-from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.schema import Fabrication, Recipe
 
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
 _FACING = -0.5  # edges face each other when the cosine between their directions is below this
@@ -23,26 +23,43 @@ class Violation:
 
 
 def violations(layout: Layout, recipe: Recipe) -> list[Violation]:
-    rules, material = recipe.fabrication, layout.tiled(layout.material)
-    found = []
-    for rule, shape, least, name in (
-        ("min_width_nm", material, rules.min_width_nm, "material"),
-        ("min_gap_nm", layout.tiled(layout.empty), rules.min_gap_nm, "empty space"),
+    rules, material, empty = (
+        recipe.fabrication,
+        layout.tiled(layout.material),
+        layout.tiled(layout.empty),
+    )
+    found = faults(material, empty, rules)
+    for shape, name in (
+        ((material, "material"), (empty, "empty space")) if rules.min_area_nm2 else ()
     ):
-        found.append((rule, f"the {name} is too narrow", _narrow(shape, least)))
-        found.append(
-            (rule, f"the {name} has too sharp a corner or too small a piece", _sharp(shape, least))
-        )
-        if rules.min_area_nm2:
-            cause = f"a piece of the {name} is too small"
-            found.append(("min_area_nm2", cause, _finite(shape, layout.period, rules.min_area_nm2)))
+        small = _finite(shape, layout.period, rules.min_area_nm2)
+        found.append(("min_area_nm2", f"a piece of the {name} is too small", small))
     if recipe.device.is_membrane:
-        found.append(("islands", "a piece of the membrane is loose", _finite(material, layout.period)))
+        found.append(
+            ("islands", "a piece of the membrane is loose", _finite(material, layout.period))
+        )
     return [
         Violation(rule, cause, tuple(np.round(inside.representative_point().coords[0], 1).tolist()))
         for rule, cause, where in found
         if (inside := where.intersection(layout.cell)).length > _HAIR
     ]
+
+
+def faults(
+    material: MultiPolygon, empty: MultiPolygon, rules: Fabrication
+) -> list[tuple[str, str, shapely.Geometry]]:
+    """For the width and the gap: the rule, how it can be broken, and where it is."""
+    found = []
+    for rule, shape, least, name in (
+        ("min_width_nm", material, rules.min_width_nm, "material"),
+        ("min_gap_nm", empty, rules.min_gap_nm, "empty space"),
+    ):
+        sharp = f"the {name} has too sharp a corner or too small a piece"
+        found += [
+            (rule, f"the {name} is too narrow", _narrow(shape, least)),
+            (rule, sharp, _sharp(shape, least)),
+        ]
+    return found
 
 
 def _narrow(shape: MultiPolygon, least: float) -> shapely.Geometry:

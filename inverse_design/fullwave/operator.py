@@ -15,6 +15,10 @@ from inverse_design.fullwave.basis import DepthBasis, PlaneBasis
 from inverse_design.fullwave.permittivity import Layer, mass_matrices
 from inverse_design.fullwave.structure import Structure
 
+# Larger inverses are in single precision, at half the time and memory. They only suggest fields:
+# the small model and its residuals stay in double, and so do the answers.
+_DOUBLE_UP_TO = 400
+
 
 class Operator:
     """A(ω) = stiffness − ω² mass + facesᵀ Y(ω) faces, for one sector.
@@ -73,6 +77,8 @@ class Factorisation:
         curl = torch.block_diag(torch.eye(te), torch.eye(len(g)) - g[:, None] * self._normal * g)
         rest = -(omega**2) * operator.masses.transverse
         rest.diagonal()[:te] += operator.g_te**2
+        if size > _DOUBLE_UP_TO:
+            rest, curl = rest.float(), curl.float()
         self._modes = rest.new_empty(len(operator.k), size, size)
         for inverse, k in zip(self._modes, operator.k[:, 0].tolist(), strict=True):
             inverse.copy_(torch.linalg.inv(rest.add(curl, alpha=k**2)).T)
@@ -80,7 +86,9 @@ class Factorisation:
         # The faces answer a load on the faces with R = Σ φ_m(face) φ_m(face′) T_m.
         self._admittance = operator.admittance(torch.tensor([omega], dtype=torch.float64))[0].real
         top, bottom = operator.face_values
-        same, other = torch.tensordot(torch.stack([top * top, top * bottom]), self._modes, 1)
+        same, other = torch.tensordot(
+            torch.stack([top * top, top * bottom]).to(rest), self._modes, 1
+        )
         coupling = torch.cat([torch.cat([same, other], 1), torch.cat([other, same], 1)])
         coupling *= self._admittance
         coupling.diagonal().add_(1)
@@ -94,10 +102,10 @@ class Factorisation:
         transverse = loads[..., :size].clone()
         transverse[..., te:] += coupling * normal
         transverse = self._each_mode(transverse)
-        faces = torch.linalg.lu_solve(*self._faces, operator.faces(transverse).T).T
+        faces = torch.linalg.lu_solve(*self._faces, operator.faces(transverse).T.to(self._modes)).T
         transverse -= self._each_mode(operator.face_load(faces * self._admittance)[..., :size])
         normal += (coupling * transverse[..., te:]) @ self._normal
         return torch.cat([transverse, normal], -1)
 
     def _each_mode(self, loads: Tensor) -> Tensor:
-        return (loads.transpose(0, 1) @ self._modes).transpose(0, 1)
+        return (loads.to(self._modes).transpose(0, 1) @ self._modes).transpose(0, 1).double()

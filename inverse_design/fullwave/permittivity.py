@@ -41,7 +41,9 @@ def layer_series(structure: Structure, orders: int) -> Layer:
     density, inverse = structure.pattern.series(reach, material, fill)
     permittivity = (material - fill) * density
     permittivity[reach, reach] += fill
-    return Layer(density, permittivity, inverse, normal_series(density, structure.lattice.reciprocal))
+    return Layer(
+        density, permittivity, inverse, normal_series(density, structure.lattice.reciprocal)
+    )
 
 
 def normal_series(density: Tensor, reciprocal: tuple[float, float]) -> Tensor:

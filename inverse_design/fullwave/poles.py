@@ -93,7 +93,7 @@ def newton_step(model: ReducedModel, omega: Tensor, vectors: Tensor) -> tuple[Te
 def perturbed(
     model: ReducedModel, omega: Tensor, vectors: Tensor, residuals: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """How poles and vectors move, to first order, if A v becomes `residuals` (..., poles, size, 1)."""
+    """First-order moves of poles and vectors, if A v becomes `residuals` (..., poles, size, 1)."""
     columns = vectors[..., None]
     with torch.no_grad():
         slopes = model.slope(omega) @ columns

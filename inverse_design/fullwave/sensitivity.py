@@ -73,7 +73,9 @@ def _layer_changes(operator: Operator, moves: Moves) -> tuple[Tensor, Tensor]:
     orders = torch.arange(-reach, reach + 1, dtype=torch.float64)
     x, y = (torch.exp(-2j * math.pi * orders[:, None] * each) for each in moves.points.T)
     places = torch.arange(2 * half + 1, dtype=torch.float64) / (2 * half + 1)
-    waves = torch.exp(2j * math.pi * places[:, None] * orders) * (orders.abs() <= half) / len(places)
+    waves = (
+        torch.exp(2j * math.pi * places[:, None] * orders) * (orders.abs() <= half) / len(places)
+    )
     parts = []
     for areas in moves.areas.split(_MOVES_AT_ONCE):
         density = (areas[:, None] * x) @ y.T
@@ -99,7 +101,9 @@ class _Change:
         self._thickness, self._stiffness = thickness.float(), stiffness.float()
         mass, products = mass.float(), _Products(window)
         for part in torch.arange(len(grid)).split(max(1, _ENTRIES_AT_ONCE // size**2)):
-            for change, product in zip(layer[:, part].unbind(-1), products(grid[part]), strict=True):
+            for change, product in zip(
+                layer[:, part].unbind(-1), products(grid[part]), strict=True
+            ):
                 mass.addmm_(change.contiguous(), product.flatten(1))
         self._mass = (mass.view(-1, size, size) + mass.view(-1, size, size).mT) / 2
 
@@ -107,7 +111,10 @@ class _Change:
         """The change of A(ω) v for vectors (count, size), as (moves, size, count)."""
         mass, stiffness = (
             torch.view_as_complex((matrix @ _pairs(columns)).unflatten(-1, (-1, 2)))
-            for matrix, columns in ((self._mass, -(omega**2) * vectors.T), (self._stiffness, vectors.T))
+            for matrix, columns in (
+                (self._mass, -(omega**2) * vectors.T),
+                (self._stiffness, vectors.T),
+            )
         )
         thick = self._thickness != 0
         mass[thick] += self._thickness[thick, None, None] * stiffness
@@ -121,7 +128,9 @@ class _Change:
             residuals = self._applied(omega, vectors).mT[..., None].to(vectors.dtype)
             omega, vectors = perturbed(window.model, omega, vectors, residuals)
         else:
-            omega, vectors = (each.expand(len(self._mass), *each.shape) for each in (omega, vectors))
+            omega, vectors = (
+                each.expand(len(self._mass), *each.shape) for each in (omega, vectors)
+            )
         return Poles(omega, window.model.radiation(vectors), window.poles.signature)
 
     def scattering(self, omega: Tensor) -> Tensor:
@@ -146,7 +155,7 @@ def _pairs(columns: Tensor) -> Tensor:
 
 
 class _Products:
-    """What ρ, n_x n_x and n_x n_y at a point add to the mass between any two of a window's fields."""
+    """What ρ, n_x n_x and n_x n_y at a point add to the mass between two of a window's fields."""
 
     def __init__(self, window: Window) -> None:
         operator, plane, masses = window.operator, window.operator.plane, window.operator.masses
@@ -159,7 +168,9 @@ class _Products:
         by_epsilon, by_inverse = material - fill, 1 / fill - 1 / material
         # Pairs that the density multiplies, then the field's jump.
         self._x, self._y = (
-            torch.stack([e, by_epsilon * (e - n), e @ across, by_inverse * n @ across, e @ jump]).float()
+            torch.stack(
+                [e, by_epsilon * (e - n), e @ across, by_inverse * n @ across, e @ jump]
+            ).float()
             for e, n, across, jump in zip((x, y), normal, masses.across, masses.jump, strict=True)
         )
         self._z = (upright * by_epsilon).float(), upright.float()

@@ -20,7 +20,7 @@ from inverse_design.geometry.layout import Layout, rings
 MAX_BYTES = 20_000_000
 _MAX_SECONDS = 30
 _MAX_POLYGON = 4000  # vertices; half of what the format holds, and all that some tools read
-_TIMESTAMP = datetime.datetime(2000, 1, 1)  # the same design gives the same bytes
+TIMESTAMP = datetime.datetime(2000, 1, 1)  # the same design gives the same bytes
 
 Point = tuple[float, float]
 
@@ -76,19 +76,25 @@ def as_exported(layout: Layout) -> Layout:
         )
 
 
+def new_library() -> gdstk.Library:
+    return gdstk.Library("qnm-design", unit=1e-6, precision=1e-9)
+
+
+def new_cell(library: gdstk.Library, name: str, shape: shapely.MultiPolygon) -> gdstk.Cell:
+    polygons = (gdstk.Polygon(np.array(ring) / 1000, *gds_reader.LAYER) for ring in keyholed(shape))
+    return library.new_cell(name).add(*polygons)
+
+
 @contextmanager
 def _written(layout: Layout) -> Iterator[Path]:
-    library = gdstk.Library("qnm-design", unit=1e-6, precision=1e-9)
-    cell = library.new_cell(gds_reader.CELL)
-    for ring in _keyholed(layout.material):
-        cell.add(gdstk.Polygon(np.array(ring) / 1000, *gds_reader.LAYER))
+    new_cell(library := new_library(), gds_reader.CELL, layout.material)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "design.gds")
-        library.write_gds(path, max_points=0, timestamp=_TIMESTAMP)
+        library.write_gds(path, max_points=0, timestamp=TIMESTAMP)
         yield path
 
 
-def _keyholed(shape: shapely.MultiPolygon) -> Iterator[list[Point]]:
+def keyholed(shape: shapely.MultiPolygon) -> Iterator[list[Point]]:
     """Rings without holes, which GDS lacks, that cover the shape exactly.
 
     Each grows from a triangle by taking in its neighbours. So cuts run between existing vertices,

@@ -24,12 +24,13 @@ class Layout:
     @staticmethod
     def wrapped(period: int, shape: shapely.Geometry) -> "Layout":
         """The cell from (0, 0) to (period, period) of the shape repeated on the lattice."""
+        shape = canonical(shape)
         if not shape.is_empty:
             left, bottom, right, top = (int(edge // period) for edge in shape.bounds)
             shifts = itertools.product(range(left, right + 1), range(bottom, top + 1))
             copies = [affinity.translate(shape, -i * period, -j * period) for i, j in shifts]
-            shape = shapely.union_all(copies, grid_size=1)
-        return Layout(period, _canonical(shape.intersection(_cell(period), grid_size=1)))
+            shape = canonical(shapely.union_all(copies, grid_size=1))
+        return Layout(period, canonical(shape.intersection(_cell(period), grid_size=1)))
 
     @staticmethod
     def perforated(period: int, hole: np.ndarray) -> "Layout":
@@ -43,19 +44,19 @@ class Layout:
 
     @property
     def empty(self) -> MultiPolygon:
-        return _canonical(self.cell.difference(self.material))
+        return canonical(self.cell.difference(self.material))
 
     def tiled(self, shape: MultiPolygon) -> MultiPolygon:
         """The material or the empty space over 3 x 3 cells, with this cell in the middle."""
         shifts = itertools.product((-self.period, 0, self.period), repeat=2)
-        return _canonical(shapely.union_all([affinity.translate(shape, *by) for by in shifts]))
+        return canonical(shapely.union_all([affinity.translate(shape, *by) for by in shifts]))
 
     @cached_property
     def symmetry(self) -> Symmetry:
         """The mirrors that the polygons have exactly."""
         mirrors = (-1, 0, 0, 1, self.period, 0), (1, 0, 0, -1, 0, self.period), (0, 1, 1, 0, 0, 0)
         x, y, diagonal = (
-            _canonical(affinity.affine_transform(self.material, mirror)) == self.material
+            canonical(affinity.affine_transform(self.material, mirror)) == self.material
             for mirror in mirrors
         )
         return Symmetry(x, y, x and y and diagonal)
@@ -101,7 +102,7 @@ def _cell(period: int) -> shapely.Polygon:
     return shapely.box(0, 0, period, period)
 
 
-def _canonical(shape: shapely.Geometry) -> MultiPolygon:
+def canonical(shape: shapely.Geometry) -> MultiPolygon:
     """Only the areas, in a fixed order and without vertices on a straight line."""
     areas = [part for part in shapely.get_parts(shape) if part.area > 0]
     return MultiPolygon([area.normalize().simplify(0) for area in areas]).normalize()

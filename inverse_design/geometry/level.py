@@ -57,7 +57,9 @@ class Level:
         tiled = np.pad(solid, pad := min(math.ceil(3 * depth * pixels), pixels), "wrap")
         distance = np.where(solid, np.inf, -np.inf)
         if solid.any() and not solid.all():
-            inside, outside = (scipy.ndimage.distance_transform_edt(each) for each in (tiled, ~tiled))
+            inside, outside = (
+                scipy.ndimage.distance_transform_edt(each) for each in (tiled, ~tiled)
+            )
             distance = (np.where(tiled, inside - 0.5, 0.5 - outside) / pixels)[pad:-pad, pad:-pad]
         smooth = filtered(depth * torch.tensor(distance / depth).tanh(), 0.16 / reach)
         return Level(symmetrised(resampled(smooth, 2 * reach + 1), symmetry), symmetry)
@@ -76,12 +78,17 @@ class Level:
         grid = self.on_pixels(pixels)
         crossings = []
         for axis in (0, 1):
-            crossed, nearer = (grid > 0) != (grid.roll(-1, axis) > 0), grid.abs() <= grid.roll(-1, axis).abs()
+            crossed, nearer = (
+                (grid > 0) != (grid.roll(-1, axis) > 0),
+                grid.abs() <= grid.roll(-1, axis).abs(),
+            )
             crossings.append((crossed & nearer).double() + (crossed & ~nearer).roll(1, axis))
         counts = torch.stack(crossings, -1)
         nodes = counts.sum(-1).nonzero()
         points, gradients = self._nearest_zero(nodes, pixels)
-        lengths = (counts[*nodes.T] * torch.nn.functional.normalize(gradients).abs()).sum(1) / pixels
+        lengths = (counts[*nodes.T] * torch.nn.functional.normalize(gradients).abs()).sum(
+            1
+        ) / pixels
         return Edge(points, gradients, lengths)
 
     def directions(self, edge: Edge) -> Tensor:
@@ -94,7 +101,9 @@ class Level:
         weights = 1 / (1 + (orders[:, None] ** 2 + orders**2) * (7 / size) ** 2)
 
         def smoothed(maps: Tensor) -> Tensor:
-            return torch.fft.irfft2(torch.fft.rfft2(maps) * weights[:, : size // 2 + 1], s=(size, size))
+            return torch.fft.irfft2(
+                torch.fft.rfft2(maps) * weights[:, : size // 2 + 1], s=(size, size)
+            )
 
         # One of each set of mirror images stands for them all.
         (x, y), mirrors = (edge.points - 0.5).T, self.symmetry
@@ -107,7 +116,9 @@ class Level:
         strengths, mixtures = torch.linalg.eigh(bumps @ bumps.T)
         count = min(math.ceil(len(bumps) / _POINTS_PER_DIRECTION) + 2, _MOST_DIRECTIONS)
         keep = (strengths > 1e-7 * strengths[-1]).nonzero()[-count:, 0].flip(0)
-        maps = smoothed(((mixtures[:, keep] / strengths[keep].sqrt()).T @ bumps).view(-1, size, size))
+        maps = smoothed(
+            ((mixtures[:, keep] / strengths[keep].sqrt()).T @ bumps).view(-1, size, size)
+        )
         return maps / edge.shifts(maps[:1]).square().mean().sqrt()
 
     def layout(self, period: int, pixels: int) -> Layout:
@@ -125,15 +136,21 @@ class Level:
             centred = nearest_on_grid((points - 0.5) * period, normals, period % 2 / 2)
             ring = centred + period * (0.5 + nodes // pixels).double()
             if len(ring) >= 4:
-                piece = shapely.make_valid(shapely.Polygon(ring.numpy()), method="structure", keep_collapsed=False)
+                piece = shapely.make_valid(
+                    shapely.Polygon(ring.numpy()), method="structure", keep_collapsed=False
+                )
                 material = material.symmetric_difference(piece)
-        return Layout.wrapped(period, material.intersection(shapely.box(0, 0, period, period), grid_size=1))
+        return Layout.wrapped(
+            period, material.intersection(shapely.box(0, 0, period, period), grid_size=1)
+        )
 
     def _nearest_zero(self, nodes: Tensor, pixels: int) -> tuple[Tensor, Tensor]:
         """From pixel centres next to an edge: the points on it, and the gradients there."""
         points = (nodes.double() + 0.5) / pixels
         for _ in range(4):
-            gradients = torch.stack([sampled(self.values, points, *by) for by in ((1, 0), (0, 1))], 1)
+            gradients = torch.stack(
+                [sampled(self.values, points, *by) for by in ((1, 0), (0, 1))], 1
+            )
             rise = gradients.norm(dim=1).clamp(min=1e-9)
             step = (sampled(self.values, points) / rise).clamp(-0.6 / pixels, 0.6 / pixels)
             points = points - (step / rise)[:, None] * gradients
@@ -143,7 +160,10 @@ class Level:
 def sampled(maps: Tensor, points: Tensor, by_x: int = 0, by_y: int = 0) -> Tensor:
     """Maps of odd size, or their derivatives, between the pixels: (..., points)."""
     size = maps.shape[-1]
-    along_x, along_y = _interpolation(size, points[:, 0], by_x), _interpolation(size, points[:, 1], by_y)
+    along_x, along_y = (
+        _interpolation(size, points[:, 0], by_x),
+        _interpolation(size, points[:, 1], by_y),
+    )
     return ((along_x @ maps) * along_y).sum(-1)
 
 

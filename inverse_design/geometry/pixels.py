@@ -64,7 +64,9 @@ def resampled(maps: Tensor, pixels: int) -> Tensor:
     return torch.fft.irfft2(padded, s=(pixels, pixels), norm="forward")
 
 
-def random_levels(count: int, pixels: int, symmetry: Symmetry, generator: torch.Generator) -> Tensor:
+def random_levels(
+    count: int, pixels: int, symmetry: Symmetry, generator: torch.Generator
+) -> Tensor:
     """Blobs, holes and stripes of many sizes, with a spread of one and 20% to 95% of material."""
 
     def uniform(low: float, high: float) -> Tensor:
@@ -80,4 +82,6 @@ def random_levels(count: int, pixels: int, symmetry: Symmetry, generator: torch.
     waves = symmetrised(torch.fft.irfft2(torch.fft.rfft2(noise) * envelope), symmetry)
     waves = waves / waves.std((1, 2), keepdim=True)
     rank = ((uniform(0.03, 0.6) + uniform(0.01, 0.2)) * noise[0].numel()).long()
-    return resampled(waves - waves.flatten(1).sort().values.gather(1, rank[:, 0])[..., None], pixels)
+    return resampled(
+        waves - waves.flatten(1).sort().values.gather(1, rank[:, 0])[..., None], pixels
+    )

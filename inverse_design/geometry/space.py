@@ -100,4 +100,6 @@ def outline_normals(outline: Tensor) -> Tensor:
 
 def on_grid(outline: Tensor, period: Tensor) -> Tensor:
     """Outlines (designs, vertices, 2) about the cell's centre, moved to the 1 nm grid."""
-    return nearest_on_grid(outline, outline_normals(outline), (period.round() % 2 / 2)[:, None, None])
+    return nearest_on_grid(
+        outline, outline_normals(outline), (period.round() % 2 / 2)[:, None, None]
+    )

@@ -17,8 +17,8 @@ from inverse_design.geometry.space import HoleSpace
 from inverse_design.models.data import make_dataset
 from inverse_design.models.maps import FAMILY
 from inverse_design.parallel import Executor, one_thread
-from inverse_design.recipe.targets import Wavelengths
 from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.targets import Wavelengths
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, Interval
 from surrogate.model import PRETRAINED, Card, Model
@@ -52,7 +52,7 @@ def model_for(recipe: Recipe, band: Wavelengths, executor: Executor) -> Model:
     for folder in sorted(PRETRAINED.glob("*/")):
         if Card.load(folder).domain.covers(domain):
             return Model.load(folder)
-    return _cached(space and space.hole, domain, executor)
+    return _cached(space.hole if space else None, domain, executor)
 
 
 def domain_of(recipe: Recipe, space: HoleSpace | None, band: Wavelengths) -> Domain:
@@ -79,8 +79,14 @@ def _hole_ranges(space: HoleSpace) -> dict[str, Interval]:
     return space.hole.ranges(bends, _outward(reach, reach)[1])
 
 
-def build(hole: Hole | None, domain: Domain, effort: Effort, executor: Executor, start: Model | None = None) -> Model:
-    """Makes the data and trains. The cache keeps both as they go, so an interrupted build resumes."""
+def build(
+    hole: Hole | None,
+    domain: Domain,
+    effort: Effort,
+    executor: Executor,
+    start: Model | None = None,
+) -> Model:
+    """Makes the data and trains. The cache keeps both as they go, so a build can resume."""
     data = stored_dataset(hole, domain, effort.samples, effort.orders, 1, executor)
     test = stored_dataset(hole, domain, effort.test_samples, effort.test_orders, 0, executor)
     size = effort.steps, effort.width, effort.depth
@@ -105,6 +111,8 @@ def stored_dataset(
                 partial = path.with_suffix(".partial")
                 make_dataset(hole, domain, count, orders, part, executor, advance).save(partial)
                 partial.replace(path)
+            else:
+                advance(count)
             parts.append(Dataset.load(path))
     return Dataset.joined(parts)
 

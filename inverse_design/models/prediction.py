@@ -31,11 +31,19 @@ def conditions(device: Device, period: Tensor, thickness: Tensor) -> dict[str, T
     return {"thickness": thickness / period} | indices
 
 
-def _response(model: Model, named: dict[str, Tensor], period: Tensor, maps: Tensor | None) -> Response:
+def _response(
+    model: Model, named: dict[str, Tensor], period: Tensor, maps: Tensor | None
+) -> Response:
     prediction = model(torch.stack([named[name] for name in model.card.domain.parameters], 1), maps)
 
     def poles() -> Poles:
         modes = prediction.modes()
-        return Poles(modes.poles, modes.amplitudes, modes.vectors)
+        omega = modes.poles.to(
+            torch.cdouble
+        )  # rounding may put a dark mode on the axis, or above it
+        omega = torch.complex(omega.real, omega.imag.clamp(max=-1e-12))
+        return Poles(omega, modes.amplitudes.to(torch.cdouble), modes.vectors)
 
-    return Response(period, poles, prediction.scattering, "even")
+    return Response(
+        period, poles, lambda omega: prediction.scattering(omega).to(torch.cdouble), "even"
+    )

@@ -33,7 +33,7 @@ SILICON_ON_OXIDE = Domain(
     },
     omega=(2 * math.pi * 0.49, 2 * math.pi * 0.66),
 )
-_FREEFORM = Effort(10000, 221, 16000, width=48, depth=6, test_samples=80, test_orders=885)
+_FREEFORM = Effort(8000, 221, 16000, width=48, depth=6, test_samples=80, test_orders=885)
 
 
 def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Domain:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,22 +31,27 @@ class RunFolder:
         self.write(STATE, json.dumps(state | {"steps": steps}).encode())
 
     def write(self, name: str, content: bytes) -> None:
-        partial = self.path / f".{name}.partial"
-        with _writing(self.path):
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.path / name)
+        write_whole(self.path / name, content)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    with _writing(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
 
 
 @contextmanager
 def claim(
-    out: str | Path | None, name: str, job: object, force: bool, keep: object = None
+    out: str | Path | None, name: str, job: object, force: bool, keep: Sequence[Path] = ()
 ) -> Iterator[RunFolder]:
     """Holds the folder for a job, which is any JSON value, until the block ends.
 
-    If `keep` is the path of an input, no output may replace it.
+    No output may replace one of the inputs in `keep`.
     """
     fingerprint = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()
     numbered = (Path("results", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
@@ -96,14 +101,17 @@ def _require_no_other_run(path: Path) -> None:
         )
 
 
-def _require_replaceable(path: Path, keep: object) -> None:
+def _require_replaceable(path: Path, keep: Sequence[Path]) -> None:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path}: it is a file, not a folder")
     for name in OUTPUTS:
         if (path / name).is_dir():
             raise InputError(f"{path / name}: a folder is in the way of this output")
-        if isinstance(keep, str | Path) and (path / name).resolve() == Path(keep).resolve():
-            raise InputError(f"{keep}: the output would replace this input; choose another folder")
+        for each in keep:
+            if (path / name).resolve() == each.resolve():
+                raise InputError(
+                    f"{each}: the output would replace this input; choose another folder"
+                )
 
 
 @contextmanager

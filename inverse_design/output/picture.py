@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -86,7 +87,12 @@ def _draw_curves(axes: Axes, recipe: Recipe) -> None:
             low, high = np.clip(curve.bounds(grid), 0, 1)
             low, high = (low, high) if curve.quantity == "transmission" else (1 - high, 1 - low)
             colour = {"x": _X, "y": _Y, "any": _TARGET}[curve.polarization]
-            style = {"color": colour, "alpha": 0.25, "label": None if count else label, "zorder": 1}
+            style: dict[str, Any] = {
+                "color": colour,
+                "alpha": 0.25,
+                "label": None if count else label,
+                "zorder": 1,
+            }
             if curve.kind == "spectrum":
                 axes.plot(grid, low, linewidth=6, **style)
             else:

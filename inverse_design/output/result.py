@@ -15,7 +15,16 @@ from inverse_design.targets.verdict import Resonance, Verdict
 from inverse_design.verify.verification import Verification
 
 FORMAT = 1
-_PACKAGES = ("qnm-design", "torch", "numpy", "scipy", "nevergrad", "scikit-image", "shapely", "gdstk")
+_PACKAGES = (
+    "qnm-design",
+    "torch",
+    "numpy",
+    "scipy",
+    "nevergrad",
+    "scikit-image",
+    "shapely",
+    "gdstk",
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +92,7 @@ class Result:
 def _target_entry(verdict: Verdict) -> dict[str, Any]:
     wanted, reached = verdict.wanted, verdict.reached
     listed = {"wavelength_nm", "values"} if isinstance(wanted, SpectrumTarget) else None
-    entry = {
+    entry: dict[str, Any] = {
         "kind": wanted.kind,
         "wanted": wanted.model_dump(mode="json", exclude=listed, exclude_none=True),
         "reached": reached and asdict(reached),
@@ -91,6 +100,8 @@ def _target_entry(verdict: Verdict) -> dict[str, Any]:
         "causes": list(verdict.causes),
     }
     if isinstance(wanted, ResonanceTarget):
-        shift = reached.wavelength_nm - wanted.wavelength_nm if isinstance(reached, Resonance) else None
+        shift = (
+            reached.wavelength_nm - wanted.wavelength_nm if isinstance(reached, Resonance) else None
+        )
         entry |= {"miss_nm": shift, "miss_linewidths": shift and abs(shift) / wanted.linewidth_nm}
     return entry

@@ -19,15 +19,15 @@ def headline(result: Result) -> str:
 def wanted_text(target: Target) -> str:
     light = "" if target.polarization == "any" else f", {target.polarization}-polarised"
     if isinstance(target, SpectrumTarget):
-        source = f"{target.file}" if target.file else "the recipe"
         first, *_, last = target.wavelength_nm
+        read = f"{len(target.values)} rows, {first:g} to {last:g} nm"
         return (
-            f"{target.quantity} as in {source} ({len(target.values)} rows, {first:g} to {last:g} nm)"
-            f"{light}, to {target.rms:g} rms and {target.max_error:g} at worst"
+            f"{target.quantity} as in {target.file or 'the recipe'} ({read}){light}, "
+            f"to {target.rms:g} rms and {target.max_error:g} at worst"
         )
     if isinstance(target, MaskTarget):
-        start, end = target.wavelength_nm
-        return f"{target.quantity} of {target.min:g} to {target.max:g} from {start:g} to {end:g} nm{light}"
+        span = "from {:g} to {:g} nm".format(*target.wavelength_nm)
+        return f"{target.quantity} of {target.min:g} to {target.max:g} {span}{light}"
     assert isinstance(target, ResonanceTarget)
     return (
         f"{target.wavelength_nm:g} ± {target.tolerance_nm:.2g} nm, "
@@ -38,10 +38,12 @@ def wanted_text(target: Target) -> str:
 
 def reached_text(found: Resonance | Fit) -> str:
     if isinstance(found, Fit):
-        worst = f"{found.worst_value:.3f} ± {found.max_error_uncertainty:.3f} at {found.worst_nm:.2f} nm"
+        worst = f"{found.worst_value:.3f} ± {found.max_error_uncertainty:.3f}"
+        worst += f" at {found.worst_nm:.2f} nm"
         if found.max_error < 0:
-            return f"nearest to the bound: {worst}"
-        return f"{found.rms:.4f} ± {found.rms_uncertainty:.4f} rms; farthest off, by {found.max_error:.3f}: {worst}"
+            return f"{worst}, where it is nearest to its bound"
+        rms = f"{found.rms:.4f} ± {found.rms_uncertainty:.4f} rms"
+        return f"{rms}; off by {found.max_error:.3f} at worst, with {worst}"
     return (
         f"{found.wavelength_nm:.2f} ± {found.wavelength_uncertainty_nm:.2f} nm, "
         f"Q {found.q:.1f} ± {found.q_uncertainty:.1%}, "

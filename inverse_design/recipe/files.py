@@ -51,7 +51,7 @@ def read_numbers(path: Path) -> Numbers:
         row, cells = _numbers(line, separator), _cells(line, separator)
         if len(row) > 1 and (not rows or len(row) == len(rows[0])):
             rows.append(row)
-        elif len(cells) > 1 and _numbers(cells[0], ";") or (rows and line[0] not in "#%"):
+        elif (len(cells) > 1 and _numbers(cells[0], ";")) or (rows and line[0] not in "#%"):
             wanted = f"{len(rows[0])} finite numbers" if rows else "finite numbers"
             raise InputError(f"{path}: line {number} is not a row of {wanted}: {line[:60]!r}")
         elif not rows:
@@ -69,7 +69,9 @@ def read_numbers(path: Path) -> Numbers:
 def _cells(line: str, separator: str) -> list[str]:
     line = line.replace("\t", " ") if separator == " " else line
     try:
-        cells = next(csv.reader([line.rstrip(separator)], delimiter=separator, skipinitialspace=True))
+        cells = next(
+            csv.reader([line.rstrip(separator)], delimiter=separator, skipinitialspace=True)
+        )
     except csv.Error:  # a cell past the reader's limit
         return [line]
     return [cell.strip() for cell in cells]

@@ -134,7 +134,9 @@ def _stop_before_diffraction(recipe: Recipe) -> Recipe:
     low, high = recipe.device.periods
     longest = _longest_period(recipe.device, _shortest_judged(recipe))
     if longest < low:
-        cause = "what must be clear reaches wavelengths at which higher diffraction orders propagate"
+        cause = (
+            "what must be clear reaches wavelengths at which higher diffraction orders propagate"
+        )
         raise _refusal(recipe, "target.resonance.clear_nm", cause)
     if high <= longest:
         return recipe
@@ -157,7 +159,8 @@ def _leave_room(recipe: Recipe) -> Recipe:
             recipe,
             "fabrication",
             f"min_width_nm = {width:g} and min_gap_nm = {gap:g}"
-            f"{', with min_area_nm2,' * (hole > gap)} need a period of at least {least} nm, but period_nm allows only {high}",
+            f"{', with min_area_nm2,' * (hole > gap)} need a period of at least {least} nm, "
+            f"but period_nm allows only {high}",
         )
     return (
         recipe if low >= least else _cut(recipe, least, high, "the rules do not fit a shorter one")

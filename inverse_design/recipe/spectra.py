@@ -50,11 +50,15 @@ def read_spectrum(
     names = table.names or [""] * len(table.rows[0])
     positions = [row[axis] for row in table.rows]
     unit = unit or _named(_UNITS, names[axis])
-    in_nm = min(positions) >= 100 and re.fullmatch(r"(wave.?length|lambda|λ|wl)?", names[axis].lower())
+    in_nm = min(positions) >= 100 and re.fullmatch(
+        r"(wave.?length|lambda|λ|wl)?", names[axis].lower()
+    )
     if not (unit or in_nm):
         raise InputError(f'{path}: its header names no known unit; set unit, such as "nm" or "um"')
     if min(positions) <= 0:
-        raise InputError(f"{path}: its axis must be positive, not {min(positions):g}; check axis_column")
+        raise InputError(
+            f"{path}: its axis must be positive, not {min(positions):g}; check axis_column"
+        )
     to_nm = _UNITS[unit or "nm"][1]
     to_fraction = _SCALES[scale or _named(_SCALES, names[data]) or "fraction"][1]
     points = sorted({(round(to_nm(row[axis]), 9), to_fraction(row[data])) for row in table.rows})
@@ -72,7 +76,9 @@ def read_spectrum(
 
 def _named(conversions: Conversions, header: str) -> str | None:
     words = re.split(r"[\s_()\[\],]+|(?<=[a-z])/", header.lower())
-    said = (n for n, (spelling, _) in conversions.items() for w in words if re.fullmatch(spelling, w))
+    said = (
+        n for n, (spelling, _) in conversions.items() for w in words if re.fullmatch(spelling, w)
+    )
     return next(said, None)
 
 

@@ -99,7 +99,7 @@ class SpectrumTarget(CurveTarget):
                 raise ValueError("file is required, but missing")
             if self.wavelength_nm:
                 raise ValueError("the file gives wavelength_nm; use [band] to take a part of it")
-            path = Path(info.context or ".", self.file.replace("\\", "/"))
+            path = self.path(info.context or Path())
             usual = self.quantity[0].upper() + self.polarization.replace("any", "")
             keys = self.column, self.axis_column, self.unit, self.scale
             wavelengths, values = read_spectrum(path, *keys, usual)
@@ -113,6 +113,10 @@ class SpectrumTarget(CurveTarget):
         ):
             raise ValueError("wavelength_nm must ascend, and have one entry for each of values")
         return self
+
+    def path(self, folder: Path) -> Path:
+        """Of the file, for a recipe in `folder`."""
+        return folder / (self.file or "").replace("\\", "/")
 
     def bounds(self, wavelengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         wanted = np.interp(wavelengths, self.wavelength_nm, self.values)

@@ -1,4 +1,4 @@
-"""What the solver is asked during a search, and the linear model of the misses around its answer."""
+"""What the solver is asked in a search, and the linear model of the misses around its answer."""
 
 import torch
 from torch import Tensor
@@ -21,7 +21,12 @@ _NUDGE_NM = 1e-6
 
 
 def solved(
-    recipe: Recipe, pattern: Pattern, period: Tensor, thickness: Tensor, symmetry: Symmetry, orders: int
+    recipe: Recipe,
+    pattern: Pattern,
+    period: Tensor,
+    thickness: Tensor,
+    symmetry: Symmetry,
+    orders: int,
 ) -> Solution:
     """Near the targets, with the poles that they could care about."""
     broadest = [0 if each.clear_nm else each.q / 4 for each in recipe.target.resonance]
@@ -30,9 +35,13 @@ def solved(
     return solve(structure, frequencies(focus(recipe), float(period.detach())), orders, min_q)
 
 
-def linearised(recipe: Recipe, solution: Solution, period: float, moves: Moves, blur: float) -> Linear:
+def linearised(
+    recipe: Recipe, solution: Solution, period: float, moves: Moves, blur: float
+) -> Linear:
     """With a column for each move, which should be about a nanometre."""
-    small = Moves(moves.points, *(_NUDGE_NM * each for each in (moves.areas, moves.thickness, moves.period)))
+    small = Moves(
+        moves.points, *(_NUDGE_NM * each for each in (moves.areas, moves.thickness, moves.period))
+    )
     with torch.no_grad():
         misses = residuals(recipe, nudged(solution, period, small), blur)
     values = misses.values.numpy()

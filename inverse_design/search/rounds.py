@@ -1,4 +1,4 @@
-"""What every search shares: polish candidates in turn, until one is verified to meet the targets."""
+"""What every search shares: polish candidates in turn, until one is verified as met."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -97,7 +97,9 @@ class Search(ABC):
         verified = self._verify(layout, thickness)
         self.counts.solver += verified.solves
         strain = max(verdict.strain for verdict in verified.verdicts)
-        return Finished(layout.period, thickness, layout.material.wkb_hex, verified.met, strain), verified
+        return Finished(
+            layout.period, thickness, layout.material.wkb_hex, verified.met, strain
+        ), verified
 
     def _step(self, name: str, work: Callable[..., Any], *arguments: Any) -> Any:
         """Through the journal, which keeps the counts too."""

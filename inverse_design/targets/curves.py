@@ -51,7 +51,12 @@ def _excess(mask: MaskTarget, values: Tensor) -> Tensor:
 
 
 def _spectrum_misses(
-    target: SpectrumTarget, span: Wavelengths, grid: Tensor, shares: Tensor, values: Tensor, blur: float
+    target: SpectrumTarget,
+    span: Wavelengths,
+    grid: Tensor,
+    shares: Tensor,
+    values: Tensor,
+    blur: float,
 ) -> Iterator[Misses]:
     if blur:
         sigma = blur * span[0]
@@ -82,7 +87,10 @@ def _sampled(
     step = low * min(max(blur, _FINEST_STEP), _WIDEST_STEP)
     steps = min(math.ceil((high - low) / step), _MOST_STEPS) + 1
     even = torch.linspace(low, high, steps + 1, dtype=torch.float64)
-    grid, step = torch.cat([even, torch.tensor(spans).flatten()]).unique()[None], (high - low) / steps
+    grid, step = (
+        torch.cat([even, torch.tensor(spans).flatten()]).unique()[None],
+        (high - low) / steps,
+    )
     if response.grids == "even":
         # Just off the axis no line is narrower than the grid. Dividing by T + R undoes the loss
         # that this adds to the broad ones.
@@ -107,5 +115,7 @@ def _steep_points(curves: tuple[CurveTarget, ...], step: float) -> np.ndarray:
         swings = np.abs(np.diff(curve.bounds(wavelengths)[0])) * _POINTS_PER_SWING
         needed = np.cumsum([0, *(swings - np.diff(wavelengths) / step).clip(0)])
         count = min(math.ceil(needed[-1]), _MOST_FOR_A_TARGET)
-        points.append(np.interp((np.arange(count) + 0.5) * needed[-1] / max(count, 1), needed, wavelengths))
+        points.append(
+            np.interp((np.arange(count) + 0.5) * needed[-1] / max(count, 1), needed, wavelengths)
+        )
     return np.concatenate(points)

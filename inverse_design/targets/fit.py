@@ -55,9 +55,15 @@ def _verdict(
     )
     there = f"± {fit.max_error_uncertainty:.3f} at {fit.worst_nm:.2f} nm"
     if isinstance(target, MaskTarget):
-        bound = f"at least {target.min:g}" if values[worst] - low[worst] < high[worst] - values[worst] else f"at most {target.max:g}"
+        bound = (
+            f"at least {target.min:g}"
+            if values[worst] - low[worst] < high[worst] - values[worst]
+            else f"at most {target.max:g}"
+        )
         strain = 1 + at_worst.max() / min(target.max - target.min, 0.1)
-        checks = [(strain, f"the {target.quantity} is {fit.worst_value:.3f} {there}, and must be {bound}")]
+        checks = [
+            (strain, f"the {target.quantity} is {fit.worst_value:.3f} {there}, and must be {bound}")
+        ]
     else:
         most_rms, most = target.allowance
         checks = [

@@ -60,9 +60,7 @@ def _of_every_pole(target: ResonanceTarget, response: Response, blur: float) -> 
     share = {"x": poles.x_share, "y": 1 - poles.x_share, "any": torch.ones_like(detuning)}
     impurity = MIN_SHARE + _MARGIN - share[target.polarization]
     q_tolerance = max(target.q_tolerance, _Q_PER_BLUR * blur)
-    return torch.stack(
-        [detuning / tolerance, sharpness / q_tolerance, impurity / _MARGIN], -1
-    )
+    return torch.stack([detuning / tolerance, sharpness / q_tolerance, impurity / _MARGIN], -1)
 
 
 def _assign(costs: np.ndarray) -> tuple[Tensor, Tensor]:

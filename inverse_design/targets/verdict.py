@@ -108,7 +108,9 @@ def _verdict(target: ResonanceTarget, found: Resonance, resonances: Sequence[Res
         )
     if target.clear_nm:
         others = (each for each in resonances if each is not found)
-        checks += [_clearance(target, found, each) for each in others if _alike(target, found, each)]
+        checks += [
+            _clearance(target, found, each) for each in others if _alike(target, found, each)
+        ]
     return Verdict.of(target, found, checks)
 
 
@@ -124,6 +126,6 @@ def _clearance(target: ResonanceTarget, found: Resonance, other: Resonance) -> t
     uncertainty = other.wavelength_uncertainty_nm + found.wavelength_uncertainty_nm
     return (
         1 + (target.clear_nm - apart + uncertainty) / (0.1 * target.clear_nm),
-        f"another resonance, at {other.wavelength_nm:.2f} nm, is {apart:.3g} ± {uncertainty:.2g} nm "
-        f"away, and {target.clear_nm:g} nm must be clear",
+        f"another resonance, at {other.wavelength_nm:.2f} nm, "
+        f"is {apart:.3g} ± {uncertainty:.2g} nm away, and {target.clear_nm:g} nm must be clear",
     )

@@ -33,16 +33,19 @@ def fine_grid(response: Response, band: Wavelengths) -> Tensor:
 
 
 def uncertain_spectrum(
-    orders: Sequence[int], responses: Sequence[Response], lines: Sequence[Resonance], band: Wavelengths
+    orders: Sequence[int],
+    responses: Sequence[Response],
+    lines: Sequence[Resonance],
+    band: Wavelengths,
 ) -> Spectrum:
-    """From every rung of the ladder.
+    """From the last three rungs of the ladder.
 
     Two rungs can't differ by more than 1, however far a narrow line has moved. So each point is
     also given the swing of the spectrum within the nearest line's uncertainty.
     """
     grid = fine_grid(responses[-1], band)
-    *earlier, top = (response.powers(grid)[0] for response in responses)
-    error = remaining_error(orders, [(each - top).abs() for each in earlier]).numpy()
+    *earlier, top = (response.powers(grid)[0] for response in responses[-3:])
+    error = remaining_error(orders[-3:], [(each - top).abs() for each in earlier]).numpy()
     wavelengths, powers = grid.numpy(), top.numpy()
     for line in lines:
         shift, linewidth = line.wavelength_uncertainty_nm, line.wavelength_nm / line.q

@@ -14,9 +14,8 @@ from inverse_design.fullwave.solve import Solution, forbidden_modes, solve
 from inverse_design.fullwave.structure import Structure
 from inverse_design.geometry.layout import Layout
 from inverse_design.recipe.limits import with_target_lines
-from inverse_design.recipe.targets import Wavelengths
 from inverse_design.recipe.schema import Device, Recipe
-from inverse_design.recipe.targets import MIN_Q
+from inverse_design.recipe.targets import MIN_Q, Wavelengths
 from inverse_design.targets.contrast import contrast
 from inverse_design.targets.fit import Spectrum, judge_curve
 from inverse_design.targets.verdict import Resonance, Verdict, judge

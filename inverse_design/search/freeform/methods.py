@@ -14,8 +14,10 @@ from inverse_design.search.freeform.objective import SYMMETRY_NAMES, MapObjectiv
 from inverse_design.search.linearisation import BLUR
 
 STARTS = 32
-FIRST_BLUR = 0.012
-_STEPS, _HALVED_AT = 120, (30, 70)
+_STEPS, _THINNED_AT = 120, (30, 70)  # a third of the designs drop out at each
+# From the first step to the last.
+_RATE, _STEEPNESS, _BLUR, _STRICTNESS = (0.08, 0.01), (10, 300), (0.012, 0.7 * BLUR), (0.03, 1)
+_GUIDED = 0.7  # the share of the steps over which a wanted spectrum's poles cease to count
 _GENES = 8  # along a side of the coarse map that evolution adds to a start
 _POPULATIONS, _SIZE, _SPREAD = 8, 12, 0.12
 
@@ -24,25 +26,45 @@ def topology_search(objective: MapObjective, starts: Maps, random: np.random.Gen
     """Adam on the densities, the period and the thickness. As it goes the projection steepens, the
     blur narrows, the rules tighten, and the worse designs drop out."""
     maps = starts
-    means, squares = ([torch.zeros_like(each) for each in (maps.density, maps.sizes)] for _ in range(2))
+    moments = [_Moments(torch.zeros_like(each)) for each in (maps.density, maps.sizes)]
     for step in range(_STEPS):
         done = step / (_STEPS - 1)
-        blur = FIRST_BLUR * (0.7 * BLUR / FIRST_BLUR) ** done
+        rate, steepness, blur, strictness = (
+            first * (last / first) ** done
+            for first, last in (_RATE, _STEEPNESS, _BLUR, _STRICTNESS)
+        )
         variables = [each.detach().requires_grad_() for each in (maps.density, maps.sizes)]
         with torch.enable_grad():
-            losses = objective.loss(Maps(variables[0], variables[1], maps.symmetry), 10 * 30**done, blur, 0.03 * 30**done)
+            current = Maps(variables[0], variables[1], maps.symmetry)
+            losses = objective.loss(
+                current, steepness, blur, strictness, max(1 - done / _GUIDED, 0)
+            )
             gradients = torch.autograd.grad(losses.sum(), variables)
-        moved = []
-        for variable, gradient, mean, square in zip(variables, gradients, means, squares, strict=True):
-            mean.lerp_(gradient, 0.2)
-            # One scale for a whole map: pixel by pixel, it would magnify those far from any edge.
-            square.lerp_(gradient.square().flatten(1).mean(1).view(-1, *[1] * (gradient.dim() - 1)), max(0.1, 1 / (step + 1)))
-            moved.append((variable.detach() - 0.03 * 0.12**done * mean / (square.sqrt() + 1e-12)).clamp(0, 1))
-        maps = Maps(moved[0], moved[1], maps.symmetry)
-        if step in _HALVED_AT:
+        density, sizes = (
+            (variable.detach() - rate * moment.direction(gradient, step)).clamp(0, 1)
+            for variable, moment, gradient in zip(variables, moments, gradients, strict=True)
+        )
+        maps = Maps(density, sizes, maps.symmetry)
+        if step in _THINNED_AT:
             keep = losses.detach().argsort(stable=True)[: max(2 * len(maps) // 3, 1)]
-            maps, means, squares = maps[keep], [m[keep] for m in means], [s[keep] for s in squares]
+            maps, moments = (
+                maps[keep],
+                [_Moments(each.mean[keep], each.square[keep]) for each in moments],
+            )
     return maps
+
+
+class _Moments:
+    """Adam's, but with one scale for each design: pixel by pixel, it would magnify those far from
+    any edge."""
+
+    def __init__(self, mean: Tensor, square: Tensor | None = None) -> None:
+        self.mean, self.square = mean, mean.new_zeros(len(mean)) if square is None else square
+
+    def direction(self, gradient: Tensor, step: int) -> Tensor:
+        self.mean.lerp_(gradient, 0.2)
+        self.square.lerp_(gradient.square().flatten(1).mean(1), max(0.1, 1 / (step + 1)))
+        return self.mean / (self.square.sqrt() + 1e-12).view(-1, *[1] * (gradient.dim() - 1))
 
 
 def evolution_search(
@@ -56,14 +78,18 @@ def evolution_search(
 
     def score(asked: list[np.ndarray]) -> np.ndarray:
         nonlocal best, least
-        coarse = torch.stack([torch.tensor(genes[2:])[layouts[n // _SIZE]] for n, genes in enumerate(asked)])
+        coarse = torch.stack(
+            [torch.tensor(genes[2:])[layouts[n // _SIZE]] for n, genes in enumerate(asked)]
+        )
         density = parents.density + resampled(coarse.float(), parents.density.shape[-1])
         sizes = parents.sizes + torch.tensor(np.array([genes[:2] for genes in asked]))
         maps = replace(parents, density=density.clamp(0, 1), sizes=sizes.clamp(0, 1))
         losses = objective(maps, strictness=0.5)
         lowest, child = losses.view(-1, _SIZE).min(1)
         own = torch.arange(len(best))
-        best = Maps.joined([best, maps])[torch.where(lowest < least, len(best) + _SIZE * own + child, own)]
+        best = Maps.joined([best, maps])[
+            torch.where(lowest < least, len(best) + _SIZE * own + child, own)
+        ]
         least = least.minimum(lowest)
         return losses.numpy()
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,9 +14,17 @@ from inverse_design.fabrication.repair import Workshop
 from inverse_design.fullwave.response import Response
 from inverse_design.geometry.lattice import SYMMETRIES
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.pixels import filtered, projected, random_levels, resampled, slope, symmetrised
+from inverse_design.geometry.pixels import (
+    filtered,
+    projected,
+    random_levels,
+    resampled,
+    slope,
+    symmetrised,
+)
 from inverse_design.models.maps import MAP_PIXELS
 from inverse_design.search.linearisation import BLUR
+from inverse_design.targets.lines import Lines
 from inverse_design.targets.residuals import residuals
 
 SYMMETRY_NAMES = list(SYMMETRIES)
@@ -48,6 +57,10 @@ class MapObjective:
     workshop: Workshop
     respond: Callable[[Tensor, Tensor, Tensor], Response]
 
+    @cached_property
+    def _lines(self) -> Lines | None:
+        return Lines.of(self.workshop.recipe)
+
     def lengths(self, maps: Maps) -> Tensor:
         """Periods and thicknesses in nanometres, as (2, designs)."""
         device = self.workshop.recipe.device
@@ -62,11 +75,23 @@ class MapObjective:
                 level = torch.where((maps.symmetry == index)[:, None, None], mirrored, level)
         return level
 
-    def loss(self, maps: Maps, steepness: float = math.inf, blur: float = BLUR, strictness: float = 1) -> Tensor:
-        """The logarithm keeps far starts from dwarfing near ones."""
+    def loss(
+        self,
+        maps: Maps,
+        steepness: float = math.inf,
+        blur: float = BLUR,
+        strictness: float = 1,
+        guidance: float = 0,
+    ) -> Tensor:
+        """`strictness` weighs the rules, and `guidance` a wanted spectrum's poles. The logarithm
+        keeps far starts from dwarfing near ones."""
         level, (period, thickness) = self.levels(maps), self.lengths(maps)
-        response = self.respond(period, thickness, resampled(projected(level, steepness), MAP_PIXELS))
+        response = self.respond(
+            period, thickness, resampled(projected(level, steepness), MAP_PIXELS)
+        )
         loss = residuals(self.workshop.recipe, response, blur).squares.log1p()
+        if guidance and self._lines:
+            loss = loss + guidance * self._lines.distance(response)
         return loss + strictness * self._fineness(level, period.detach()) if strictness else loss
 
     @torch.no_grad()
@@ -78,12 +103,13 @@ class MapObjective:
         """How much of the map is finer than the rules allow.
 
         An edge bends, or meets another, within a radius of about |∇φ| / |φ″|. Away from the edges φ
-        itself joins the slope, so that a feature is felt before it is born (after Vercruysse et al.,
-        Sci. Rep. 9, 8999).
+        itself joins the slope, so that a feature is felt before it is born.
         """
         level, rules = torch.nn.functional.avg_pool2d(level, 2), self.workshop.recipe.fabrication
         dx, dy, side = slope(level, -2), slope(level, -1), level.shape[-1]
-        xx, yy = ((level.roll(1, axis) + level.roll(-1, axis) - 2 * level) * side**2 for axis in (-2, -1))
+        xx, yy = (
+            (level.roll(1, axis) + level.roll(-1, axis) - 2 * level) * side**2 for axis in (-2, -1)
+        )
         mean, split = (xx + yy) / 2, ((xx - yy) ** 2 / 4 + slope(dx, -1) ** 2 + 1e-6).sqrt()
         total, steep = torch.zeros(len(level)), dx**2 + dy**2 + 1e-6
         for bend, rule in ((split - mean, rules.min_width_nm), (split + mean, rules.min_gap_nm)):
@@ -93,7 +119,12 @@ class MapObjective:
         return total
 
     def screened(
-        self, count: int, keep: int, symmetries: Sequence[str], blur: float, random: np.random.Generator
+        self,
+        count: int,
+        keep: int,
+        symmetries: Sequence[str],
+        blur: float,
+        random: np.random.Generator,
     ) -> Maps:
         """The best of many random maps. In a membrane they have no large loose piece."""
         generator = torch.Generator().manual_seed(int(random.integers(2**62)))
@@ -111,7 +142,10 @@ class MapObjective:
         """The layout itself, then ever more disturbed copies of it."""
         generator = torch.Generator().manual_seed(int(random.integers(2**62)))
         device = self.workshop.recipe.device
-        maps, strength = self._random(count, device.symmetry, generator), torch.linspace(0, 0.5, count)
+        maps, strength = (
+            self._random(count, device.symmetry, generator),
+            torch.linspace(0, 0.5, count),
+        )
         given = torch.tensor(layout.coverage(self.workshop.pixels)).float()
         given = symmetrised(given, SYMMETRIES[device.symmetry])
         low, high = device.periods
@@ -122,7 +156,11 @@ class MapObjective:
     def _random(self, count: int, symmetry: str, generator: torch.Generator) -> Maps:
         level = random_levels(max(count, 1), self.workshop.pixels, SYMMETRIES[symmetry], generator)
         sizes = torch.rand(count, 2, generator=generator, dtype=torch.float64)
-        return Maps((0.5 + 0.7 * level[:count]).clamp(0, 1), sizes, torch.full((count,), SYMMETRY_NAMES.index(symmetry)))
+        return Maps(
+            (0.5 + 0.7 * level[:count]).clamp(0, 1),
+            sizes,
+            torch.full((count,), SYMMETRY_NAMES.index(symmetry)),
+        )
 
 
 def _loose(level: Tensor) -> float:

@@ -1,4 +1,4 @@
-"""Gauss-Newton steps that move a pattern's edge, on the solver's own answers and within the rules."""
+"""Gauss-Newton steps that move a pattern's edge, on the solver's answers and within the rules."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -30,7 +30,9 @@ class Draft:
     @staticmethod
     def from_json(fields: list[Any]) -> "Draft":
         values, mirrors, period, thickness = fields
-        return Draft(Level(torch.tensor(values, dtype=torch.float64), Symmetry(**mirrors)), period, thickness)
+        return Draft(
+            Level(torch.tensor(values, dtype=torch.float64), Symmetry(**mirrors)), period, thickness
+        )
 
     def on_grid(self) -> "Draft":
         return Draft(self.level, round(self.period), round(self.thickness))
@@ -61,7 +63,9 @@ class Solved:
 
     @cached_property
     def response(self) -> Response:
-        return Response.solved(torch.tensor([self.draft.period], dtype=torch.float64), [self.solution])
+        return Response.solved(
+            torch.tensor([self.draft.period], dtype=torch.float64), [self.solution]
+        )
 
     @cached_property
     def target_squares(self) -> float:
@@ -90,11 +94,17 @@ class Solved:
     def _linear(self) -> Linear:
         draft, survey, strictness = self.draft, self._survey, self.stage.strictness
         count, more = len(survey.directions), int(self._searched.sum())
-        relative = torch.diag(1 / torch.tensor([draft.period, draft.thickness], dtype=torch.float64))
+        relative = torch.diag(
+            1 / torch.tensor([draft.period, draft.thickness], dtype=torch.float64)
+        )
         period, thickness = torch.nn.functional.pad(relative[:, self._searched], (count, 0))
-        areas = torch.nn.functional.pad(survey.shifts * survey.edge.lengths / draft.period, (0, 0, 0, more))
+        areas = torch.nn.functional.pad(
+            survey.shifts * survey.edge.lengths / draft.period, (0, 0, 0, more)
+        )
         moves = Moves(survey.edge.points, areas, thickness - period, period)
-        targets = linearised(self.workshop.recipe, self.solution, draft.period, moves, self.stage.blur)
+        targets = linearised(
+            self.workshop.recipe, self.solution, draft.period, moves, self.stage.blur
+        )
         slopes = strictness * np.pad(survey.linear.jacobian, ((0, 0), (0, more)))
         rules = replace(survey.linear, values=strictness * survey.linear.values, jacobian=slopes)
         return Linear.joined([targets, rules])

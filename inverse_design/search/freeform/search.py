@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from inverse_design import progress
@@ -18,7 +17,7 @@ from inverse_design.leastsquares import minimised
 from inverse_design.models.prediction import predict_maps
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.freeform.lessons import Lesson, lesson, taught
-from inverse_design.search.freeform.methods import FIRST_BLUR, METHODS, STARTS
+from inverse_design.search.freeform.methods import METHODS, STARTS
 from inverse_design.search.freeform.objective import SYMMETRY_NAMES, MapObjective, Maps
 from inverse_design.search.freeform.polish import Draft, Solved, Stage
 from inverse_design.search.journal import Journal
@@ -31,14 +30,15 @@ _ROUNDS = 6
 _SCREENED, _RANKED, _POLISHED = 2048, 10, 3  # designs in each round
 _CLOSE = 0.02  # a sum of squared misses that leaves nothing to gain
 _RANKING = Stage(121, BLUR, strictness=0, steps=0, reach=0)
-_FOR_LINES = [(Stage(121, BLUR, 0.5, 20, 0.12), 2.0)]  # each with the squares that let a draft go on
+_FOR_LINES = [Stage(121, BLUR, 0.5, 20, 0.12)]
 _FOR_CURVES = [
-    (Stage(121, BLUR, 0.15, 8, 0.12), 1.5),
-    (Stage(121, BLUR / 3, 0.2, 8, 0.05), 1.5),
-    (Stage(121, 0, 0.3, 12, 0.03), 0.8),
+    Stage(121, BLUR, 0.1, 8, 0.12),
+    Stage(121, BLUR / 3, 0.12, 8, 0.06),
+    Stage(121, 0, 0.15, 8, 0.04),
 ]
-_SETTLING = Stage(221, 0, 0.5, 8, 0.03)
-_FINAL = Stage(441, 0, 1.0, 4, 0.02, resizes=False)
+_SETTLING = Stage(221, 0, 0.3, 8, 0.04)
+_FINAL = Stage(441, 0, 0.7, 4, 0.02, resizes=False)
+_LAST_LOOK = replace(_FINAL, orders=885)  # one step, as a spectrum has little room to spare
 
 
 class FreeformSearch(Search):
@@ -57,14 +57,30 @@ class FreeformSearch(Search):
 
     def _polished(self) -> Iterator[Polished]:
         lessons: list[Lesson] = []
+        waiting: list[Polished] = []
         for round_ in range(0 if self._start else 1, _ROUNDS + 1):
             drafts, learnt = self._step(f"round {round_}", self._explore, round_, lessons)
             lessons = lessons + learnt
             for count, draft in enumerate(drafts, 1):
                 name = f"candidate {round_}.{count}"
-                draft, squares, promising, learnt = self._step(name, self._polish, draft)
+                draft, squares, learnt = self._step(name, self._polish, draft)
                 lessons = [*lessons, learnt]
-                yield Polished(name, draft, squares, promising)
+                waiting = sorted(
+                    [*waiting, Polished(name, draft, squares, True)], key=lambda each: each.squares
+                )
+                while waiting and waiting[0].squares <= self._enough(
+                    round_ - (count < len(drafts))
+                ):
+                    yield waiting.pop(0)
+        yield from (replace(each, promising=False) for each in waiting)
+
+    def _enough(self, rounds: int) -> float:
+        """The squared misses at which a design is worth verifying. A spectrum must leave room for
+        the solver's uncertainty, but the longer the search, the less it can ask."""
+        targets = self._recipe.target
+        return len(targets.spectrum) * min(0.18 + 0.07 * rounds, 0.55) + (
+            1.0 if targets.resonance or targets.mask else 0
+        )
 
     def _explore(self, random: np.random.Generator, round_: int, lessons: list[Lesson]) -> Any:
         model = taught(self._model, lessons) if round_ > 1 else self._model
@@ -83,12 +99,18 @@ class FreeformSearch(Search):
             if self._start and round_ == 1:
                 starts = objective.around(self._start, STARTS, random)
             else:
-                starts = objective.screened(_SCREENED, STARTS, self._symmetries(round_), FIRST_BLUR / 2, random)
+                starts = objective.screened(
+                    _SCREENED, STARTS, self._symmetries(round_), 2 * BLUR, random
+                )
             found = METHODS[method](objective, starts, random)
             found = found[objective(found, BLUR / 2, 0.3).argsort(stable=True)[:_RANKED]]
             levels = objective.levels(found)
-            drafts = [self._cleaned(objective, found[n : n + 1], level) for n, level in enumerate(levels)]
-        ranked = sorted((self._measured(_RANKING, each) for each in drafts), key=lambda each: each.squares)
+            drafts = [
+                self._cleaned(objective, found[n : n + 1], level) for n, level in enumerate(levels)
+            ]
+        ranked = sorted(
+            (self._measured(_RANKING, each) for each in drafts), key=lambda each: each.squares
+        )
         best = [each.draft.as_json() for each in ranked[:_POLISHED]]
         return best, [lesson(each, self._model, random) for each in ranked]
 
@@ -113,25 +135,33 @@ class FreeformSearch(Search):
 
     def _descended(self, stage: Stage, draft: Draft) -> tuple[Draft, float]:
         reach = stage.reach * self._workshop.finest_nm
-        return minimised(lambda each: self._measured(stage, each), draft, stage.steps, reach, _CLOSE, 0.02)
+        return minimised(
+            lambda each: self._measured(stage, each), draft, stage.steps, reach, _CLOSE, 0.02
+        )
 
     def _polish(self, random: np.random.Generator, start: list[Any]) -> Any:
-        draft, targets = Draft.from_json(start), self._recipe.target
-        for stage, enough in _FOR_CURVES if targets.curves else _FOR_LINES:
+        draft = Draft.from_json(start)
+        for stage in _FOR_CURVES if self._recipe.target.curves else _FOR_LINES:
             draft, squares = self._descended(stage, draft)
-            if not (promising := squares <= enough * max(len(targets.spectrum), 1)):
+            if squares > 1.5 * self._enough(_ROUNDS):
                 break
-        answer = self._measured(replace(_RANKING, blur=0), draft)
-        progress.say(f"  polished with the solver: {'on' if promising else 'off'} target")
-        return draft.as_json(), answer.squares, promising, lesson(answer, self._model, random)
+        answer = self._measured(
+            replace(_RANKING, blur=0 if self._recipe.target.curves else BLUR), draft
+        )
+        outcome = "on" if answer.squares <= self._enough(_ROUNDS) else "off"
+        progress.say(f"  polished with the solver: {outcome} target")
+        return draft.as_json(), answer.squares, lesson(answer, self._model, random)
 
     def _attempts(self, random: np.random.Generator, point: list[Any]) -> Iterator[Finished]:
         draft, _ = self._descended(_SETTLING, Draft.from_json(point))
         draft, _ = self._descended(_FINAL, draft.on_grid())
+        reach = _FINAL.reach * self._workshop.finest_nm
+        if self._recipe.target.spectrum:
+            draft = self._measured(_LAST_LOOK, draft).proposal(reach).point
         period, thickness = round(draft.period), round(draft.thickness)
         while True:
             level, layout = self._workshop.made(draft.level, period)
             finished, verified = self._verified(layout, thickness)
             yield finished
             solved = Solved(self._workshop, _FINAL, replace(draft, level=level), verified.solution)
-            draft = solved.proposal(_FINAL.reach * self._workshop.finest_nm).point
+            draft = solved.proposal(reach).point

@@ -89,7 +89,9 @@ class Correction:
         axes = axes or self._space.hole.dimension
         slopes, apart = self._linear.jacobian, self._numbers(point[None])[0] - self._anchor
         tangents = self._space.tangents(point, self._vertices)[:, :axes]
-        here = replace(self._linear, values=self._linear.values + slopes @ apart, jacobian=slopes @ tangents)
+        here = replace(
+            self._linear, values=self._linear.values + slopes @ apart, jacobian=slopes @ tangents
+        )
         step = least_step(here, point[:axes], _REACH)
         return point + np.pad(step, (0, len(point) - axes))
 

@@ -28,7 +28,9 @@ class Objective:
 
     def loss(self, points: Tensor) -> Tensor:
         """The logarithm keeps far starts from dwarfing near ones."""
-        return residuals(self.recipe, self.respond(self.space.designs(points)), BLUR).squares.log1p()
+        return residuals(
+            self.recipe, self.respond(self.space.designs(points)), BLUR
+        ).squares.log1p()
 
     @torch.no_grad()
     def __call__(self, points: np.ndarray) -> np.ndarray:

@@ -70,7 +70,9 @@ def moves(numbers: np.ndarray, tangents: np.ndarray) -> Moves:
     sides = outline.roll(-1, 0) - outline
     pieces = (sides.norm(dim=1) / _SPACING).floor().long() + 1
     side = torch.repeat_interleave(pieces)
-    along = ((torch.arange(len(side)) - (pieces.cumsum(0) - pieces)[side] + 0.5) / pieces[side])[:, None]
+    along = ((torch.arange(len(side)) - (pieces.cumsum(0) - pieces)[side] + 0.5) / pieces[side])[
+        :, None
+    ]
     shifts = shifts[:, side] * (1 - along) + shifts.roll(-1, 1)[:, side] * along
     dx, dy = (sides / pieces[:, None])[side].T
     gained = shifts[..., 1] * dx - shifts[..., 0] * dy  # the hole's loss

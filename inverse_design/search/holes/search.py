@@ -68,7 +68,9 @@ class HoleSearch(Search):
                 yield Polished(name, point, squares, squares <= enough and not known)
 
     def _explore(self, random: np.random.Generator, round_: int, tried: list[list[float]]) -> Any:
-        surrogate, solver = (Objective(self._recipe, self._space, by) for by in (self._predicted, self._solved))
+        surrogate, solver = (
+            Objective(self._recipe, self._space, by) for by in (self._predicted, self._solved)
+        )
         if round_ == _ROUNDS:
             progress.say(f"Round {round_}: looking at {_SCREENED} designs with the solver")
             return screen(solver, _SCREENED, random).best(_POLISHED, _APART, tried).tolist()

@@ -1,0 +1,76 @@
+"""How often a free-form target with a known solution is met.
+
+Each case hides a random rule-clean design without mirrors, in silicon on oxide. Even cases ask for
+one or two of its resonances, and odd ones for both its transmission spectra, to 0.03 rms. Those
+have at least one line, and none sharper than Q = 1000: the solver can't place a narrower one well
+enough to verify even the hidden design against its own spectrum.
+
+python -m benchmarks.freeform [CASE ...]
+"""
+
+import itertools
+import sys
+import tempfile
+
+import numpy as np
+import torch
+
+import inverse_design as qd
+from benchmarks.targets import line_targets, outcome
+from inverse_design import progress
+from inverse_design.fabrication.repair import Workshop
+from inverse_design.fullwave.response import frequencies
+from inverse_design.fullwave.solve import solve
+from inverse_design.geometry.lattice import NO_SYMMETRY
+from inverse_design.geometry.pixels import random_levels
+from inverse_design.recipe.reading import revised
+from inverse_design.verify.verification import structure_of, verify
+from tests.support import DATA, klayout_faults
+
+CASES = 20
+_SHARPEST_Q = 1000
+STACK = DATA / "acceptance/soi_q300.toml"
+_FIRST_SEED = 2**31  # far above those of the training data
+
+
+def hidden_targets(case: int) -> dict:
+    recipe = qd.load_recipe(STACK)
+    workshop, period = Workshop(recipe), recipe.device.periods[0]
+    draws = itertools.count()
+    while True:
+        generator = torch.Generator().manual_seed(_FIRST_SEED + 1000 * case + next(draws))
+        solid = random_levels(1, workshop.pixels, NO_SYMMETRY, generator)[0].numpy() > 0
+        _, layout = workshop.made(workshop.level(solid, period, NO_SYMMETRY), period)
+        thickness = recipe.device.thicknesses[0]
+        if case % 2 == 0:
+            found = verify(recipe, layout, thickness).resonances
+            if targets := line_targets(found, 1 + case // 2 % 2, np.random.default_rng(case)):
+                return {"resonance": targets}
+            continue
+        structure = structure_of(layout, thickness, recipe.device)
+        q = solve(structure, frequencies(recipe.band.wavelength_nm, period), 221, 2).poles.q
+        if len(q) and q.max() < _SHARPEST_Q:
+            found = verify(recipe, layout, thickness)
+            wavelengths, tx, _, ty, _ = found.spectrum.clip(0).T
+            wanted = {"quantity": "transmission", "wavelength_nm": wavelengths.tolist()}
+            spectra = [
+                wanted | {"polarization": name, "values": values.clip(0, 1).tolist()}
+                for name, values in (("x", tx), ("y", ty))
+            ]
+            return {"resonance": [], "spectrum": spectra}
+
+
+def main(cases: list[int]) -> None:
+    progress.console.quiet = True
+    met = []
+    for case in cases:
+        with tempfile.TemporaryDirectory() as folder:
+            result = qd.run(revised(qd.load_recipe(STACK), target=hidden_targets(case)), folder)
+            faults = klayout_faults(result.folder / "design.gds", result.period_nm, 70, 70)
+        met.append(result.met)
+        print(f"case {case}: {outcome(result)}; KLayout faults: {sum(faults)}", flush=True)
+    print(f"{sum(met)} of {len(met)} met")
+
+
+if __name__ == "__main__":
+    main(list(map(int, sys.argv[1:])) or list(range(CASES)))

@@ -1,0 +1,135 @@
+"""An array of cells whose border keeps the rules too.
+
+The array is an etched field in a frame of material. Where its border cuts a hole, what is left of
+the hole is rounded off or filled in. The cells inside stay exactly as they were verified.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import shapely
+from shapely import MultiPolygon, affinity
+
+from inverse_design.errors import InputError
+from inverse_design.fabrication.rules import faults
+from inverse_design.geometry.layout import Layout, canonical
+from inverse_design.recipe.schema import Fabrication
+
+_REPAIRS = 12
+_KEPT_NM = 2.5  # an edge that the rounding disc comes this near stays where it is
+
+
+@dataclass(frozen=True)
+class Block:
+    """A shape, repeated along x and y from a corner."""
+
+    shape: MultiPolygon
+    corner: tuple[int, int]
+    counts: tuple[int, int]
+
+
+def array_blocks(
+    layout: Layout, columns: int, rows: int, rules: Fabrication, etched: bool
+) -> list[Block]:
+    """The cell (0, 0) starts at the origin, and the frame lies outside it."""
+    period, frame = layout.period, math.ceil(3 * rules.min_width_nm)
+    for depth in (1, 2, 3):  # how many cells from the border may differ from the inside
+        sizes = min(columns, 2 * depth + 3), min(rows, 2 * depth + 3)
+        small = _bordered(layout, *sizes, rules, frame, etched)
+        if small is None:
+            break
+        # A little larger, the same blocks show whether their seams are sound.
+        trial = min(columns, 2 * depth + 4), min(rows, 2 * depth + 4)
+        joined = flattened(_blocks(small, period, frame, depth, *trial), period)
+        blocks = _blocks(small, period, frame, depth, columns, rows)
+        inner = [each.shape for each in blocks if min(each.counts) > 1]
+        cell = layout.empty if etched else layout.material
+        if all(shape == cell for shape in inner) and not _faults(
+            joined, period, *trial, rules, frame, etched
+        ):
+            return [each for each in blocks if not each.shape.is_empty]
+    raise InputError("no border was found that keeps the rules; does the design itself keep them?")
+
+
+def flattened(blocks: list[Block], period: int) -> MultiPolygon:
+    copies = [
+        affinity.translate(each.shape, each.corner[0] + i * period, each.corner[1] + j * period)
+        for each in blocks
+        for i, j in itertools.product(*map(range, each.counts))
+    ]
+    return canonical(shapely.union_all(copies))
+
+
+def _plate(period: int, columns: int, rows: int, frame: int) -> MultiPolygon:
+    field = shapely.box(0, 0, columns * period, rows * period)
+    return canonical(shapely.set_precision(field.buffer(frame, quad_segs=8), 1))
+
+
+def _faults(
+    drawn: MultiPolygon,
+    period: int,
+    columns: int,
+    rows: int,
+    rules: Fabrication,
+    frame: int,
+    etched: bool,
+) -> list[shapely.Geometry]:
+    other = canonical(_plate(period, columns, rows, frame).difference(drawn))
+    material, holes = (other, drawn) if etched else (drawn, other)
+    return [where for *_, where in faults(material, holes, rules) if where.length > 1e-6]
+
+
+def _bordered(
+    layout: Layout, columns: int, rows: int, rules: Fabrication, frame: int, etched: bool
+) -> MultiPolygon | None:
+    """Holes only ever shrink, so each repair is nearer the end."""
+    period, radius = layout.period, rules.min_gap_nm / 2 - 1
+    holes = flattened([Block(layout.empty, (0, 0), (columns, rows))], period)
+    rim = shapely.box(0, 0, columns * period, rows * period).boundary
+    cuts = rim
+    for _ in range(_REPAIRS):
+        opened = holes.buffer(-radius, quad_segs=32).buffer(radius + _KEPT_NM, quad_segs=32)
+        # Chords of a few nanometres keep their direction on the grid.
+        lost = shapely.get_parts(holes.difference(opened.simplify(0.25)))
+        lost = [piece for piece in lost if piece.dwithin(cuts, 2)]
+        holes = canonical(holes.difference(shapely.union_all(lost).buffer(0.01), grid_size=1))
+        holes = MultiPolygon([hole for hole in holes.geoms if hole.area >= rules.min_area_nm2])
+        found = _faults(holes, period, columns, rows, rules, frame, etched=True)
+        if not found:
+            return (
+                holes
+                if etched
+                else canonical(_plate(period, columns, rows, frame).difference(holes))
+            )
+        cuts = shapely.union_all(found).buffer(rules.min_width_nm / 2 + 2, quad_segs=6)
+        holes = canonical(holes.difference(cuts, grid_size=1))
+    return None
+
+
+def _blocks(
+    small: MultiPolygon, period: int, frame: int, depth: int, columns: int, rows: int
+) -> list[Block]:
+    """Cuts a small array into its ends and its middle cell, along each axis."""
+
+    def slices(count: int) -> list[tuple[int, int, int, int]]:
+        """Where each starts and ends in the small array, where it goes, and how often."""
+        size = min(count, 2 * depth + 3)
+        if count == size:
+            return [(-frame, size * period + frame, -frame, 1)]
+        middle = (depth + 1) * period
+        return [
+            (-frame, depth * period, -frame, 1),
+            (middle, middle + period, depth * period, count - 2 * depth),
+            ((size - depth) * period, size * period + frame, (count - depth) * period, 1),
+        ]
+
+    blocks = []
+    for (left, right, x, across), (low, high, y, up) in itertools.product(
+        slices(columns), slices(rows)
+    ):
+        piece = canonical(small.intersection(shapely.box(left, low, right, high), grid_size=1))
+        blocks.append(
+            Block(canonical(affinity.translate(piece, -left, -low)), (x, y), (across, up))
+        )
+    return blocks

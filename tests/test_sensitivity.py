@@ -1,0 +1,60 @@
+"""The Jacobian that polishing uses, against finite differences of whole solves."""
+
+import numpy as np
+import pytest
+import torch
+
+from inverse_design.fabrication.repair import Surveyed, Workshop
+from inverse_design.fullwave.response import Response
+from inverse_design.fullwave.sensitivity import nudged
+from inverse_design.geometry.lattice import NO_SYMMETRY
+from inverse_design.geometry.pixels import random_levels
+from inverse_design.geometry.space import HoleSpace
+from inverse_design.leastsquares import Linear
+from inverse_design.search.holes.objective import Solver
+from inverse_design.search.holes.polish import moves, solution_of
+from tests.support import SOI, recipe, tensor
+
+
+def figures(response):
+    powers = response.powers(torch.linspace(1450, 1650, 40, dtype=torch.float64))
+    return powers.flatten(1), response.wavelength_nm, response.poles.q.log()
+
+
+@pytest.mark.parametrize("symmetry", ["none", "mirror-y", "mirror-xy", "c4v"])
+def test_nudged_spectra_and_poles_match_finite_differences(symmetry):
+    sizes = {"period_nm": [840, 900], "thickness_nm": [200, 240]}
+    wanted = recipe(**SOI | sizes | {"kind": "phc", "hole": "smooth", "symmetry": symmetry})
+    space = HoleSpace(wanted)
+    solver, point = Solver(wanted, space, 121), np.linspace(0.45, 0.6, space.dimension)
+    numbers, tangents = space.numbers(point[None], 96)[0], space.tangents(point, 96)
+    linear = figures(
+        nudged(solution_of(solver, numbers), numbers[0], moves(numbers, 1e-7 * tangents))
+    )
+
+    def solved(at):
+        return figures(Response.solved(tensor(at[:1]), [solution_of(solver, at)]))
+
+    for axis, tangent in enumerate(tangents.T, 1):
+        ahead, behind = solved(numbers + 2e-4 * tangent), solved(numbers - 2e-4 * tangent)
+        for batch, more, less in zip(linear, ahead, behind, strict=True):
+            difference = (more - less)[0] / 4e-4
+            assert ((batch[axis] - batch[0]) / 1e-7 - difference).norm() < 0.05 * difference.norm()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_slopes_of_the_rules_predict_a_small_step(seed):
+    workshop = Workshop(recipe(**SOI, rules={"min_width_nm": 130, "min_gap_nm": 150}))
+    solid = random_levels(1, 96, NO_SYMMETRY, torch.Generator().manual_seed(seed))[0].numpy() > 0
+    here = Surveyed(workshop, Workshop(recipe(**SOI)).level(solid, 880, NO_SYMMETRY), 880)
+    proposal = here.proposal(0.02)
+    gained = here.squares - Surveyed(workshop, proposal.point, 880).squares
+    assert gained == pytest.approx(here.squares - proposal.squares, rel=0.15)
+    assert gained > 0
+
+
+def test_a_bound_acts_only_when_it_is_reached():
+    free = np.full(1, -np.inf), np.full(1, np.inf)
+    for limit, best in ((5.0, 2.0), (1.0, 1.5)):  # x = 2 is wanted, and x ≤ limit
+        linear = Linear(np.array([-2.0, -limit]), np.array([False, True]), np.ones((2, 1)))
+        assert linear.step(0, free) == pytest.approx(best)
