@@ -21,6 +21,7 @@ import torch
 from torch import Tensor
 
 _OFF_AXIS = 1e-13j  # keeps a frequency that hits an eigenvalue of H finite
+_LEAST_DECAY = 1e-12  # rounding may put a dark mode on the axis, or above it
 _DEGENERATE = 1e-7  # poles closer than this do not turn each other's eigenvectors
 
 
@@ -63,6 +64,7 @@ class Expansion:
                 change * gaps.conj() / (gaps.abs() ** 2 + _DEGENERATE**2)
             )
             poles = poles + change.diagonal(dim1=-2, dim2=-1)
+        poles = torch.complex(poles.real, poles.imag.clamp(max=-_LEAST_DECAY))
         return Modes(poles, vectors.mT @ outward, vectors.mT)
 
 

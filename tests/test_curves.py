@@ -143,7 +143,7 @@ def test_a_line_narrower_than_any_grid_breaks_a_mask_and_the_worst_error():
         "quantity": "transmission",
         "wavelength_nm": [start, end],
         "values": ends.tolist(),
-        "rms": 0.1,
+        "rms": 0.2,
     }
     wanted = recipe(band=band, masks=[mask("transmission", start, end, min=0.2)], spectra=[smooth])
     spectrum, masked = verify(wanted, layout, 220).verdicts

@@ -93,7 +93,7 @@ def test_the_gradient_by_density_period_and_thickness_matches_finite_differences
 @pytest.mark.parametrize("method", methods.METHODS)
 def test_each_optimiser_improves_keeps_each_symmetry_and_follows_its_seed(method, monkeypatch):
     monkeypatch.setattr(methods, "_STEPS", 25)
-    monkeypatch.setattr(methods, "_SIZE", 4)
+    monkeypatch.setattr(methods, "_SIZE", 8)
     scorer = objective(**SIZES)
 
     def outcome(seed):

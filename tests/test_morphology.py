@@ -61,7 +61,7 @@ def test_a_checkerboard_loses_its_corner_contacts():
 
 def test_rings_within_rings_survive():
     centres = (np.arange(96) - 47.5) * 880 / 96
-    layout, _ = made(np.hypot(centres, centres[:, None]) // 90 % 2 == 0, 880)
+    layout, _ = made(np.isin(np.hypot(centres, centres[:, None]) // 75, (0, 2, 4)), 880)
     assert sorted(len(each.interiors) for each in layout.material.geoms) == [0, 1, 1]
 
 

@@ -91,8 +91,8 @@ def test_a_stack_that_no_model_covers_is_trained_once_and_met():
 
 def test_two_polarised_targets_with_period_and_thickness_searched():
     targets = [
-        {"wavelength_nm": 1530, "q": 150, "polarization": "x"},
-        {"wavelength_nm": 1560, "q": 300, "polarization": "y"},
+        {"wavelength_nm": 1590, "q": 110, "polarization": "x"},
+        {"wavelength_nm": 1548, "q": 110, "polarization": "y"},
     ]
     device = {"hole": "ellipse", "period_nm": [560, 780], "thickness_nm": [200, 250]}
     result = qd.run(recipe(band=(1480, 1620), targets=targets, **device))

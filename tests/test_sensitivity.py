@@ -17,8 +17,9 @@ from tests.support import SOI, recipe, tensor
 
 
 def figures(response):
-    powers = response.powers(torch.linspace(1450, 1650, 40, dtype=torch.float64))
-    return powers.flatten(1), response.wavelength_nm, response.poles.q.log()
+    """Off the axis, where no line is narrower than a finite step."""
+    powers = response.powers(torch.linspace(1450, 1650, 40, dtype=torch.float64) / (1 + 1e-3j))
+    return powers.flatten(1), response.wavelength_nm, response.poles.q.clamp(max=1e5).log()
 
 
 @pytest.mark.parametrize("symmetry", ["none", "mirror-y", "mirror-xy", "c4v"])

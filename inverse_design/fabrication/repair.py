@@ -46,9 +46,10 @@ class Workshop:
         return min(max(16 * math.ceil(7 * self.features / 16), _LEAST_PIXELS), _MOST_PIXELS)
 
     def edge_pixels(self, period: float) -> int:
-        """Vertices any closer would point every way once they are rounded."""
-        spacing = max(min(self.finest_nm / 7.5, 12), 3.5, period / _MOST_PIXELS)
-        return 2 * math.ceil(period / spacing / 2)
+        """Chords stay within half a nanometre of the tightest bend. Much shorter ones would point
+        every way once they are rounded."""
+        pixels = period / max(1.12 * math.sqrt(self.finest_nm), 3.5)
+        return 2 * math.ceil(min(pixels, _MOST_PIXELS) / 2)
 
     def brushes(self, period: float) -> Brushes:
         rules, loose = self.recipe.fabrication, self.recipe.device.is_membrane

@@ -170,5 +170,7 @@ def sampled(maps: Tensor, points: Tensor, by_x: int = 0, by_y: int = 0) -> Tenso
 def _interpolation(size: int, positions: Tensor, derivative: int) -> Tensor:
     """As (positions, pixels)."""
     k = 2 * math.pi * torch.arange(size // 2 + 1, dtype=torch.float64)
-    phase = (positions[:, None] - 0.5 / size) * k + derivative * math.pi / 2
-    return torch.fft.irfft(torch.complex(phase.cos(), -phase.sin()) * k**derivative, size)
+    here = positions[:, None] * k + derivative * math.pi / 2
+    centres = k[:, None] * (torch.arange(size, dtype=torch.float64) + 0.5) / size
+    weights = (2 - (k == 0).double()) * k**derivative / size
+    return (weights * here.cos()) @ centres.cos() + (weights * here.sin()) @ centres.sin()

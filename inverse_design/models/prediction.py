@@ -38,11 +38,9 @@ def _response(
 
     def poles() -> Poles:
         modes = prediction.modes()
-        omega = modes.poles.to(
-            torch.cdouble
-        )  # rounding may put a dark mode on the axis, or above it
-        omega = torch.complex(omega.real, omega.imag.clamp(max=-1e-12))
-        return Poles(omega, modes.amplitudes.to(torch.cdouble), modes.vectors)
+        return Poles(
+            modes.poles.to(torch.cdouble), modes.amplitudes.to(torch.cdouble), modes.vectors
+        )
 
     return Response(
         period, poles, lambda omega: prediction.scattering(omega).to(torch.cdouble), "even"

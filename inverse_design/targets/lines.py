@@ -20,7 +20,8 @@ from inverse_design.recipe.targets import SpectrumTarget, Wavelengths
 
 _MOST_POINTS, _MOST_TERMS = 1500, 30
 _VISIBLE = 0.06  # the least swing of a line that counts
-_BROADEST_Q, _DARK_Q = 20.0, 3e4
+_BROADEST_Q, _STRAY_Q = 20.0, 30.0
+_DARK_Q = 3e4  # a surrogate can't tell a sharper line from a mode that symmetry keeps dark
 _NEAR = 0.01  # poles nearer than this, relatively, are left to the spectrum's own error
 
 
@@ -48,10 +49,10 @@ class Lines:
         )
         return Lines(values.real, values.real / (2 * values.imag), (min(starts), max(ends)), shown)
 
-    def distance(self, response: Response) -> Tensor:
-        """For each design: how far each line is from a pole of its own, and how deep the visible
-        poles that are left over lie in the span."""
-        wavelength, q = response.wavelength_nm.clamp(1, 1e7), response.poles.q.abs().clamp(1, 1e6)
+    def distances(self, response: Response, dark_q: float = _DARK_Q) -> tuple[Tensor, Tensor]:
+        """For each design: how far the lines are from poles of their own, and how deep in the span
+        the narrow poles lie that are left over."""
+        wavelength, q = response.wavelength_nm.clamp(1, 1e7), response.poles.q.abs().clamp(1, 1e9)
         shift = (wavelength[:, None] / self.wavelength_nm[:, None]).log() / (
             _NEAR + 0.5 / self.q[:, None]
         )
@@ -65,8 +66,8 @@ class Lines:
         ) + 1 / q.detach()
         x_share = response.poles.x_share.detach()
         shows = ("x" in self.polarizations) * x_share + ("y" in self.polarizations) * (1 - x_share)
-        stray = ~taken.any(1) & (q > 1.5 * _BROADEST_Q) & (q < _DARK_Q)
-        return (costs * taken).sum((1, 2)) + ((depth.relu() / _NEAR).log1p() * shows * stray).sum(1)
+        narrow = (q.detach() / _STRAY_Q).log10().clamp(0, 1) * (q < dark_q) * ~taken.any(1)
+        return (costs * taken).sum((1, 2)), ((depth.relu() / _NEAR).log1p() * shows * narrow).sum(1)
 
 
 def _poles(spectrum: SpectrumTarget, band: Wavelengths) -> list[complex]:
@@ -79,10 +80,12 @@ def _poles(spectrum: SpectrumTarget, band: Wavelengths) -> list[complex]:
     points, values = wavelengths[rows], np.array(spectrum.values)[rows]
     noise = np.median(np.abs(np.diff(values, 4))) / 5.6  # the spread of white noise
     with warnings.catch_warnings(action="ignore"):  # a fit that falls short still has its lines
-        tolerance = max(3e-4, 5 * noise) / max(values.max(), 1e-3)
+        tolerance = max(3e-4, 12 * noise) / max(values.max(), 1e-3)
         fit = scipy.interpolate.AAA(points, values, rtol=tolerance, max_terms=_MOST_TERMS)
         poles, residues = fit.poles(), fit.residues()
     spacing = np.interp(poles.real, points, np.gradient(points))
     resolved = (poles.imag > 0.5 * spacing) & (poles.real > 2 * _BROADEST_Q * poles.imag)
     inside = (poles.real > start) & (poles.real < end)
-    return poles[resolved & inside & (2 * np.abs(residues) > _VISIBLE * poles.imag)].tolist()
+    return poles[
+        resolved & inside & (2 * np.abs(residues) > max(_VISIBLE, 15 * noise) * poles.imag)
+    ].tolist()

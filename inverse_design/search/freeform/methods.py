@@ -84,7 +84,7 @@ def evolution_search(
         density = parents.density + resampled(coarse.float(), parents.density.shape[-1])
         sizes = parents.sizes + torch.tensor(np.array([genes[:2] for genes in asked]))
         maps = replace(parents, density=density.clamp(0, 1), sizes=sizes.clamp(0, 1))
-        losses = objective(maps, strictness=0.5)
+        losses = objective(maps, strictness=0.5, guidance=0.5)
         lowest, child = losses.view(-1, _SIZE).min(1)
         own = torch.arange(len(best))
         best = Maps.joined([best, maps])[

@@ -29,6 +29,7 @@ from inverse_design.targets.residuals import residuals
 
 SYMMETRY_NAMES = list(SYMMETRIES)
 _FILTER = 0.55  # the Gaussian's width, in units of the finest rule
+_MOST_FEATURES = 15  # along the cell: the surrogate has seen none finer, so polishing adds them
 _BATCH = 32
 
 
@@ -58,7 +59,7 @@ class MapObjective:
     respond: Callable[[Tensor, Tensor, Tensor], Response]
 
     @cached_property
-    def _lines(self) -> Lines | None:
+    def lines(self) -> Lines | None:
         return Lines.of(self.workshop.recipe)
 
     def lengths(self, maps: Maps) -> Tensor:
@@ -68,7 +69,7 @@ class MapObjective:
         return (low + (high - low) * maps.sizes).T
 
     def levels(self, maps: Maps) -> Tensor:
-        level = filtered(maps.density, _FILTER / min(self.workshop.features, 20)) - 0.5
+        level = filtered(maps.density, _FILTER / min(self.workshop.features, _MOST_FEATURES)) - 0.5
         for index in maps.symmetry.unique().tolist():
             if index:
                 mirrored = symmetrised(level, SYMMETRIES[SYMMETRY_NAMES[index]])
@@ -81,23 +82,26 @@ class MapObjective:
         steepness: float = math.inf,
         blur: float = BLUR,
         strictness: float = 1,
-        guidance: float = 0,
+        guidance: float | None = None,
     ) -> Tensor:
-        """`strictness` weighs the rules, and `guidance` a wanted spectrum's poles. The logarithm
+        """`strictness` weighs the rules, and `guidance` a wanted spectrum's poles, if given. The logarithm
         keeps far starts from dwarfing near ones."""
         level, (period, thickness) = self.levels(maps), self.lengths(maps)
         response = self.respond(
             period, thickness, resampled(projected(level, steepness), MAP_PIXELS)
         )
         loss = residuals(self.workshop.recipe, response, blur).squares.log1p()
-        if guidance and self._lines:
-            loss = loss + guidance * self._lines.distance(response)
+        if guidance is not None and self.lines:
+            apart, stray = self.lines.distances(response)
+            loss = loss + guidance * apart + stray
         return loss + strictness * self._fineness(level, period.detach()) if strictness else loss
 
     @torch.no_grad()
-    def __call__(self, maps: Maps, blur: float = BLUR, strictness: float = 1) -> Tensor:
+    def __call__(
+        self, maps: Maps, blur: float = BLUR, strictness: float = 1, guidance: float | None = None
+    ) -> Tensor:
         parts = (maps[start : start + _BATCH] for start in range(0, len(maps), _BATCH))
-        return torch.cat([self.loss(part, math.inf, blur, strictness) for part in parts])
+        return torch.cat([self.loss(part, math.inf, blur, strictness, guidance) for part in parts])
 
     def _fineness(self, level: Tensor, period: Tensor) -> Tensor:
         """How much of the map is finer than the rules allow.

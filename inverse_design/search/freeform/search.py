@@ -1,6 +1,7 @@
 """The surrogate optimises pixel maps; morphology cleans them; the solver ranks them, moves their
 edges onto the target, and corrects on the rounded polygons."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor
 from inverse_design import progress
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.fullwave.response import Response
+from inverse_design.fullwave.solve import DARK_Q
 from inverse_design.geometry.lattice import SYMMETRIES
 from inverse_design.geometry.layout import Layout
 from inverse_design.leastsquares import minimised
@@ -26,14 +28,14 @@ from inverse_design.search.rounds import Finished, Polished, Search
 from inverse_design.verify.verification import Verification
 from surrogate.model import Model
 
-_ROUNDS = 6
+_ROUNDS = 8
 _SCREENED, _RANKED, _POLISHED = 2048, 10, 3  # designs in each round
 _CLOSE = 0.02  # a sum of squared misses that leaves nothing to gain
 _RANKING = Stage(121, BLUR, strictness=0, steps=0, reach=0)
 _FOR_LINES = [Stage(121, BLUR, 0.5, 20, 0.12)]
 _FOR_CURVES = [
-    Stage(121, BLUR, 0.1, 8, 0.12),
-    Stage(121, BLUR / 3, 0.12, 8, 0.06),
+    Stage(121, BLUR, 0.1, 14, 0.12),
+    Stage(121, BLUR / 3, 0.12, 10, 0.06),
     Stage(121, 0, 0.15, 8, 0.04),
 ]
 _SETTLING = Stage(221, 0, 0.3, 8, 0.04)
@@ -103,14 +105,18 @@ class FreeformSearch(Search):
                     _SCREENED, STARTS, self._symmetries(round_), 2 * BLUR, random
                 )
             found = METHODS[method](objective, starts, random)
-            found = found[objective(found, BLUR / 2, 0.3).argsort(stable=True)[:_RANKED]]
+            found = found[objective(found, BLUR / 2, 0.3, 0).argsort(stable=True)[:_RANKED]]
             levels = objective.levels(found)
             drafts = [
                 self._cleaned(objective, found[n : n + 1], level) for n, level in enumerate(levels)
             ]
-        ranked = sorted(
-            (self._measured(_RANKING, each) for each in drafts), key=lambda each: each.squares
-        )
+
+        def rank(solved: Solved) -> float:
+            """The blur hides a stray narrow line, which polishing can seldom remove."""
+            stray = objective.lines.distances(solved.response, DARK_Q)[1] if objective.lines else 0
+            return math.log1p(solved.squares) + 2 * float(stray)
+
+        ranked = sorted((self._measured(_RANKING, each) for each in drafts), key=rank)
         best = [each.draft.as_json() for each in ranked[:_POLISHED]]
         return best, [lesson(each, self._model, random) for each in ranked]
 
