@@ -23,7 +23,7 @@ gallery: .venv/installed
 	done
 
 models: .venv/installed
-	$(BIN)/python -m inverse_design.models.shipped
+	$(BIN)/python -m inverse_design.models.shipped $(FAMILY)
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable .

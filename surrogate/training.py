@@ -37,7 +37,7 @@ class _Schedule:
 
 # A map has many more lines, and its narrowest would drown the gradient in noise.
 _FOR_SHAPES, _FOR_MAPS = _Schedule(5e-3, (0.04, 8e-4), 0.6), _Schedule(3e-3, (0.1, 0.006), 1.0)
-_CORRECTING = _Schedule(3e-4, (0.015, 0.015), 1.0)
+_CORRECTING = _Schedule(1.5e-4, (0.004, 0.004), 1.0)
 
 
 def train(
@@ -86,7 +86,8 @@ def corrected(model: Model, lessons: Dataset, others: Dataset, steps: int) -> Mo
     others, network = replace(others, scattering=held), copy.deepcopy(model.network)
 
     def batch() -> Dataset:
-        return Dataset.joined([_drawn(lessons, _BATCH // 2), _drawn(others, _BATCH // 4)])
+        unmoved = lessons[torch.randint(len(lessons), (_BATCH // 2,))]
+        return Dataset.joined([unmoved, _drawn(others, _BATCH // 4)])
 
     with torch.random.fork_rng([]):
         torch.manual_seed(0)

@@ -18,7 +18,7 @@ from surrogate.model import Model
 from surrogate.training import corrected
 
 Lesson = list[Any]  # the parameters, the map, the frequencies and S, as nested lists
-_STEPS, _OTHERS = 80, 64
+_STEPS, _OTHERS = 60, 64
 
 
 def lesson(solved: Solved, model: Model, random: np.random.Generator) -> Lesson:

@@ -12,8 +12,7 @@ from torch import Tensor
 from inverse_design.fabrication.morphology import pieces
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.fullwave.response import Response
-from inverse_design.geometry.lattice import SYMMETRIES
-from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.lattice import SYMMETRIES, Symmetry
 from inverse_design.geometry.pixels import (
     filtered,
     projected,
@@ -84,8 +83,8 @@ class MapObjective:
         strictness: float = 1,
         guidance: float | None = None,
     ) -> Tensor:
-        """`strictness` weighs the rules, and `guidance` a wanted spectrum's poles, if given. The logarithm
-        keeps far starts from dwarfing near ones."""
+        """`strictness` weighs the rules, and `guidance` a wanted spectrum's poles, if given.
+        The logarithm keeps far starts from dwarfing near ones."""
         level, (period, thickness) = self.levels(maps), self.lengths(maps)
         response = self.respond(
             period, thickness, resampled(projected(level, steepness), MAP_PIXELS)
@@ -142,20 +141,22 @@ class MapObjective:
             best, losses = Maps.joined([best, maps])[rank[:keep]], losses[:keep]
         return best
 
-    def around(self, layout: Layout, count: int, random: np.random.Generator) -> Maps:
-        """The layout itself, then ever more disturbed copies of it."""
+    def single(self, share: Tensor, period: float, thickness: float, symmetry: Symmetry) -> Maps:
+        device, index = self.workshop.recipe.device, list(SYMMETRIES.values()).index(symmetry)
+        sizes = [
+            (length - low) / max(high - low, 1)
+            for length, (low, high) in ((period, device.periods), (thickness, device.thicknesses))
+        ]
+        density = symmetrised(share.float(), symmetry)[None]
+        return Maps(density, torch.tensor([sizes], dtype=torch.float64), torch.tensor([index]))
+
+    def around(self, one: Maps, count: int, random: np.random.Generator) -> Maps:
+        """The map itself, then ever more disturbed copies of it."""
         generator = torch.Generator().manual_seed(int(random.integers(2**62)))
-        device = self.workshop.recipe.device
-        maps, strength = (
-            self._random(count, device.symmetry, generator),
-            torch.linspace(0, 0.5, count),
-        )
-        given = torch.tensor(layout.coverage(self.workshop.pixels)).float()
-        given = symmetrised(given, SYMMETRIES[device.symmetry])
-        low, high = device.periods
-        sizes = torch.tensor([(layout.period - low) / max(high - low, 1), 0.5], dtype=torch.float64)
-        density = given.lerp(maps.density, strength[:, None, None])
-        return Maps(density, sizes.lerp(maps.sizes, strength[:, None].double()), maps.symmetry)
+        maps = self._random(count, SYMMETRY_NAMES[int(one.symmetry)], generator)
+        strength = torch.linspace(0, 0.5, count)[:, None]
+        density = one.density.lerp(maps.density, strength[..., None])
+        return Maps(density, one.sizes.lerp(maps.sizes, strength.double()), maps.symmetry)
 
     def _random(self, count: int, symmetry: str, generator: torch.Generator) -> Maps:
         level = random_levels(max(count, 1), self.workshop.pixels, SYMMETRIES[symmetry], generator)

@@ -13,6 +13,7 @@ from inverse_design.fullwave.sensitivity import Moves
 from inverse_design.fullwave.solve import Solution
 from inverse_design.geometry.lattice import Symmetry
 from inverse_design.geometry.level import Level
+from inverse_design.geometry.pattern import Pattern
 from inverse_design.leastsquares import Linear, Proposal
 from inverse_design.search.linearisation import linearised, solved
 from inverse_design.targets.residuals import residuals
@@ -47,11 +48,16 @@ class Stage:
     reach: float  # of the first step, in units of the finest rule
     resizes: bool = True  # whether period and thickness may move
 
-    def solution(self, workshop: Workshop, draft: Draft) -> Solution:
+    def solution(
+        self, workshop: Workshop, draft: Draft, pattern: Pattern | None = None
+    ) -> Solution:
+        """Of the draft's own smooth pattern, unless its polygons are given."""
         mirrors = draft.level.symmetry
         orders = round(self.orders * 1.5 ** (mirrors.mirror_x + mirrors.mirror_y))
         period, thickness = torch.tensor([draft.period, draft.thickness], dtype=torch.float64)
-        return solved(workshop.recipe, draft.level.pattern, period, thickness, mirrors, orders)
+        return solved(
+            workshop.recipe, pattern or draft.level.pattern, period, thickness, mirrors, orders
+        )
 
 
 @dataclass(frozen=True)

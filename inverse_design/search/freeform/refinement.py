@@ -1,0 +1,113 @@
+"""From a cleaned map to verified polygons, with ever more plane waves."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from inverse_design.fabrication.repair import Workshop
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.pattern import Pattern
+from inverse_design.leastsquares import minimised
+from inverse_design.recipe.limits import focus
+from inverse_design.recipe.targets import SpectrumTarget
+from inverse_design.search.freeform.polish import Draft, Solved, Stage
+from inverse_design.search.linearisation import BLUR
+from inverse_design.search.rounds import Counts, Finished
+from inverse_design.targets.fit import Spectrum, judge_curve
+from inverse_design.targets.verdict import Fit, Verdict
+from inverse_design.verify.spectra import fine_grid
+from inverse_design.verify.verification import Verification
+
+RANKING = Stage(121, BLUR, strictness=0, steps=0, reach=0)
+_FOR_LINES = [Stage(121, BLUR, 0.5, 20, 0.12)]
+_FOR_CURVES = [
+    Stage(121, BLUR, 0.1, 14, 0.12),
+    Stage(121, BLUR / 3, 0.12, 10, 0.06),
+    Stage(121, 0, 0.15, 8, 0.04),
+]
+_SETTLING = Stage(221, 0, 0.3, 8, 0.04)
+_FINAL = Stage(441, 0, 0.7, 4, 0.02, resizes=False)
+_LAST_LOOK = replace(_FINAL, orders=885)
+_CLOSE = 0.02  # a sum of squared misses that leaves nothing to gain
+_PATIENCE = 0.02
+# The uncertainty that verification is likely to end with, over the change from 441 to 885 waves.
+_LIKELY_UNCERTAINTY = 0.6
+
+
+@dataclass(frozen=True)
+class Refinement:
+    workshop: Workshop
+    counts: Counts
+
+    def measured(self, stage: Stage, draft: Draft, pattern: Pattern | None = None) -> Solved:
+        self.counts.solver += 1
+        return Solved(self.workshop, stage, draft, stage.solution(self.workshop, draft, pattern))
+
+    def polished(self, draft: Draft, hopeless: float) -> Solved:
+        """Quick solves, with a blur that narrows. Squared misses above `hopeless` end it early."""
+        stages = _FOR_CURVES if self.workshop.recipe.target.curves else _FOR_LINES
+        for stage in stages:
+            draft, squares = self._descended(stage, draft)
+            if squares > hopeless:
+                break
+        return self.measured(replace(RANKING, blur=stages[-1].blur), draft)
+
+    def settled(self, draft: Draft) -> tuple[Draft, float]:
+        """In whole nanometres, and the strain that its spectra are likely to be verified with.
+
+        Some patterns converge too slowly to prove a sharp line. This finds them out before the
+        verification would, and takes a step on the way.
+        """
+        draft, _ = self._descended(_SETTLING, draft)
+        draft, _ = self._descended(_FINAL, draft.on_grid())
+        recipe, band = self.workshop.recipe, self.workshop.recipe.band.wavelength_nm
+        if not recipe.target.spectrum:
+            return draft, 0.0
+        level, layout = self.workshop.made(draft.level, round(draft.period))
+        fitted = self.measured(_FINAL, draft := replace(draft, level=level))
+        coarse, fine = (
+            self.measured(stage, draft, layout.pattern) for stage in (_FINAL, _LAST_LOOK)
+        )
+        grid = fine_grid(fitted.response, focus(recipe))
+        powers, less, more = (
+            each.response.powers(grid)[0].numpy() for each in (fitted, coarse, fine)
+        )
+        likely = Spectrum(grid.numpy(), powers, _LIKELY_UNCERTAINTY * abs(more - less))
+        strain = max(judge_curve(each, band, likely).strain for each in recipe.target.spectrum)
+        return self._stepped(fine), strain
+
+    def attempts(
+        self, draft: Draft, verified: Callable[[Layout, int], tuple[Finished, Verification]]
+    ) -> Iterator[Finished]:
+        """Each verification's own solve corrects the next."""
+        before = math.inf
+        while True:
+            level, layout = self.workshop.made(draft.level, round(draft.period))
+            finished, verification = verified(layout, round(draft.thickness))
+            yield finished
+            stalled = self.workshop.recipe.target.spectrum and finished.strain > 0.97 * before
+            if stalled or any(map(_too_uncertain, verification.verdicts)):
+                return
+            draft, before = replace(draft, level=level), finished.strain
+            draft = self._stepped(Solved(self.workshop, _FINAL, draft, verification.solution))
+
+    def _descended(self, stage: Stage, draft: Draft) -> tuple[Draft, float]:
+        measure, reach = (
+            functools.partial(self.measured, stage),
+            stage.reach * self.workshop.finest_nm,
+        )
+        return minimised(measure, draft, stage.steps, reach, _CLOSE, _PATIENCE)
+
+    def _stepped(self, solved: Solved) -> Draft:
+        return solved.proposal(_FINAL.reach * self.workshop.finest_nm).point
+
+
+def _too_uncertain(verdict: Verdict) -> bool:
+    """Whether a spectrum would be missed even with no error at all."""
+    wanted, fit = verdict.wanted, verdict.reached
+    return (
+        isinstance(wanted, SpectrumTarget)
+        and isinstance(fit, Fit)
+        and (fit.rms_uncertainty > wanted.rms or fit.max_error_uncertainty > wanted.max_error)
+    )
