@@ -34,6 +34,7 @@ def read(content, **keys):
         (CLEAN.replace("\n", "\r\n\r\n").encode("utf-16"), {}),
         ("My filter\n\n" + CLEAN.replace(",", ";").replace(".", ",") + ";\n", {}),
         (CLEAN.replace(",", "\t").upper(), {"column": "t"}),
+        ("note,T,nm,\na,0.25,1500,\nb,0.5,1550.5,\n,1.02,1600,", {"column": 2}),
         ("1600  1.02\n 1500   0.25\n1550.5 0.5", {}),
         ('"λ (µm)","T (%)"\n"1,5","25"\n"1,5505","50"\n"1,6","102"', {}),
         (
@@ -41,7 +42,7 @@ def read(content, **keys):
             {"axis_column": 4, "unit": "um", "scale": "percent"},
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_spectrum_as_people_save_it(content, keys):
     assert read(content, **keys) == ((1500, 1550.5, 1600), (0.25, 0.5, 1))
@@ -65,6 +66,8 @@ def test_other_axes_and_scales():
         ("nm,T\n500,0\n600,1", "outside the band"),
         ("nm,T\n1500,0,25\n1600,0,5", "does not fit"),
         ("", "no table"),
+        ("n/a,0,0\n1500,0,0\n1600,1,1", "line 1"),
+        (CLEAN.replace("1500", "n/a").replace("wavelength_nm,T\n", ""), "unit"),
     ],
 )
 def test_an_unclear_spectrum_is_refused_with_the_cause(content, cause):

@@ -129,6 +129,13 @@ def test_a_hole_meets_a_spectrum_a_mask_and_a_clear_line_together():
     ]
 
 
+def test_a_mask_at_one_wavelength_is_met():
+    mirror = {"quantity": "reflection", "wavelength_nm": [1550, 1550], "min": 0.95}
+    result = qd.run(recipe(band=(1500, 1600), masks=[mirror], period_nm=[560, 780]))
+    assert result.met
+    assert np.interp(1550, *result.spectrum[:, [0, 2]].T) > 0.95
+
+
 def test_a_target_on_the_edge_of_the_band_is_met_from_either_side():
     target = {"wavelength_nm": 1550, "q": 1000}
     for band in ((1550, 1650), (1450, 1550)):

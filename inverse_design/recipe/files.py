@@ -36,38 +36,58 @@ def read_lines(path: Path, limit: int) -> list[str]:
 @dataclass(frozen=True)
 class Numbers:
     names: list[str]  # of the columns; empty where the file gives none
+    places: list[int]  # of the columns in the file, from 1: columns of text are left out
     rows: list[list[float]]
 
 
 def read_numbers(path: Path) -> Numbers:
-    """The block of numbers under any title and header. A damaged row is an error, never skipped."""
-    lines = [(n, line.strip()) for n, line in enumerate(read_lines(path, MAX_TABLE_BYTES), 1)]
+    """The columns of numbers under any title and header. A damaged row is never skipped."""
+    lines = [(n, line.strip(" ")) for n, line in enumerate(read_lines(path, MAX_TABLE_BYTES), 1)]
     lines = [(n, line) for n, line in lines if line.strip(_SEPARATORS + '"')]
     sample = [line for _, line in lines[:_SAMPLE]]
-    separator = max(_SEPARATORS, key=lambda by: sum(len(_numbers(s, by)) > 1 for s in sample))
-    above: list[str] = []
-    rows: list[list[float]] = []
-    for number, line in lines:
-        row, cells = _numbers(line, separator), _cells(line, separator)
-        if len(row) > 1 and (not rows or len(row) == len(rows[0])):
-            rows.append(row)
-        elif (len(cells) > 1 and _numbers(cells[0], ";")) or (rows and line[0] not in "#%"):
-            wanted = f"{len(rows[0])} finite numbers" if rows else "finite numbers"
-            raise InputError(f"{path}: line {number} is not a row of {wanted}: {line[:60]!r}")
-        elif not rows:
-            above.append(line.lstrip("#% "))
-    if not rows:
+    separator = max(_SEPARATORS, key=lambda by: sum(_count(_row(s, by)) > 1 for s in sample))
+    start = next(
+        (at for at, (_, line) in enumerate(lines) if _is_data(line, separator)), len(lines)
+    )
+    body = [
+        (n, line, _row(line, separator))
+        for n, line in lines[start:]
+        if line[0] not in "#%" or _is_data(line, separator)
+    ]
+    width = max((len(row) for *_, row in body), default=0)
+    columns = [i for i in range(width) if any(_count(row[i : i + 1]) for *_, row in body)]
+    if len(columns) < 2:
         raise InputError(f"{path}: it holds no table of numbers with two columns or more")
+    for number, line, row in body:
+        if _count(row) < len(columns):
+            wanted = f"a row of {len(columns)} finite numbers"
+            raise InputError(f"{path}: line {number} is not {wanted}: {line[:60]!r}")
+
     # Units in brackets stay with their name, even where spaces separate the columns.
-    headers = (_cells(re.sub(r" +([(\[])", r"\1", line), separator) for line in above[-2:])
-    fitting = [cells for cells in headers if len(cells) == len(rows[0])]
-    if above and not fitting and len(_cells(above[-1], separator)) > 1 and separator != " ":
+    above = [re.sub(r" +([(\[])", r"\1", line.lstrip("#% ")) for _, line in lines[:start][-2:]]
+    headers = [_cells(line, separator) for line in above]
+    fitting = [
+        cells
+        for cells in headers
+        if len(cells) >= width and (separator != " " or len(cells) == width)
+    ]
+    if headers and not fitting and len(headers[-1]) > 1 and separator != " ":
         raise InputError(f"{path}: the header {above[-1][:60]!r} does not fit the columns under it")
-    return Numbers([" ".join(column) for column in zip(*fitting, strict=True)], rows)
+    names = [" ".join(cells[i] for cells in fitting) for i in columns if fitting]
+    return Numbers(names, [i + 1 for i in columns], [[row[i] for i in columns] for *_, row in body])
+
+
+def _is_data(line: str, separator: str) -> bool:
+    """A title may hold a number or two, but it neither starts with one nor is mostly numbers."""
+    row = _row(line, separator)
+    mostly = _count(row) > (len(row) / 2 if separator == " " else 1)
+    return len(row) > 1 and (
+        mostly or (_count(row[:1]) == 1 and (separator != " " or len(row) == 2))
+    )
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    line = line.replace("\t", " ") if separator == " " else line
+    line = line.replace("\t", " ").strip() if separator == " " else line
     try:
         cells = next(
             csv.reader([line.rstrip(separator)], delimiter=separator, skipinitialspace=True)
@@ -77,10 +97,17 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _numbers(line: str, separator: str) -> list[float]:
-    """Empty unless every cell is a finite number."""
+def _row(line: str, separator: str) -> list[float]:
+    """NaN for each cell that is no number."""
+    return [_number(cell) for cell in _cells(line, separator)]
+
+
+def _number(cell: str) -> float:
     try:
-        row = [float(cell.replace(",", ".").replace("−", "-")) for cell in _cells(line, separator)]
+        return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
-        return []
-    return row if all(map(math.isfinite, row)) else []
+        return math.nan
+
+
+def _count(row: list[float]) -> int:
+    return sum(map(math.isfinite, row))

@@ -24,6 +24,11 @@ def resolve(recipe: Recipe) -> Recipe:
     for one, other, where in conflicts(recipe):
         cause = f"it contradicts {recipe.target.key(other)} {where}"
         raise _refusal(recipe, recipe.target.key(one), cause)
+    for spectrum in recipe.target.spectrum:
+        if (span := spectrum.span(band)) != spectrum.span((0, math.inf)):
+            note = "{} counts from {:g} to {:g} nm, as far as it lies in the band."
+            notes = *recipe.notes, note.format(recipe.target.key(spectrum), *span)
+            recipe = recipe.model_copy(update={"notes": notes})
     return _leave_room(_stop_before_diffraction(recipe))
 
 

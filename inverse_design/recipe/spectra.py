@@ -42,17 +42,22 @@ def read_spectrum(
     table = read_numbers(path)
     if not 2 <= len(table.rows) <= MAX_POINTS:
         raise InputError(f"{path}: a spectrum has 2 to {MAX_POINTS} rows, not {len(table.rows)}")
-    axis = _column(table, 1 if axis_column is None else axis_column, "axis_column", path)
+    if axis_column is None:
+        named = (
+            n
+            for n, name in zip(table.places, table.names, strict=False)
+            if _named(_UNITS, name) or _is_wavelength(name)
+        )
+        axis_column = next(named, table.places[0])
+    axis = _column(table, axis_column, "axis_column", path)
     if column is None:
-        column = 2 - axis if len(table.rows[0]) == 2 else usual_name
+        column = table.places[1 - axis] if len(table.rows[0]) == 2 else usual_name
     if (data := _column(table, column, "column", path)) == axis:
         raise InputError(f"{path}: column and axis_column are the same; set them apart")
     names = table.names or [""] * len(table.rows[0])
     positions = [row[axis] for row in table.rows]
     unit = unit or _named(_UNITS, names[axis])
-    in_nm = min(positions) >= 100 and re.fullmatch(
-        r"(wave.?length|lambda|λ|wl)?", names[axis].lower()
-    )
+    in_nm = min(positions) >= 100 and (not names[axis] or _is_wavelength(names[axis]))
     if not (unit or in_nm):
         raise InputError(f'{path}: its header names no known unit; set unit, such as "nm" or "um"')
     if min(positions) <= 0:
@@ -74,8 +79,12 @@ def read_spectrum(
     return wavelengths, values
 
 
+def _is_wavelength(header: str) -> bool:
+    return bool(re.fullmatch(r"wave.?length|lambda|λ|wl", header.lower()))
+
+
 def _named(conversions: Conversions, header: str) -> str | None:
-    words = re.split(r"[\s_()\[\],]+|(?<=[a-z])/", header.lower())
+    words = re.split(r"[\s_()\[\],.]+|(?<=[a-z])/", header.lower())
     said = (
         n for n, (spelling, _) in conversions.items() for w in words if re.fullmatch(spelling, w)
     )
@@ -84,14 +93,14 @@ def _named(conversions: Conversions, header: str) -> str | None:
 
 def _column(table: Numbers, wanted: str | int, key: str, path: Path) -> int:
     """By number from 1, by name, or by a name without its unit."""
-    count, name = len(table.rows[0]), re.sub(r" +([(\[])", r"\1", str(wanted).strip().lower())
+    name = re.sub(r" +([(\[])", r"\1", str(wanted).strip().lower())
     for spelling in (re.escape(name), re.escape(name) + r"[\s(\[].*"):
         found = [i for i, each in enumerate(table.names) if re.fullmatch(spelling, each.lower())]
         if len(found) == 1 and isinstance(wanted, str):
             return found[0]
-    if name.isdecimal() and 1 <= int(name) <= count:
-        return int(name) - 1
-    choices = f" or one of {', '.join(table.names[:30])}" if table.names else ""
+    if name.isdecimal() and int(name) in table.places:
+        return table.places.index(int(name))
+    choices = ", ".join(map(str, [*table.names[:30], *table.places[:30]]))
     raise InputError(
-        f"{path}: no single column is {wanted!r}; set {key} to a number from 1 to {count}{choices}"
+        f"{path}: no single column of numbers is {wanted!r}; set {key} to one of {choices}"
     )

@@ -26,7 +26,7 @@ def curve_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Mi
         return
     spans = [curve.span(band) for curve in curves]
     grid, powers = _sampled(recipe, response, spans, blur)
-    edges = torch.cat([grid[:, :1], (grid[:, 1:] + grid[:, :-1]) / 2, grid[:, -1:]], 1)
+    edges = torch.cat([grid[:, :1], (grid[:, 1:] + grid[:, :-1]) / 2, grid[:, -1:] + 1], 1)
     for curve, span in zip(curves, spans, strict=True):
         width = max(span[1] - span[0], 1e-9)
         shares = (edges.clamp(span[0], span[0] + width).diff(dim=1) / width)[..., None]
