@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 import inverse_design as qd
+from inverse_design.fullwave.response import Response
 from inverse_design.recipe.targets import MaskTarget, ResonanceTarget, SpectrumTarget
 from inverse_design.targets.fit import Spectrum, judge_curve
 from inverse_design.targets.lines import Lines
+from inverse_design.targets.residuals import residuals
 from inverse_design.targets.verdict import judge
 from inverse_design.verify.verification import verify
-from tests.support import command, disc, recipe, recipe_file, with_holes
+from tests.support import command, disc, recipe, recipe_file, tensor, with_holes
 from tests.test_targets import LINE
 
 CLEAN = "wavelength_nm,T\n1500,0.25\n1550.5,0.5\n1600,1.02\n"
@@ -163,6 +165,21 @@ def test_clear_nm_keeps_away_other_lines_of_that_polarisation(shift, x_share, me
     for polarization in ("x", "any"):
         target = ResonanceTarget(wavelength_nm=1550, q=200, clear_nm=20, polarization=polarization)
         assert judge([target], [LINE, other])[0].met == met
+
+
+def test_only_the_ratios_of_weights_count():
+    def squares(first, second):
+        masks = [
+            mask("transmission", min=0.99, weight=first),
+            mask("reflection", max=0.01, weight=second),
+        ]
+        wanted = recipe(masks=masks)
+        return float(residuals(wanted, response).squares)
+
+    response = Response.solved(tensor([600]), [verify(recipe(), with_holes(600), 220).solution])
+    assert squares(1, 1) > 0
+    assert squares(0.01, 0.01) == pytest.approx(squares(1, 1))
+    assert squares(2, 6) == pytest.approx(2 * squares(1, 1))  # the two masks say the same
 
 
 @pytest.mark.parametrize("noise", [0, 0.003])

@@ -172,6 +172,10 @@ class Targets(Table):
     def __bool__(self) -> bool:
         return bool(self.resonance or self.curves)
 
+    def weight(self, target: Target) -> float:
+        """Over the lightest target's, so that a miss of 1 is never more than a tolerance."""
+        return target.weight / min(each.weight for each in (*self.resonance, *self.curves))
+
     def key(self, target: Target) -> str:
         """As a message names it."""
         count = [each is target for each in getattr(self, target.kind)].index(True) + 1

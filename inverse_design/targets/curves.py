@@ -30,7 +30,7 @@ def curve_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Mi
     for curve, span in zip(curves, spans, strict=True):
         width = max(span[1] - span[0], 1e-9)
         shares = (edges.clamp(span[0], span[0] + width).diff(dim=1) / width)[..., None]
-        values = powers[..., curve.columns]
+        values, weight = powers[..., curve.columns], recipe.target.weight(curve)
         if isinstance(curve, MaskTarget):
             excess = _excess(curve, values)
             if blur:  # a mean, so that a narrow line counts as little as it is seen
@@ -38,9 +38,10 @@ def curve_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Mi
             else:
                 inside = (shares > 0) | (grid == span[0])[..., None]
                 excess = excess * inside / math.sqrt(_POINTS_PER_MISS)
-            yield Misses.of(excess.flatten(1), True, curve.weight)
+            yield Misses.of(excess.flatten(1), True, weight)
         elif isinstance(curve, SpectrumTarget):
-            yield from _spectrum_misses(curve, span, grid, shares, values, blur)
+            for rows, one_sided in _spectrum_misses(curve, span, grid, shares, values, blur):
+                yield Misses.of(rows, one_sided, weight)
 
 
 def _excess(mask: MaskTarget, values: Tensor) -> Tensor:
@@ -57,7 +58,8 @@ def _spectrum_misses(
     shares: Tensor,
     values: Tensor,
     blur: float,
-) -> Iterator[Misses]:
+) -> Iterator[tuple[Tensor, bool]]:
+    """And whether they are one-sided."""
     if blur:
         sigma = blur * span[0]
         count = min(math.ceil((span[1] - span[0]) / (1.5 * sigma)), _MOST_STEPS) + 1
@@ -67,12 +69,12 @@ def _spectrum_misses(
         wanted = _gaussian(centres, torch.tensor(fine), sigma)
         wanted = wanted @ torch.tensor(target.bounds(fine)[0]) / wanted.sum(1)
         errors = kernel / kernel.sum(-1, keepdim=True) @ values - wanted[:, None]
-        yield Misses.of(errors.flatten(1) / target.rms / math.sqrt(count), False, target.weight)
+        yield errors.flatten(1) / target.rms / math.sqrt(count), False
         return
     errors = values - torch.tensor(target.bounds(grid.numpy())[0])[..., None]
-    yield Misses.of((errors * shares.sqrt() / target.rms).flatten(1), False, target.weight)
+    yield (errors * shares.sqrt() / target.rms).flatten(1), False
     worst = (errors.abs() * (shares > 0) / target.max_error - _WORST_AIM) / (1 - _WORST_AIM)
-    yield Misses.of(worst.flatten(1) / math.sqrt(_POINTS_PER_MISS), True, target.weight)
+    yield worst.flatten(1) / math.sqrt(_POINTS_PER_MISS), True
 
 
 def _gaussian(centres: Tensor, grid: Tensor, sigma: float) -> Tensor:

@@ -13,3 +13,12 @@ def residuals(recipe: Recipe, response: Response, blur: float = 0.0) -> Misses:
     return Misses.joined(
         [*resonance_misses(recipe, response, blur), *curve_misses(recipe, response, blur)]
     )
+
+
+def allowance(recipe: Recipe, each_spectrum: float, rest: float) -> float:
+    """Squared misses, weighted as the residuals are: some for each spectrum, which can't be matched
+    exactly, and some for all the other targets together."""
+    targets = recipe.target
+    spectra = sum(targets.weight(each) * len(each.columns) for each in targets.spectrum)
+    others = max(map(targets.weight, (*targets.resonance, *targets.mask)), default=0)
+    return each_spectrum * spectra + rest * others

@@ -36,10 +36,11 @@ def resonance_misses(recipe: Recipe, response: Response, blur: float) -> Iterato
     misses = torch.cat([misses, faint[..., None] / _MARGIN], -1)
     misses = torch.where(served[..., None], misses, _UNSERVED)
     for target, rows, pole in zip(targets, misses.unbind(1), chosen.T, strict=True):
-        yield Misses.of(rows[:, :2], False, target.weight)
-        yield Misses.of(rows[:, 2:], True, target.weight)
+        weight = recipe.target.weight(target)
+        yield Misses.of(rows[:, :2], False, weight)
+        yield Misses.of(rows[:, 2:], True, weight)
         if target.clear_nm:
-            yield Misses.of(_crowding(target, response, pole[:, None], blur), True, target.weight)
+            yield Misses.of(_crowding(target, response, pole[:, None], blur), True, weight)
 
 
 def _crowding(target: ResonanceTarget, response: Response, own: Tensor, blur: float) -> Tensor:

@@ -28,6 +28,7 @@ from inverse_design.search.freeform.refinement import RANKING, Refinement
 from inverse_design.search.journal import Journal
 from inverse_design.search.linearisation import BLUR
 from inverse_design.search.rounds import Finished, Polished, Search
+from inverse_design.targets.residuals import allowance
 from inverse_design.verify.verification import Verification
 from surrogate.model import Model
 
@@ -85,10 +86,7 @@ class FreeformSearch(Search):
     def _enough(self, rounds: int) -> float:
         """The squared misses at which a design is worth verifying. A spectrum must leave room for
         the solver's uncertainty, but the longer the search, the less it can ask."""
-        targets = self._recipe.target
-        return len(targets.spectrum) * min(0.18 + 0.07 * rounds, 0.55) + (
-            1.0 if targets.resonance or targets.mask else 0
-        )
+        return allowance(self._recipe, min(0.18 + 0.07 * rounds, 0.55), 1.0)
 
     def _explore(
         self, random: np.random.Generator, round_: int, lessons: list[Lesson], nearest: list[Any]

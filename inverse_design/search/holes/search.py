@@ -22,6 +22,7 @@ from inverse_design.search.holes.polish import Solved
 from inverse_design.search.journal import Journal
 from inverse_design.search.linearisation import BLUR
 from inverse_design.search.rounds import Finished, Polished, Search
+from inverse_design.targets.residuals import allowance
 from inverse_design.verify.verification import Verification
 from surrogate.model import Model
 
@@ -56,7 +57,7 @@ class HoleSearch(Search):
     def _polished(self) -> Iterator[Polished]:
         tried: list[list[float]] = []
         found: list[list[float]] = []
-        enough = _PROMISING + len(self._recipe.target.spectrum)
+        enough = allowance(self._recipe, _PROMISING, _PROMISING)
         for round_ in range(1, _ROUNDS + 1):
             starts = self._step(f"round {round_}", self._explore, round_, tried)
             for count, start in enumerate(starts, 1):
