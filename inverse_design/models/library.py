@@ -148,7 +148,7 @@ def _train_into(folder: Path, hole: Hole | None, domain: Domain, executor: Execu
     if hole:
         model = build(hole, domain, _effort(hole), executor)
     else:
-        progress.say("This takes about four minutes on two cores.")
+        progress.say("This takes about five minutes.")
         model = build(None, domain, _FREEFORM, executor, Model.load(PRETRAINED / FREEFORM_MODEL))
     partial = folder.with_suffix(".partial")
     model.save(partial)
