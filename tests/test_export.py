@@ -30,6 +30,7 @@ from tests.support import (
 )
 
 SAMPLES = Path(__file__).parents[2] / "shared/samples/maps"
+GALLERY = sorted((Path(__file__).parents[1] / "results/gallery").iterdir())
 ON_SCREEN = np.array([[mark == "#" for mark in row] for row in ("....", "#...", "#...", "##..")])
 L_SHAPE = shapely.union(shapely.box(0, 0, 150, 450), shapely.box(0, 0, 300, 150))
 
@@ -163,6 +164,17 @@ def test_an_arrays_border_keeps_the_rules_and_its_inside_is_the_design(seed, siz
     if min(size) > 5:
         inside = material.moved(-3 * 880, -3 * 880) & kdb.Region(kdb.Box(0, 0, 880, 880))
         assert (inside ^ klayout_region("run/design.gds")).is_empty()
+
+
+@pytest.mark.parametrize("folder", GALLERY, ids=lambda folder: folder.name)
+def test_every_gallery_design_makes_a_sound_array(folder):
+    rules = json.loads((folder / "result.json").read_text())["fabrication"]
+    material = region(qd.export(folder, array=(9, 8), out="out")[0])
+    for check, rule in (
+        (material.width_check, "min_width_nm"),
+        (material.space_check, "min_gap_nm"),
+    ):
+        assert check(round(rules[rule]), False, kdb.Metrics.Projection, 60).is_empty()
 
 
 def test_export_refuses_bad_input_and_replaces_nothing():

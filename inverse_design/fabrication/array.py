@@ -17,7 +17,8 @@ from inverse_design.geometry.layout import Layout, canonical
 from inverse_design.recipe.schema import Fabrication
 
 _REPAIRS = 12
-_KEPT_NM = 2.5  # an edge that the rounding disc comes this near stays where it is
+_KEPT_NM = (1.8, 1.4, 2.2)  # an edge that the rounding disc comes this near stays where it is
+_DEPTHS = (1, 2)  # how many cells from the border may differ from the inside
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ def array_blocks(
 ) -> list[Block]:
     """The cell (0, 0) starts at the origin, and the frame lies outside it."""
     period, frame = layout.period, math.ceil(3 * rules.min_width_nm)
-    for depth in (1, 2, 3):  # how many cells from the border may differ from the inside
+    for depth, kept in itertools.product(_DEPTHS, _KEPT_NM):
         sizes = min(columns, 2 * depth + 3), min(rows, 2 * depth + 3)
-        small = _bordered(layout, *sizes, rules, frame, etched)
+        small = _bordered(layout, *sizes, rules, frame, kept, etched)
         if small is None:
-            break
+            continue
         # A little larger, the same blocks show whether their seams are sound.
         trial = min(columns, 2 * depth + 4), min(rows, 2 * depth + 4)
         joined = flattened(_blocks(small, period, frame, depth, *trial), period)
@@ -81,7 +82,13 @@ def _faults(
 
 
 def _bordered(
-    layout: Layout, columns: int, rows: int, rules: Fabrication, frame: int, etched: bool
+    layout: Layout,
+    columns: int,
+    rows: int,
+    rules: Fabrication,
+    frame: int,
+    kept: float,
+    etched: bool,
 ) -> MultiPolygon | None:
     """Holes only ever shrink, so each repair is nearer the end."""
     period, radius = layout.period, rules.min_gap_nm / 2 - 1
@@ -89,7 +96,7 @@ def _bordered(
     rim = shapely.box(0, 0, columns * period, rows * period).boundary
     cuts = rim
     for _ in range(_REPAIRS):
-        opened = holes.buffer(-radius, quad_segs=32).buffer(radius + _KEPT_NM, quad_segs=32)
+        opened = holes.buffer(-radius, quad_segs=32).buffer(radius + kept, quad_segs=32)
         # Chords of a few nanometres keep their direction on the grid.
         lost = shapely.get_parts(holes.difference(opened.simplify(0.25)))
         lost = [piece for piece in lost if piece.dwithin(cuts, 2)]
@@ -102,9 +109,24 @@ def _bordered(
                 if etched
                 else canonical(_plate(period, columns, rows, frame).difference(holes))
             )
-        cuts = shapely.union_all(found).buffer(rules.min_width_nm / 2 + 2, quad_segs=6)
+        places = _along_the_border(shapely.union_all(found), period, columns, rows)
+        cuts = places.buffer(rules.min_width_nm / 2 + 2, quad_segs=6)
         holes = canonical(holes.difference(cuts, grid_size=1))
     return None
+
+
+def _along_the_border(places: shapely.Geometry, period: int, *counts: int) -> shapely.Geometry:
+    """Rounding may fault only one of the cells along a side, and yet they must stay alike."""
+    parts = list(shapely.get_parts(places))
+    for axis, count in enumerate(counts):
+        cells = [each.centroid.coords[0][axis] / period - 0.5 for each in parts]
+        parts += [
+            affinity.translate(part, **{"xy"[axis] + "off": (other - math.floor(cell)) * period})
+            for part, cell in zip(parts, cells, strict=True)
+            for other in range(count - 1)
+            if 0 <= cell < count - 1
+        ]
+    return shapely.union_all(parts)
 
 
 def _blocks(
