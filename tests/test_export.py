@@ -177,6 +177,14 @@ def test_every_gallery_design_makes_a_sound_array(folder):
         assert check(round(rules[rule]), False, kdb.Metrics.Projection, 60).is_empty()
 
 
+@pytest.mark.parametrize("size", [(1, 1), (3, 2), (9, 9)])
+def test_slots_as_narrow_as_the_rule_survive_in_an_array(size):
+    folder = finished(with_holes(600, shapely.box(100, 0, 161, 600)))
+    etched = region(qd.export(folder, array=size, tone="etched")[0])
+    assert etched.area() == pytest.approx(size[0] * size[1] * 61 * 600, rel=0.05)
+    assert etched.width_check(60, False, kdb.Metrics.Projection, 60).is_empty()
+
+
 def test_export_refuses_bad_input_and_replaces_nothing():
     folder = finished(slab_a())
     assert command("export", folder).exit_code == command("export", folder).exit_code == 0

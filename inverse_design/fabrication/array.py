@@ -17,7 +17,9 @@ from inverse_design.geometry.layout import Layout, canonical
 from inverse_design.recipe.schema import Fabrication
 
 _REPAIRS = 12
-_KEPT_NM = (1.8, 1.4, 2.2)  # an edge that the rounding disc comes this near stays where it is
+# Discs that round the border, tried in turn: the radius beyond half the gap, and how near the disc
+# must come to an edge for it to stay where it is.
+_ROUNDINGS_NM = ((2.0, 1.8), (-1.0, 1.8), (-1.0, 1.4), (-1.0, 2.2))
 _DEPTHS = (1, 2)  # how many cells from the border may differ from the inside
 
 
@@ -35,17 +37,17 @@ def array_blocks(
 ) -> list[Block]:
     """The cell (0, 0) starts at the origin, and the frame lies outside it."""
     period, frame = layout.period, math.ceil(3 * rules.min_width_nm)
-    for depth, kept in itertools.product(_DEPTHS, _KEPT_NM):
+    for depth, rounding in itertools.product(_DEPTHS, _ROUNDINGS_NM):
         sizes = min(columns, 2 * depth + 3), min(rows, 2 * depth + 3)
-        small = _bordered(layout, *sizes, rules, frame, kept, etched)
+        small = _bordered(layout, *sizes, rules, frame, rounding, etched)
         if small is None:
             continue
         # A little larger, the same blocks show whether their seams are sound.
         trial = min(columns, 2 * depth + 4), min(rows, 2 * depth + 4)
         joined = flattened(_blocks(small, period, frame, depth, *trial), period)
         blocks = _blocks(small, period, frame, depth, columns, rows)
-        inner = [each.shape for each in blocks if min(each.counts) > 1]
         cell = layout.empty if etched else layout.material
+        inner = [each.shape for each in blocks if min(each.counts) > 1]
         if all(shape == cell for shape in inner) and not _faults(
             joined, period, *trial, rules, frame, etched
         ):
@@ -87,18 +89,20 @@ def _bordered(
     rows: int,
     rules: Fabrication,
     frame: int,
-    kept: float,
+    rounding: tuple[float, float],
     etched: bool,
 ) -> MultiPolygon | None:
     """Holes only ever shrink, so each repair is nearer the end."""
-    period, radius = layout.period, rules.min_gap_nm / 2 - 1
+    period, radius, kept = layout.period, rules.min_gap_nm / 2 + rounding[0], rounding[1]
+    if rounding[0] > 0:  # a disc wider than the rule could close a whole slot of the design
+        narrow = _unreached(layout.tiled(layout.empty), radius, kept)
+        if narrow.dwithin(layout.cell.boundary, rules.min_gap_nm):
+            return None
     holes = flattened([Block(layout.empty, (0, 0), (columns, rows))], period)
     rim = shapely.box(0, 0, columns * period, rows * period).boundary
     cuts = rim
     for _ in range(_REPAIRS):
-        opened = holes.buffer(-radius, quad_segs=32).buffer(radius + kept, quad_segs=32)
-        # Chords of a few nanometres keep their direction on the grid.
-        lost = shapely.get_parts(holes.difference(opened.simplify(0.25)))
+        lost = shapely.get_parts(_unreached(holes, radius, kept))
         lost = [piece for piece in lost if piece.dwithin(cuts, 2)]
         holes = canonical(holes.difference(shapely.union_all(lost).buffer(0.01), grid_size=1))
         holes = MultiPolygon([hole for hole in holes.geoms if hole.area >= rules.min_area_nm2])
@@ -113,6 +117,13 @@ def _bordered(
         cuts = places.buffer(rules.min_width_nm / 2 + 2, quad_segs=6)
         holes = canonical(holes.difference(cuts, grid_size=1))
     return None
+
+
+def _unreached(holes: MultiPolygon, radius: float, kept: float) -> shapely.Geometry:
+    """What a disc inside the holes can't come within `kept` of."""
+    opened = holes.buffer(-radius, quad_segs=32).buffer(radius + kept, quad_segs=32)
+    # Chords of a few nanometres keep their direction on the grid.
+    return holes.difference(opened.simplify(0.25))
 
 
 def _along_the_border(places: shapely.Geometry, period: int, *counts: int) -> shapely.Geometry:

@@ -115,7 +115,7 @@ def _steep_points(curves: tuple[CurveTarget, ...], step: float) -> np.ndarray:
     for curve in curves:
         wavelengths = np.array(curve.wavelength_nm)
         swings = np.abs(np.diff(curve.bounds(wavelengths)[0])) * _POINTS_PER_SWING
-        needed = np.cumsum([0, *(swings - np.diff(wavelengths) / step).clip(0)])
+        needed = np.cumsum([0, *(swings - np.diff(wavelengths) / max(step, 1e-9)).clip(0)])
         count = min(math.ceil(needed[-1]), _MOST_FOR_A_TARGET)
         points.append(
             np.interp((np.arange(count) + 0.5) * needed[-1] / max(count, 1), needed, wavelengths)
