@@ -20,7 +20,7 @@ from inverse_design.geometry.layout import Layout, rings
 MAX_BYTES = 20_000_000
 _MAX_SECONDS = 30
 _MAX_POLYGON = 4000  # vertices; half of what the format holds, and all that some tools read
-TIMESTAMP = datetime.datetime(2000, 1, 1)  # the same design gives the same bytes
+_TIMESTAMP = datetime.datetime(2000, 1, 1)  # the same design gives the same bytes
 
 Point = tuple[float, float]
 
@@ -64,13 +64,13 @@ def extent(shape: shapely.Geometry) -> tuple[int, int]:
 
 
 def gds_bytes(layout: Layout) -> bytes:
-    with _written(layout) as path:
+    with saved(_unit(layout)) as path:
         return path.read_bytes()
 
 
 def as_exported(layout: Layout) -> Layout:
     """The layout that is read back from its own file."""
-    with _written(layout) as path:
+    with saved(_unit(layout)) as path:
         return cell_of(
             _merged(gds_reader.polygons_or_refusal(str(path)), path), layout.period, path
         )
@@ -86,12 +86,20 @@ def new_cell(library: gdstk.Library, name: str, shape: shapely.MultiPolygon) -> 
 
 
 @contextmanager
-def _written(layout: Layout) -> Iterator[Path]:
-    new_cell(library := new_library(), gds_reader.CELL, layout.material)
+def saved(library: gdstk.Library, suffix: str = ".gds") -> Iterator[Path]:
+    """A temporary GDS or OASIS file, as gdstk writes only to a path."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "design.gds")
-        library.write_gds(path, max_points=0, timestamp=TIMESTAMP)
+        path = Path(folder, f"design{suffix}")
+        if suffix == ".gds":
+            library.write_gds(path, max_points=0, timestamp=_TIMESTAMP)
+        else:
+            library.write_oas(path)
         yield path
+
+
+def _unit(layout: Layout) -> gdstk.Library:
+    new_cell(library := new_library(), gds_reader.CELL, layout.material)
+    return library
 
 
 def keyholed(shape: shapely.MultiPolygon) -> Iterator[list[Point]]:

@@ -1,6 +1,7 @@
 """One cell as a mask holds it: polygons of material, in whole nanometres."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +32,11 @@ class Layout:
             copies = [affinity.translate(shape, -i * period, -j * period) for i, j in shifts]
             shape = canonical(shapely.union_all(copies, grid_size=1))
         return Layout(period, canonical(shape.intersection(_cell(period), grid_size=1)))
+
+    @staticmethod
+    def clipped(period: int, shape: shapely.Geometry) -> "Layout":
+        """The part of a shape that lies in the cell."""
+        return Layout.wrapped(period, shape.intersection(_cell(period), grid_size=1))
 
     @staticmethod
     def perforated(period: int, hole: np.ndarray) -> "Layout":
@@ -80,6 +86,17 @@ def rings(shape: MultiPolygon) -> list[np.ndarray]:
     """Every closed outline as (vertices + 1, 2), with the inside on its left."""
     parts = shapely.get_parts(shapely.orient_polygons(shape))
     return [shapely.get_coordinates(ring) for ring in shapely.get_rings(parts)]
+
+
+def enclosed(contours: Iterable[np.ndarray]) -> shapely.Geometry:
+    """What lies inside an odd number of closed contours."""
+    shape = shapely.Polygon()
+    for contour in contours:
+        if len(contour) >= 4:
+            ring = shapely.Polygon(contour)
+            valid = shapely.make_valid(ring, method="structure", keep_collapsed=False)
+            shape = shape.symmetric_difference(valid)
+    return shape
 
 
 def nearest_on_grid(points: Tensor, normals: Tensor, centre: Tensor | float) -> Tensor:

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.ndimage
-import shapely
 import torch
 from skimage import measure
 from torch import Tensor
 
 from inverse_design.geometry.lattice import Symmetry
-from inverse_design.geometry.layout import Layout, nearest_on_grid
+from inverse_design.geometry.layout import Layout, enclosed, nearest_on_grid
 from inverse_design.geometry.pattern import Coverage
 from inverse_design.geometry.pixels import filtered, projected, resampled, symmetrised
 
@@ -125,7 +124,7 @@ class Level:
         """Polygons through the points of `edge`, rounded to whole nanometres."""
         pad = 4
         grid = np.pad(np.pad(self.on_pixels(pixels).numpy(), pad, "wrap"), 1, constant_values=-1)
-        material = shapely.Polygon()
+        contours = []
         for path in measure.find_contours(grid, 0):
             nodes = torch.tensor(path).round().long().unique_consecutive(dim=0) - pad - 1
             points, gradients = self._nearest_zero(nodes % pixels, pixels)
@@ -134,15 +133,8 @@ class Level:
             points = torch.where(framing, (nodes % pixels + 0.5) / pixels, points)
             normals = torch.nn.functional.normalize(gradients)
             centred = nearest_on_grid((points - 0.5) * period, normals, period % 2 / 2)
-            ring = centred + period * (0.5 + nodes // pixels).double()
-            if len(ring) >= 4:
-                piece = shapely.make_valid(
-                    shapely.Polygon(ring.numpy()), method="structure", keep_collapsed=False
-                )
-                material = material.symmetric_difference(piece)
-        return Layout.wrapped(
-            period, material.intersection(shapely.box(0, 0, period, period), grid_size=1)
-        )
+            contours.append((centred + period * (0.5 + nodes // pixels).double()).numpy())
+        return Layout.clipped(period, enclosed(contours))
 
     def _nearest_zero(self, nodes: Tensor, pixels: int) -> tuple[Tensor, Tensor]:
         """From pixel centres next to an edge: the points on it, and the gradients there."""

@@ -11,7 +11,7 @@ from skimage import measure
 
 from inverse_design.errors import InputError
 from inverse_design.geometry.gds_reader import MAX_VERTICES
-from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.layout import Layout, enclosed
 from inverse_design.recipe.files import read_bytes, read_numbers
 
 SUFFIXES = (".png", ".npy", ".csv", ".tsv", ".txt")
@@ -46,9 +46,7 @@ class PixelFile:
             ),
         )
         valid = shapely.make_valid(rounded, method="structure", keep_collapsed=False)
-        return Layout.wrapped(
-            period, valid.intersection(shapely.box(0, 0, period, period), grid_size=1)
-        )
+        return Layout.clipped(period, valid)
 
 
 def read_map(path: Path, rows: str | None, etched: bool) -> PixelFile:
@@ -135,11 +133,5 @@ def _squares(solid: np.ndarray) -> shapely.Geometry:
 
 def _contours(share: np.ndarray) -> shapely.Geometry:
     """In pixels, and running a little past the cell."""
-    shape = shapely.Polygon()
-    for path in measure.find_contours(np.pad(np.pad(share, 2, "wrap"), 1), 0.5 - 1e-9):
-        if len(path) >= 4:
-            ring = shapely.make_valid(
-                shapely.Polygon(path - 2.5), method="structure", keep_collapsed=False
-            )
-            shape = shape.symmetric_difference(ring)
-    return shape
+    padded = np.pad(np.pad(share, 2, "wrap"), 1)
+    return enclosed(path - 2.5 for path in measure.find_contours(padded, 0.5 - 1e-9))

@@ -2,8 +2,6 @@
 
 import io
 import itertools
-import tempfile
-from pathlib import Path
 
 import gdstk
 import numpy as np
@@ -11,7 +9,7 @@ import shapely
 from shapely import affinity
 
 from inverse_design.fabrication.array import Block
-from inverse_design.geometry.gds import TIMESTAMP, keyholed, new_cell, new_library
+from inverse_design.geometry.gds import keyholed, new_cell, new_library, saved
 from inverse_design.geometry.gds_reader import CELL
 from inverse_design.geometry.layout import rings
 from inverse_design.output.picture import MATERIAL
@@ -36,12 +34,7 @@ def drawing_bytes(blocks: list[Block], period: int, suffix: str, is_array: bool)
                     cell, (x / 1000, y / 1000), columns=columns, rows=rows, spacing=(pitch, pitch)
                 )
             )
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"drawing{suffix}")
-        if suffix == ".gds":
-            library.write_gds(path, max_points=0, timestamp=TIMESTAMP)
-        else:
-            library.write_oas(path)
+    with saved(library, suffix) as path:
         return path.read_bytes()
 
 

@@ -12,9 +12,10 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.journal import Journal
 from inverse_design.verify.verification import Verification
+from surrogate.model import Model
 
-CORRECTIONS, _FINISHES = 4, 6
-HOPELESS = 8.0  # tolerances by which a verified design may miss and still be worth correcting
+_CORRECTIONS, _FINISHES = 4, 6
+_HOPELESS = 8.0  # tolerances by which a verified design may miss and still be worth correcting
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,13 @@ class Polished:
 
 class Search(ABC):
     def __init__(
-        self, recipe: Recipe, verify: Callable[[Layout, int], Verification], journal: Journal
+        self,
+        recipe: Recipe,
+        model: Model,
+        verify: Callable[[Layout, int], Verification],
+        journal: Journal,
     ) -> None:
-        self._recipe, self._verify, self._journal = recipe, verify, journal
+        self._recipe, self._model, self._verify, self._journal = recipe, model, verify, journal
         self.counts = Counts()
 
     @abstractmethod
@@ -87,7 +92,7 @@ class Search(ABC):
             for each in self._attempts(random, polished.point):
                 stuck = any(each.strain >= earlier.strain > 1.5 for earlier in attempts)
                 attempts.append(each)
-                if each.met or each.strain > HOPELESS or stuck or len(attempts) == CORRECTIONS:
+                if each.met or each.strain > _HOPELESS or stuck or len(attempts) == _CORRECTIONS:
                     break
             return asdict(min(attempts, key=lambda each: each.rank))
 

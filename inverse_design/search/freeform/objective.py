@@ -93,7 +93,7 @@ class MapObjective:
         if guidance is not None and self.lines:
             apart, stray = self.lines.distances(response)
             loss = loss + guidance * apart + stray
-        return loss + strictness * self._fineness(level, period.detach()) if strictness else loss
+        return loss + strictness * self._fineness(level, period.detach())
 
     @torch.no_grad()
     def __call__(

@@ -48,8 +48,8 @@ class FreeformSearch(Search):
         journal: Journal,
         start: Layout | None = None,
     ) -> None:
-        super().__init__(recipe, verify, journal)
-        self._model, self._workshop, self._start = model, Workshop(recipe), start
+        super().__init__(recipe, model, verify, journal)
+        self._workshop, self._start = Workshop(recipe), start
         self._refinement = Refinement(self._workshop, self.counts)
 
     def _polished(self) -> Iterator[Polished]:

@@ -1,7 +1,7 @@
 """The surrogate explores; the solver ranks, polishes, and corrects on the rounded polygons."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,22 +9,17 @@ import numpy as np
 from inverse_design import progress
 from inverse_design.errors import InputError
 from inverse_design.fullwave.response import Response
-from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.space import Designs, HoleSpace
 from inverse_design.leastsquares import minimised
 from inverse_design.models.prediction import predict
-from inverse_design.recipe.schema import Recipe
 from inverse_design.search.holes.candidates import Candidates, screen
 from inverse_design.search.holes.correction import Correction, Design
 from inverse_design.search.holes.methods import METHODS
 from inverse_design.search.holes.objective import Objective, Solver
 from inverse_design.search.holes.polish import Solved
-from inverse_design.search.journal import Journal
 from inverse_design.search.linearisation import BLUR
 from inverse_design.search.rounds import Finished, Polished, Search
 from inverse_design.targets.residuals import allowance
-from inverse_design.verify.verification import Verification
-from surrogate.model import Model
 
 _QUICK_ORDERS, _FINER_ORDERS = 121, 221
 _ROUNDS = 4  # the last looks with the solver alone, for what the surrogate can't see
@@ -36,15 +31,9 @@ _PROMISING = 2.0  # a sum of squared misses that a correction may still turn int
 
 
 class HoleSearch(Search):
-    def __init__(
-        self,
-        recipe: Recipe,
-        model: Model,
-        verify: Callable[[Layout, int], Verification],
-        journal: Journal,
-    ) -> None:
-        super().__init__(recipe, verify, journal)
-        self._model, self._space = model, HoleSpace(recipe)
+    @functools.cached_property
+    def _space(self) -> HoleSpace:
+        return HoleSpace(self._recipe)
 
     def _predicted(self, designs: Designs) -> Response:
         self.counts.surrogate += len(designs.period)
