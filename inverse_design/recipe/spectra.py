@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from inverse_design.errors import InputError
 from inverse_design.recipe.files import Numbers, read_numbers
@@ -30,6 +31,12 @@ _SCALES: Conversions = {
 }
 
 
+class Reading(NamedTuple):
+    wavelength_nm: list[float]  # ascending
+    values: list[float]  # fractions, unclipped; or a phase in degrees, unwrapped
+    how: str  # the file was read, in words
+
+
 def read_spectrum(
     path: Path,
     column: str | int | None,
@@ -37,7 +44,8 @@ def read_spectrum(
     unit: str | None,
     scale: str | None,
     usual_name: str,
-) -> tuple[list[float], list[float]]:
+    is_phase: bool = False,
+) -> Reading:
     """Ascending and unclipped. Of several columns, none of them named, `usual_name` is taken."""
     table = read_numbers(path)
     if not 2 <= len(table.rows) <= MAX_POINTS:
@@ -76,7 +84,7 @@ def read_spectrum(
             f"{path}: as fractions its values run from {min(values):.3g} to {max(values):.3g}, "
             'not from 0 to 1; set scale to "percent", "dB" or "absorbance"'
         )
-    return wavelengths, values
+    return Reading(wavelengths, values, f"{path.name} was read as {len(values)} rows.")
 
 
 def _is_wavelength(header: str) -> bool:

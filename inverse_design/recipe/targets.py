@@ -102,7 +102,7 @@ class SpectrumTarget(CurveTarget):
             path = self.path(info.context or Path())
             usual = self.quantity[0].upper() + self.polarization.replace("any", "")
             keys = self.column, self.axis_column, self.unit, self.scale
-            wavelengths, values = read_spectrum(path, *keys, usual)
+            wavelengths, values, _ = read_spectrum(path, *keys, usual)
             if not 100 <= wavelengths[0] <= wavelengths[-1] <= 1e6:
                 span = f"{wavelengths[0]:.4g} to {wavelengths[-1]:.4g} nm"
                 raise ValueError(f"{path}: it reads as {span}, outside 100 to 1e6; check unit")
