@@ -6,27 +6,42 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from inverse_design.recipe.diffraction import tunnels
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import CurveTarget, ResonanceTarget, Target, Wavelengths
+
+_T_AND_R = {"transmission", "reflection"}
 
 
 def conflicts(recipe: Recipe) -> Iterator[tuple[Target, Target, str]]:
     """Pairs of targets, and why they contradict each other."""
-    targets, alike = recipe.target, recipe.device.symmetry == "c4v"
+    targets, alike, band = recipe.target, recipe.device.symmetry == "c4v", recipe.band.wavelength_nm
+    lossless = not loses_light(recipe)
     for one, other in itertools.combinations(targets.curves, 2):
-        if _same_light(one, other) or alike:
-            at = _contradiction(one, other, recipe.band.wavelength_nm)
-            why = "" if one.quantity == other.quantity else ": without loss, T and R sum to 1"
-            why += "" if _same_light(one, other) else '; "c4v" makes x and y alike'
-            if at is not None:
-                yield one, other, f"at {at:g} nm{why}"
+        same_light = bool(set(one.lights) & set(other.lights))
+        turned = alike and {*one.lights, *other.lights} == {"x", "y"}
+        if not (same_light or (turned and one.analyzer in ("all", "same", "cross"))):
+            continue
+        if (one.quantity, one.analyzer) == (other.quantity, other.analyzer):
+            at, why = _contradiction(one, other, band, None), ""
+        elif one.quantity == other.quantity or one.is_phase or other.is_phase:
+            continue
+        elif lossless and one.analyzer == other.analyzer == "all" and _T_AND_R == {one.quantity, other.quantity}:
+            at, why = _contradiction(one, other, band, 1.0), ": without loss, T and R sum to 1"
+        else:
+            at, why = _contradiction(one, other, band, -math.inf), ": together they are above 1"
+        if at is not None:
+            yield one, other, f"at {at:g} nm{why}" + '; "c4v" makes x and y alike' * (not same_light)
     for line, neighbour in itertools.permutations(targets.resonance, 2):
         if _crowds(line, neighbour):
             yield line, neighbour, f"within clear_nm = {line.clear_nm:g}"
 
 
-def _same_light(one: Target, other: Target) -> bool:
-    return {one.polarization, other.polarization} != {"x", "y"}
+def loses_light(recipe: Recipe) -> bool:
+    """Whether any can be absorbed, or tunnel away. What enters the substrate is transmitted."""
+    band = np.linspace(*recipe.band.wavelength_nm, 50)
+    absorbs = any(each.index(band).imag.any() for each in recipe.device.materials.values())
+    return absorbs or tunnels(recipe.device, band[0])
 
 
 def _crowds(line: ResonanceTarget, neighbour: ResonanceTarget) -> bool:
@@ -35,8 +50,9 @@ def _crowds(line: ResonanceTarget, neighbour: ResonanceTarget) -> bool:
     return near and line.polarization == neighbour.polarization != "any"
 
 
-def _contradiction(one: CurveTarget, other: CurveTarget, band: Wavelengths) -> float | None:
-    """Where the two are farthest apart, if that is more than their allowances can bridge."""
+def _contradiction(one: CurveTarget, other: CurveTarget, band: Wavelengths, least_sum: float | None) -> float | None:
+    """Where the two are farthest apart, if that is more than their allowances can bridge. They are
+    the same quantity or, given `least_sum`, two that sum to between that and 1."""
     spans = one.span(band), other.span(band)
     start, end = max(span[0] for span in spans), min(span[1] for span in spans)
     if start > end:
@@ -44,8 +60,11 @@ def _contradiction(one: CurveTarget, other: CurveTarget, band: Wavelengths) -> f
     grid = np.unique(np.clip([*one.wavelength_nm, *other.wavelength_nm], start, end))
     grid = np.union1d(grid, np.linspace(start, end, 1000))
     (low, high), (other_low, other_high) = one.bounds(grid), other.bounds(grid)
-    if one.quantity != other.quantity:
-        other_low, other_high = 1 - other_high, 1 - other_low
+    if least_sum is not None:
+        other_low, other_high = least_sum - other_high, 1 - other_low
+    if one.is_phase:
+        turns = 360 * np.round((low + high - other_low - other_high) / 720)
+        other_low, other_high = other_low + turns, other_high + turns
     gap = np.maximum(low - other_high, other_low - high).clip(0)
     worst = one.allowance[1] + other.allowance[1]
     spread = sum(

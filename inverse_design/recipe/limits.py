@@ -1,178 +1,204 @@
 """What the keys must satisfy together: physics that the solver describes, and room for a design."""
 
 import math
+from collections.abc import Iterator
 
-from inverse_design.errors import InputError
-from inverse_design.recipe.conflicts import conflicts
-from inverse_design.recipe.schema import Device, Recipe
+import numpy as np
+
+from inverse_design.recipe.band import judged, placed_band
+from inverse_design.recipe.conflicts import conflicts, loses_light
+from inverse_design.recipe.diffraction import (
+    longest_period,
+    row_spacing,
+    shortest_wavelength,
+    tunnels,
+)
+from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import Target, Wavelengths
 
 MAX_BAND_RATIO = 10.0
 MAX_WAVES_DEEP = 4.0  # the layer's thickness, in wavelengths inside it
+MAX_WAVES_AROUND = 20.0  # that of the uniform layers on one side, likewise
 MAX_CUBIC_WAVES = 16.0  # the cell's volume, likewise: each unit holds about eight modes
+MAX_ASPECT = 5.0
 ROUNDING_NM = 1.0  # kept clear on each edge of a hole, for the rounding to the grid
-_CLEAR_OF_DIFFRACTION = 1.001
 
 
 def resolve(recipe: Recipe) -> Recipe:
     """The recipe with its band placed and its range of periods cut to what is possible."""
-    band = _band(recipe)
+    band = placed_band(recipe)
     recipe = recipe.model_copy(
         update={"band": recipe.band.model_copy(update={"wavelength_nm": band})}
     )
+    _require_known(recipe, judged(recipe))
     require_solvable(recipe, band)
-    for one, other, where in conflicts(recipe):
-        cause = f"it contradicts {recipe.target.key(other)} {where}"
-        raise _refusal(recipe, recipe.target.key(one), cause)
-    for spectrum in recipe.target.spectrum:
-        if (span := spectrum.span(band)) != spectrum.span((0, math.inf)):
-            note = "{} counts from {:g} to {:g} nm, as far as it lies in the band."
-            notes = *recipe.notes, note.format(recipe.target.key(spectrum), *span)
-            recipe = recipe.model_copy(update={"notes": notes})
-    return _leave_room(_stop_before_diffraction(recipe))
-
-
-def shortest_wavelength(device: Device, period: float) -> float:
-    """Just above the wavelength at which the first diffraction order propagates."""
-    return period * max(device.substrate.n, device.superstrate.n) * _CLEAR_OF_DIFFRACTION
-
-
-def focus(recipe: Recipe) -> Wavelengths:
-    """What the search looks at: the band, as far as it is near a target."""
-    low, high = recipe.band.wavelength_nm
-    near = _around_targets(recipe, 0.07, (low, high)) if recipe.target else (low, high)
-    band = max(low, near[0]), min(high, near[1])
-    return with_target_lines(recipe, band, recipe.device.periods[1])
-
-
-def with_target_lines(recipe: Recipe, band: Wavelengths, period: int) -> Wavelengths:
-    """The band, widened to hold every target's whole line, but never into diffraction."""
-    lines = _around_targets(recipe, 0.01, recipe.band.wavelength_nm) if recipe.target else band
-    limit = shortest_wavelength(recipe.device, period)
-    return max(min(band[0], lines[0]), limit), max(band[1], lines[1])
+    device, targets = recipe.device.at(sum(band) / 2), recipe.target
+    targets = targets.mapped(lambda each: _with_edge_tolerances(recipe, each))
+    recipe = recipe.model_copy(update={"device": device, "target": targets})
+    recipe = _leave_room(_stop_before_diffraction(recipe))
+    _require_possible(recipe)
+    return recipe.noting(*_assumptions(recipe))
 
 
 def require_solvable(recipe: Recipe, band: Wavelengths) -> None:
     """Refuses a band that the solver can't cover, even at the least period."""
     device, (low, high) = recipe.device, band
-    period, thickness = device.periods[0], device.thicknesses[1]
+    (period, longest), (period_y, longest_y) = device.periods, device.periods_y
     if high > MAX_BAND_RATIO * low:
         cause = f"{low:g} to {high:g} nm is past the limit of a factor {MAX_BAND_RATIO:g}"
-        raise _refusal(recipe, "band.wavelength_nm", cause)
-    if low < (limit := shortest_wavelength(device, period)):
-        raise _refusal(
-            recipe,
-            "device.period_nm",
-            f"higher diffraction orders propagate at {low:g} nm with a period of {period} nm. "
-            f"Keep the band above {math.ceil(limit)} nm, "
-            f"or the period at or below {_longest_period(device, low)} nm",
+        raise recipe.refusal("band.wavelength_nm", cause)
+    _require_known(recipe, band)
+    if max(longest / period_y, longest_y / period) > MAX_ASPECT:
+        cause = f"the two periods may differ by a factor of {MAX_ASPECT:g} at most"
+        raise recipe.refusal("device.period_y_nm", cause)
+    most = longest_period(device, low)
+    if low < (limit := shortest_wavelength(device, period, period_y)):
+        along_y = period_y > period and not device.tied_aspect
+        raise recipe.refusal(
+            "device.period_y_nm" if along_y else "device.period_nm",
+            f"higher diffraction orders propagate at {low:g} nm with a period of "
+            f"{period_y if along_y else period} nm. Keep the band above {math.ceil(limit)} nm, "
+            f"or the period at or below {most} nm",
         )
-    wave = low / max(device.material.n, device.superstrate.n)
-    if thickness > MAX_WAVES_DEEP * wave:
-        cause = f"{thickness} nm is past the limit of {MAX_WAVES_DEEP:g} wavelengths in the layer"
-        raise _refusal(recipe, "device.thickness_nm", f"{cause}, {MAX_WAVES_DEEP * wave:.0f} nm")
-    volume = thickness * min(device.periods[1], _longest_period(device, low)) ** 2 / wave**3
-    if volume > MAX_CUBIC_WAVES:
-        raise _refusal(
-            recipe,
-            "device",
-            f"at {low:g} nm the cell holds {volume:.0f} cubic wavelengths, past the limit of "
-            f"{MAX_CUBIC_WAVES:g}; shorten period_nm or thickness_nm, or raise the band's low end",
-        )
+    longest = min(longest, most)
+    _require_few_modes(recipe, low, longest, device.tied_aspect * longest or min(longest_y, most))
 
 
 def require_searchable(recipe: Recipe) -> None:
+    device = recipe.device
     if not recipe.target:
         cause = "a search needs a [[target.resonance]], [[target.spectrum]] or [[target.mask]]"
-        raise _refusal(recipe, "target", cause)
-    if abs(recipe.device.material.n - recipe.device.superstrate.n) < 0.01:
-        cause = "it has the index of the superstrate, which fills the holes, so there is no pattern"
-        raise _refusal(recipe, "device.material", cause)
+        raise recipe.refusal("target", cause)
+    if abs(device.material.n - device.fill.n) < 0.01:
+        cause = "it has the index of what fills the holes, so there is no pattern"
+        raise recipe.refusal("device.material", cause)
+    if device.pillar and device.is_membrane:
+        raise recipe.refusal("device.pillar", "nothing holds pillars up; give a solid substrate")
+    for key in ("material", "fill"):
+        if (each := device.materials[key]).k > each.n / 2:
+            cause = f"a search can't pattern a metal ({each.label}); simulate can solve one"
+            raise recipe.refusal(f"device.{key}", cause)
 
 
-def _refusal(recipe: Recipe, key: str, cause: str) -> InputError:
-    return InputError(f"{recipe.source}: {key}: {cause}")
+def _require_known(recipe: Recipe, band: Wavelengths) -> None:
+    for key, material in recipe.device.materials.items():
+        if not (known := material.range_nm)[0] <= band[0] <= band[1] <= known[1]:
+            raise recipe.refusal(
+                f"device.{key}",
+                f"{material.label} is known from {known[0]:g} to {known[1]:g} nm, and is needed "
+                f"from {band[0]:g} to {band[1]:g} nm. Nothing is extrapolated: change the band, "
+                "or give other data",
+            )
 
 
-def _longest_period(device: Device, wavelength: float) -> int:
-    return math.floor(wavelength / shortest_wavelength(device, 1) + 1e-9)
+def _require_few_modes(recipe: Recipe, wavelength: float, period: int, period_y: float) -> None:
+    device, thickness = recipe.device, recipe.device.thicknesses[1]
+    indices = np.array([each.index(wavelength) for each in (device.material, device.fill)])
+    if thickness > (deepest := MAX_WAVES_DEEP * wavelength / abs(indices).max()):
+        cause = f"{thickness} nm is past the limit of {MAX_WAVES_DEEP:g} wavelengths in the layer"
+        raise recipe.refusal("device.thickness_nm", f"{cause}, {deepest:.0f} nm")
+    depth = thickness * indices.real.max() ** 3
+    for key in ("above", "below"):
+        films = [(f.thickness_nm, f.material.index(wavelength).real) for f in getattr(device, key)]
+        if sum(length * n for length, n in films) > MAX_WAVES_AROUND * wavelength:
+            raise recipe.refusal(
+                f"device.{key}",
+                f"its layers are past the limit of {MAX_WAVES_AROUND:g} wavelengths thick; "
+                "a wafer or a thick cover is the substrate or superstrate itself",
+            )
+        guiding = wavelength / row_spacing(device, period, period_y)
+        depth += sum(length * n**3 for length, n in films if n > guiding)
+    volume = depth * period * period_y / (1 + (device.lattice == "hexagonal")) / wavelength**3
+    if volume > MAX_CUBIC_WAVES:
+        raise recipe.refusal(
+            "device",
+            f"at {wavelength:g} nm the cell holds {volume:.0f} cubic wavelengths, past the limit "
+            f"of {MAX_CUBIC_WAVES:g}; shorten period_nm or thickness_nm, or raise the band's low end",
+        )
 
 
-def _around_targets(recipe: Recipe, least_spread: float, band: Wavelengths) -> Wavelengths:
-    """The curves, and for each resonance what must be clear and the three linewidths on either side
-    in which contrast counts."""
-    spans = [curve.span(band) for curve in recipe.target.curves]
-    for target in recipe.target.resonance:
-        at, by = target.wavelength_nm, 1 + min(max(least_spread, 3.5 / target.q), 0.4)
-        clear = target.clear_nm and target.clear_nm + 0.01 * at
-        spans += [(at / by, at * by), (at - clear, at + clear)]
-    return min(span[0] for span in spans), max(span[1] for span in spans)
+def _with_edge_tolerances(recipe: Recipe, target: Target) -> Target:
+    defaults = target.edge_defaults()
+    given = {key: value for key in defaults if (value := getattr(target, key))}
+    if recipe.fabrication.edge_error_nm:
+        return target.model_copy(update=defaults | given)
+    for key in given:
+        cause = "it applies only with edge_error_nm under [fabrication]"
+        raise recipe.refusal(f"{recipe.target.key(target)}.{key}", cause)
+    return target
 
 
-def _band(recipe: Recipe) -> Wavelengths:
-    targets, (low, high) = recipe.target, recipe.band.wavelength_nm
-    wanted: list[tuple[Target, float]] = [(each, each.wavelength_nm) for each in targets.resonance]
-    wanted += [(each, end) for each in targets.mask for end in each.wavelength_nm]
-    if high == math.inf:
-        if not targets:
-            raise _refusal(recipe, "band.wavelength_nm", "required where there is no target")
-        low, high = _around_targets(recipe, 0.04, (low, high))
-        limit = shortest_wavelength(recipe.device, recipe.device.periods[0])
-        starts = [at for _, at in wanted] + [each.wavelength_nm[0] for each in targets.spectrum]
-        low, high = min(float(math.ceil(max(low, limit))), *starts), float(math.ceil(high))
-        return (low, high) if low < high else (low, low + 1)
-    if low == high:
-        raise _refusal(recipe, "band.wavelength_nm", "its two ends must differ")
-    for target, at in wanted:
-        if not low <= at <= high:
-            key = f"{targets.key(target)}.wavelength_nm"
-            raise _refusal(recipe, key, f"{at:g} is outside the band, {low:g} to {high:g}")
-    for spectrum in targets.spectrum:
-        first, *_, last = spectrum.wavelength_nm
-        if last <= low or first >= high:
-            cause = f"its {first:g} to {last:g} nm are outside the band, {low:g} to {high:g}"
-            raise _refusal(recipe, targets.key(spectrum), cause)
-    return low, high
+def _require_possible(recipe: Recipe) -> None:
+    targets = recipe.target
+    for one, other, where in conflicts(recipe):
+        raise recipe.refusal(targets.key(one), f"it contradicts {targets.key(other)} {where}")
+    for curve in targets.curves:
+        if curve.quantity == "absorption" and not loses_light(recipe):
+            raise recipe.refusal(targets.key(curve), "no material absorbs in the band; give one a k")
+    if spread := recipe.monte_carlo:
+        rules = recipe.fabrication
+        if 4 * (spread.roughness_nm + spread.edge_sigma_nm) > min(rules.min_width_nm, rules.min_gap_nm):
+            cause = "roughness_nm and edge_sigma_nm may sum to a quarter of the finest rule at most"
+            raise recipe.refusal("monte_carlo", cause)
+        if 8 * spread.thickness_sigma_nm > recipe.device.thicknesses[0]:
+            cause = "it may be an eighth of the thickness at most"
+            raise recipe.refusal("monte_carlo.thickness_sigma_nm", cause)
+
+
+def _assumptions(recipe: Recipe) -> Iterator[str]:
+    band, materials = recipe.band.wavelength_nm, recipe.device.materials.values()
+    yield from dict.fromkeys(m.dispersion.source for m in materials if m.file and m.dispersion)
+    for spectrum in recipe.target.spectrum:
+        if spectrum.reading:
+            yield spectrum.reading
+        if (span := spectrum.span(band)) != spectrum.span((0, math.inf)):
+            note = "{} counts from {:g} to {:g} nm, as far as it lies in the band."
+            yield note.format(recipe.target.key(spectrum), *span)
+    if tunnels(recipe.device, band[0]):
+        yield "Diffracted light that tunnels through the layers is counted as absorbed."
 
 
 def _stop_before_diffraction(recipe: Recipe) -> Recipe:
-    low, high = recipe.device.periods
-    longest = _longest_period(recipe.device, _shortest_judged(recipe))
-    if longest < low:
-        cause = (
-            "what must be clear reaches wavelengths at which higher diffraction orders propagate"
-        )
-        raise _refusal(recipe, "target.resonance.clear_nm", cause)
-    if high <= longest:
-        return recipe
-    return _cut(recipe, low, longest, "a longer one has higher diffraction orders in the band")
-
-
-def _shortest_judged(recipe: Recipe) -> float:
-    clear = (each.wavelength_nm - each.clear_nm for each in recipe.target.resonance)
-    return min([recipe.band.wavelength_nm[0], *clear])
+    longest = longest_period(recipe.device, judged(recipe)[0])
+    for key, (low, high) in _periods(recipe):
+        if longest < low:
+            cause = "what must be clear reaches wavelengths at which higher diffraction orders"
+            raise recipe.refusal("target.resonance.clear_nm", f"{cause} propagate")
+        if high > longest:
+            reason = "a longer one has higher diffraction orders in the band"
+            recipe = _cut(recipe, key, low, longest, reason)
+    return recipe
 
 
 def _leave_room(recipe: Recipe) -> Recipe:
-    width, gap = recipe.fabrication.min_width_nm, recipe.fabrication.min_gap_nm
-    low, high = recipe.device.periods
-    has_hole = recipe.device.kind == "phc" and recipe.target
-    hole = recipe.fabrication.least_hole_nm
-    least = math.ceil(width + hole + 4 * ROUNDING_NM if has_hole else max(width, hole))
-    if high < least:
-        raise _refusal(
-            recipe,
-            "fabrication",
-            f"min_width_nm = {width:g} and min_gap_nm = {gap:g}"
-            f"{', with min_area_nm2,' * (hole > gap)} need a period of at least {least} nm, "
-            f"but period_nm allows only {high}",
-        )
-    return (
-        recipe if low >= least else _cut(recipe, least, high, "the rules do not fit a shorter one")
-    )
+    device, rules = recipe.device, recipe.fabrication
+    own, apart = rules.room(bool(device.pillar))
+    shapes = len(device.shapes) if recipe.target else 0
+    one = own + apart + 4 * ROUNDING_NM if shapes else max(own, apart)
+    rows = 2 / math.sqrt(3) if device.lattice == "hexagonal" and shapes else 1
+    needs = {"period_nm": one * max(shapes, rows), "period_y_nm": one}
+    for key, (low, high) in _periods(recipe):
+        if high < (least := math.ceil(needs[key])):
+            others = [name for name in ("min_area_nm2", "bias_nm") if getattr(rules, name)]
+            raise recipe.refusal(
+                "fabrication",
+                f"min_width_nm = {rules.min_width_nm:g} and min_gap_nm = {rules.min_gap_nm:g}"
+                + "".join(f", with {name}," for name in others)
+                + f" need a period of at least {least} nm, but {key} allows only {high}",
+            )
+        if low < least:
+            recipe = _cut(recipe, key, least, high, "the rules do not fit a shorter one")
+    return recipe
 
 
-def _cut(recipe: Recipe, low: int, high: int, reason: str) -> Recipe:
-    device = recipe.device.model_copy(update={"period_nm": low if low == high else (low, high)})
-    note = f"The period's range is cut to {low}–{high} nm: {reason}."
-    return recipe.model_copy(update={"device": device, "notes": (*recipe.notes, note)})
+def _periods(recipe: Recipe) -> list[tuple[str, tuple[int, int]]]:
+    device = recipe.device
+    along_y = [] if device.tied_aspect else [("period_y_nm", device.periods_y)]
+    return [("period_nm", device.periods), *along_y]
+
+
+def _cut(recipe: Recipe, key: str, low: int, high: int, reason: str) -> Recipe:
+    device = recipe.device.model_copy(update={key: low if low == high else (low, high)})
+    axis = " along y" * (key == "period_y_nm")
+    note = f"The period's range{axis} is cut to {low}–{high} nm: {reason}."
+    return recipe.model_copy(update={"device": device}).noting(note)

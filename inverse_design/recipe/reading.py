@@ -30,11 +30,12 @@ def load_recipe(path: str | Path) -> Recipe:
 
 def revised(recipe: Recipe, **tables: dict[str, Any]) -> Recipe:
     """The recipe with some keys replaced, and validated again. A value of None changes nothing."""
-    fields = recipe.as_dict()
+    fields = {name: value for name, value in recipe if not Recipe.model_fields[name].exclude}
     for table, keys in tables.items():
-        fields[table] |= {key: value for key, value in keys.items() if value is not None}
+        given = {key: value for key, value in keys.items() if value is not None}
+        fields[table] = dict(fields[table]) | given
     result = _validated(fields, recipe.source)
-    same_period = result.device.period_nm == recipe.device.period_nm
+    same_period = result.device.sizes[::2] == recipe.device.sizes[::2]
     return result.model_copy(update={"notes": recipe.notes}) if same_period else result
 
 

@@ -6,92 +6,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from inverse_design.errors import InputError
+from inverse_design.recipe.device import Device
 from inverse_design.recipe.table import Table
 from inverse_design.recipe.targets import Targets
-from inverse_design.recipe.values import (
-    Length,
-    Number,
-    Period,
-    Thickness,
-    WavelengthRange,
-    Word,
-    area,
-    number,
-)
+from inverse_design.recipe.values import Length, Number, WavelengthRange, Word, area, beside, number
 
 FORMAT = 1
 
-
-class Material(Table):
-    n: Annotated[Number, Field(ge=1, le=12)]
-    k: Number = 0.0
-
-    @model_validator(mode="after")
-    def _lossless(self) -> Self:
-        if self.k < 0:
-            raise ValueError("a negative k is gain; loss is k > 0")
-        if self.k > 0:
-            raise ValueError("loss (k > 0) is not supported yet; give a real index")
-        return self
-
-
-def _index(value: Any) -> Any:
-    if isinstance(value, dict):
-        return value
-    if isinstance(value, str) and any(letter.isalpha() for letter in value):
-        raise ValueError(
-            f"named materials and files ({value!r}) are not supported yet; "
-            "give the refractive index, such as 3.48"
-        )
-    return {"n": number(value)}
-
-
-Index = Annotated[Material, BeforeValidator(_index)]
-
-
-class Device(Table):
-    header: ClassVar = "[device]"
-    unsupported: ClassVar = {
-        "above": "the stack is one patterned layer between two half spaces",
-        "below": "the stack is one patterned layer between two half spaces",
-        "period_y_nm": "the lattice is square",
-    }
-
-    kind: Annotated[Literal["phc", "freeform"], Word]
-    period_nm: Period
-    thickness_nm: Thickness
-    material: Index
-    substrate: Index
-    superstrate: Index = Material(n=1.0)
-    symmetry: Annotated[Literal["none", "mirror-x", "mirror-y", "mirror-xy", "c4v"], Word] = "none"
-    hole: Annotated[Literal["circle", "ellipse", "rectangle", "smooth"] | None, Word] = None
-    lattice: Annotated[Literal["square", "rectangular", "hexagonal"], Word] = "square"
-
-    @model_validator(mode="after")
-    def _resolved(self) -> Self:
-        if self.lattice != "square":
-            raise ValueError(f'lattice = "{self.lattice}" is not supported yet; use "square"')
-        if self.kind == "freeform" and self.hole:
-            raise ValueError('hole applies only to kind = "phc"')
-        if self.kind == "phc" and not self.hole:
-            object.__setattr__(self, "hole", "circle")
-        return self
-
-    @property
-    def periods(self) -> tuple[int, int]:
-        return _span(self.period_nm)
-
-    @property
-    def thicknesses(self) -> tuple[int, int]:
-        return _span(self.thickness_nm)
-
-    @property
-    def is_membrane(self) -> bool:
-        return self.substrate.n == 1
-
-
-def _span(value: int | tuple[int, int]) -> tuple[int, int]:
-    return value if isinstance(value, tuple) else (value, value)
+MAX_SAMPLES = 10_000
+_MASK_ROUNDING_NM = 1.0  # on each edge of a biased mask, which goes to the grid a second time
+_Error = Annotated[Number, Field(ge=0, le=200)]
 
 
 class Band(Table):
@@ -106,11 +31,53 @@ class Fabrication(Table):
     min_width_nm: Length = 60.0
     min_gap_nm: Length = 60.0
     min_area_nm2: Annotated[Number, BeforeValidator(area)] = 0.0  # of a piece, or of a hole
+    edge_error_nm: _Error = 0.0  # by which every edge may lie off, either way
+    bias_nm: Annotated[Number, Field(ge=-200, le=200)] = 0.0  # the etch takes this off every edge
+
+    @model_validator(mode="after")
+    def _resolved(self) -> Self:
+        if 2 * self.edge_error_nm >= min(self.min_width_nm, self.min_gap_nm):
+            raise ValueError(
+                f"edge_error_nm = {self.edge_error_nm:g} on both sides would wipe out the finest "
+                "feature; it must be below half of min_width_nm and of min_gap_nm"
+            )
+        return self
 
     @property
-    def least_hole_nm(self) -> float:
-        """The diameter of the smallest round hole."""
-        return max(self.min_gap_nm, 2 * math.sqrt(self.min_area_nm2 / math.pi))
+    def designed(self) -> "Fabrication":
+        """The rules that a design must keep for its biased mask to keep these."""
+        if not self.bias_nm:
+            return self
+        lost = abs(self.bias_nm) + _MASK_ROUNDING_NM
+        rule = "min_gap_nm" if self.bias_nm > 0 else "min_width_nm"
+        radius = math.sqrt(self.min_area_nm2 / math.pi)
+        least_area = radius and math.pi * (radius + lost) ** 2
+        changes = {rule: getattr(self, rule) + 2 * lost, "min_area_nm2": least_area, "bias_nm": 0}
+        return self.model_copy(update=changes)
+
+    def room(self, pillars: bool) -> tuple[float, float]:
+        """The diameter of the smallest round hole or pillar, and the least distance between two."""
+        rules = self.designed
+        own, apart = (rules.min_gap_nm, rules.min_width_nm)[:: -1 if pillars else 1]
+        return max(own, 2 * math.sqrt(rules.min_area_nm2 / math.pi)), apart
+
+
+class MonteCarlo(Table):
+    """The spreads are standard deviations."""
+
+    header: ClassVar = "[monte_carlo]"
+
+    samples: Annotated[int, BeforeValidator(number), Field(ge=10, le=MAX_SAMPLES)] = 100
+    roughness_nm: _Error = 0.0
+    correlation_nm: Length = 30.0  # of the roughness, along an edge
+    edge_sigma_nm: _Error = 0.0  # of all edges together
+    thickness_sigma_nm: _Error = 0.0
+
+    @model_validator(mode="after")
+    def _resolved(self) -> Self:
+        if not (self.roughness_nm or self.edge_sigma_nm or self.thickness_sigma_nm):
+            raise ValueError("give roughness_nm, edge_sigma_nm or thickness_sigma_nm")
+        return self
 
 
 class Search(Table):
@@ -129,8 +96,46 @@ class Recipe(Table):
     target: Targets = Targets()
     fabrication: Fabrication = Fabrication()
     search: Search = Search()
+    monte_carlo: MonteCarlo | None = None
     source: Path = Field(Path("recipe.toml"), exclude=True)
-    notes: tuple[str, ...] = Field((), exclude=True)  # what was changed to make it possible
+    notes: tuple[str, ...] = Field((), exclude=True)  # what was read, and what was changed
 
     def as_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
+
+    def refusal(self, key: str, cause: str) -> InputError:
+        return InputError(f"{self.source}: {key}: {cause}")
+
+    def noting(self, *notes: str) -> "Recipe":
+        return self.model_copy(update={"notes": (*self.notes, *notes)})
+
+    @property
+    def files(self) -> list[Path]:
+        """That it names."""
+        named = [each.file for each in (*self.target.spectrum, *self.device.materials.values())]
+        return [beside(self.source.parent, file) for file in named if file]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that decides a result. A key that changes nothing is left out, so that a run's folder
+        is still recognised after a release has added keys."""
+        fields = _without_idle_keys(self.as_dict())
+        if self.device.fill == self.device.superstrate:
+            del fields["device"]["fill"]
+        data = [repr(each.dispersion) for each in self.device.materials.values() if each.dispersion]
+        return fields | ({"materials": data} if data else {})
+
+    @property
+    def off_edge(self) -> "Recipe":
+        """What the eroded and the dilated pattern must meet."""
+        return self.model_copy(update={"target": self.target.mapped(lambda each: each.off_edge())})
+
+
+_IDLE = {"above": [], "below": [], "analyzer": "all", "edge_error_nm": 0, "bias_nm": 0}
+
+
+def _without_idle_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        kept = (item for item in value.items() if item not in _IDLE.items())
+        return {key: _without_idle_keys(each) for key, each in kept}
+    return list(map(_without_idle_keys, value)) if isinstance(value, list) else value

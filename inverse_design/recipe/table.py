@@ -11,7 +11,6 @@ class Table(BaseModel):
 
     model_config = ConfigDict(frozen=True)
     header: ClassVar[str] = ""  # as a recipe writes it
-    unsupported: ClassVar[dict[str, str]] = {}  # known keys, and why they are refused
 
     @model_validator(mode="before")
     @classmethod
@@ -22,14 +21,17 @@ class Table(BaseModel):
         folded = {}
         for key, value in table.items():
             name = key.strip().lower()
-            if name in cls.unsupported:
-                raise ValueError(f"{key!r} is not supported yet: {cls.unsupported[name]}")
             if name not in known:
                 raise ValueError(f"unknown key {key!r}; {_suggestion(name, known)}")
             if name in folded:
                 raise ValueError(f"{name!r} is given twice")
             folded[name] = value
         return folded
+
+    def settle(self, **values: Any) -> None:
+        """For a validator, to fill in what depends on other keys."""
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
 
 
 def _suggestion(name: str, known: list[str]) -> str:

@@ -2,69 +2,144 @@
 
 import itertools
 from abc import abstractmethod
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from inverse_design.recipe.spectra import MAX_POINTS, read_spectrum
 from inverse_design.recipe.table import Table
-from inverse_design.recipe.values import Number, Wavelength, WavelengthRange, Word
+from inverse_design.recipe.values import (
+    AxisUnit,
+    Number,
+    Wavelength,
+    WavelengthRange,
+    Word,
+    beside,
+    listed,
+)
 
 MIN_Q, MAX_Q = 2.0, 1e7
 MAX_TARGETS = 20  # of each kind
 Wavelengths = tuple[float, float]
-Fraction = Annotated[Number, Field(ge=0, le=1)]
-Tolerance = Annotated[Number, Field(gt=0, le=1)]
+Positive = Annotated[Number, Field(gt=0)]
+_Q = Annotated[Number, Field(ge=MIN_Q, le=MAX_Q)]
+_Relative = Annotated[Number, Field(gt=0, lt=1)]
+_Quantity = Literal[
+    "transmission", "reflection", "absorption", "transmission-phase", "reflection-phase"
+]
+_Scale = Literal["fraction", "percent", "absorbance", "db", "degrees", "radians"]
 
 
 class Target(Table):
     kind: ClassVar[str]
 
-    polarization: Annotated[Literal["x", "y", "any"], Word] = "any"
+    polarization: Annotated[Literal["x", "y", "any", "left", "right"], Word] = "any"
     weight: Annotated[Number, Field(ge=1e-3, le=1e3)] = 1.0  # in the search; never in the verdict
+
+    @abstractmethod
+    def edge_defaults(self) -> dict[str, float]:
+        """The tolerances for the eroded and the dilated pattern, by their keys."""
+
+    @abstractmethod
+    def off_edge(self) -> Self:
+        """With those tolerances in place of its own."""
 
 
 class ResonanceTarget(Target):
     kind: ClassVar = "resonance"
     header: ClassVar = "[[target.resonance]]"
 
+    polarization: Annotated[Literal["x", "y", "any"], Word] = "any"
     wavelength_nm: Wavelength
-    q: Annotated[Number, Field(ge=MIN_Q, le=MAX_Q)]
-    tolerance_nm: Annotated[Number, Field(gt=0)] = 0.0
-    q_tolerance: Annotated[Number, Field(gt=0, lt=1)] = 0.05
+    q: _Q | None = None
+    min_q: _Q | None = None
+    tolerance_nm: Positive = 0.0
+    q_tolerance: _Relative = 0.05
     min_contrast: Annotated[Number, Field(ge=0, lt=1)] = 0.3
     clear_nm: Annotated[Number, Field(ge=0)] = 0.0
+    edge_tolerance_nm: Positive | None = None
+    edge_q_tolerance: _Relative | None = None
 
     @model_validator(mode="after")
     def _resolved(self) -> Self:
+        if (self.q is None) == (self.min_q is None):
+            raise ValueError("one of q and min_q is required: the Q itself, or a lower bound on it")
         if not self.tolerance_nm:
-            default = max(self.linewidth_nm / 10, 5e-4 * self.wavelength_nm)
-            object.__setattr__(self, "tolerance_nm", round(default, 9))
+            self.settle(tolerance_nm=round(usual_tolerance(self.wavelength_nm, self.aimed_q), 9))
         if self.clear_nm > self.wavelength_nm / 3:
             raise ValueError("clear_nm is at most a third of the wavelength")
         return self
 
     @property
+    def aimed_q(self) -> float:
+        return self.q or self.min_q or 0.0
+
+    @property
     def linewidth_nm(self) -> float:
-        return self.wavelength_nm / self.q
+        return self.wavelength_nm / self.aimed_q
+
+    def edge_defaults(self) -> dict[str, float]:
+        """The line must still cover the wanted wavelength."""
+        return {
+            "edge_tolerance_nm": round(max(self.linewidth_nm / 2, 2 * self.tolerance_nm), 9),
+            "edge_q_tolerance": max(0.25, self.q_tolerance),
+        }
+
+    def off_edge(self) -> Self:
+        spare = self.edge_q_tolerance or 0.0
+        changes = {"tolerance_nm": self.edge_tolerance_nm, "q_tolerance": spare}
+        return self.model_copy(update=changes | {"min_q": self.min_q and self.min_q * (1 - spare)})
+
+
+def usual_tolerance(wavelength_nm: float, q: float) -> float:
+    return max(wavelength_nm / q / 10, 5e-4 * wavelength_nm)
 
 
 class CurveTarget(Target):
-    """Bounds on T or R across a range. With "any" polarisation they hold for x, and for y."""
+    """Bounds on a power or a phase across a range. With "any" polarisation they hold for x, and
+    for y. Powers are fractions, and phases are in degrees."""
 
-    quantity: Annotated[Literal["transmission", "reflection"], Word]
+    quantity: Annotated[_Quantity, Word]
+    analyzer: Annotated[Literal["all", "same", "cross", "x", "y", "left", "right"], Word] = "all"
+    edge_tolerance: Positive | None = None
     wavelength_nm: tuple[float, ...]
 
+    @model_validator(mode="after")
+    def _analysed(self) -> Self:
+        if self.is_phase and "analyzer" not in self.model_fields_set:
+            self.settle(analyzer="same")
+        if self.is_phase and self.analyzer == "all":
+            raise ValueError('a phase is that of one polarisation, so analyzer can\'t be "all"')
+        if self.quantity == "absorption" and self.analyzer != "all":
+            raise ValueError("absorbed light passes no analyzer; leave that key out")
+        self._require_in_scale("edge_tolerance")
+        return self
+
+    def _require_in_scale(self, key: str) -> None:
+        if (getattr(self, key) or 0) > self.full_scale:
+            raise ValueError(f"{key} must be at most {self.full_scale:g}, not {getattr(self, key):g}")
+
     @property
-    def columns(self) -> list[int]:
-        """Among Tx, Rx, Ty and Ry."""
-        firsts = {"x": [0], "y": [2], "any": [0, 2]}[self.polarization]
-        return [first + (self.quantity == "reflection") for first in firsts]
+    def is_phase(self) -> bool:
+        return self.quantity.endswith("phase")
+
+    @property
+    def full_scale(self) -> float:
+        """The most by which a value can be off."""
+        return 180.0 if self.is_phase else 1.0
+
+    @property
+    def lights(self) -> tuple[str, ...]:
+        """The incoming polarisations for which it must hold."""
+        return ("x", "y") if self.polarization == "any" else (self.polarization,)
 
     def span(self, band: Wavelengths) -> Wavelengths:
         return max(self.wavelength_nm[0], band[0]), min(self.wavelength_nm[-1], band[1])
+
+    def edge_defaults(self) -> dict[str, float]:
+        return {"edge_tolerance": 0.05 * self.full_scale}
 
     @abstractmethod
     def bounds(self, wavelengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,38 +160,45 @@ class SpectrumTarget(CurveTarget):
     file: str | None = None
     column: int | str | None = None
     axis_column: int | str | None = None
-    unit: Annotated[Literal["nm", "um", "m", "ev", "thz", "ghz", "cm-1"] | None, Word] = None
-    scale: Annotated[Literal["fraction", "percent", "absorbance", "db"] | None, Word] = None
-    rms: Tolerance = 0.03
-    max_error: Tolerance = 0.25
+    unit: AxisUnit = None
+    scale: Annotated[_Scale | None, Word] = None
+    rms: Positive = 0.0
+    max_error: Positive = 0.0
     wavelength_nm: Annotated[tuple[Wavelength, ...], Field(max_length=MAX_POINTS)] = ()
-    values: Annotated[tuple[Fraction, ...], Field(max_length=MAX_POINTS)] = ()
+    values: Annotated[tuple[Number, ...], Field(max_length=MAX_POINTS)] = ()
+    reading: str = Field("", exclude=True)  # how the file was read, in words
 
     @model_validator(mode="after")
     def _resolved(self, info: ValidationInfo) -> Self:
+        for key, share in (("rms", 0.03), ("max_error", 0.25)):
+            self.settle(**{key: getattr(self, key) or round(share * self.full_scale, 9)})
+            self._require_in_scale(key)
         if not self.values:
-            if self.file is None:
-                raise ValueError("file is required, but missing")
-            if self.wavelength_nm:
-                raise ValueError("the file gives wavelength_nm; use [band] to take a part of it")
-            path = self.path(info.context or Path())
-            usual = self.quantity[0].upper() + self.polarization.replace("any", "")
-            keys = self.column, self.axis_column, self.unit, self.scale
-            wavelengths, values, _ = read_spectrum(path, *keys, usual)
-            if not 100 <= wavelengths[0] <= wavelengths[-1] <= 1e6:
-                span = f"{wavelengths[0]:.4g} to {wavelengths[-1]:.4g} nm"
-                raise ValueError(f"{path}: it reads as {span}, outside 100 to 1e6; check unit")
-            object.__setattr__(self, "wavelength_nm", tuple(wavelengths))
-            object.__setattr__(self, "values", tuple(min(max(each, 0.0), 1.0) for each in values))
+            self._read(info)
         if not 2 <= len(self.values) == len(self.wavelength_nm) or any(
             one >= following for one, following in itertools.pairwise(self.wavelength_nm)
         ):
             raise ValueError("wavelength_nm must ascend, and have one entry for each of values")
+        if self.is_phase:
+            self.settle(values=tuple(np.unwrap(self.values, period=360).tolist()))
+        elif not 0 <= min(self.values) <= max(self.values) <= 1:
+            raise ValueError("values are fractions, from 0 to 1")
         return self
 
-    def path(self, folder: Path) -> Path:
-        """Of the file, for a recipe in `folder`."""
-        return folder / (self.file or "").replace("\\", "/")
+    def _read(self, info: ValidationInfo) -> None:
+        if self.file is None:
+            raise ValueError("file is required, but missing")
+        if self.wavelength_nm:
+            raise ValueError("the file gives wavelength_nm; use [band] to take a part of it")
+        path = beside(info.context, self.file)
+        usual = self.quantity[0].upper() + self.polarization.replace("any", "")
+        keys = self.column, self.axis_column, self.unit, self.scale
+        wavelengths, values, how = read_spectrum(path, *keys, usual, self.is_phase)
+        if not 100 <= wavelengths[0] <= wavelengths[-1] <= 1e6:
+            span = f"{wavelengths[0]:.4g} to {wavelengths[-1]:.4g} nm"
+            raise ValueError(f"{path}: it reads as {span}, outside 100 to 1e6; check unit")
+        values = values if self.is_phase else [min(max(each, 0.0), 1.0) for each in values]
+        self.settle(wavelength_nm=tuple(wavelengths), values=tuple(values), reading=how)
 
     def bounds(self, wavelengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         wanted = np.interp(wavelengths, self.wavelength_nm, self.values)
@@ -126,38 +208,52 @@ class SpectrumTarget(CurveTarget):
     def allowance(self) -> tuple[float, float]:
         return self.rms, self.max_error
 
+    def off_edge(self) -> Self:
+        more = self.edge_tolerance or 0.0
+        return self.model_copy(update={"rms": self.rms + more, "max_error": self.max_error + more})
+
 
 class MaskTarget(CurveTarget):
     kind: ClassVar = "mask"
     header: ClassVar = "[[target.mask]]"
 
     wavelength_nm: WavelengthRange
-    min: Fraction = 0.0
-    max: Fraction = 1.0
+    min: Number = 0.0
+    max: Number = 1.0
 
     @model_validator(mode="after")
     def _resolved(self) -> Self:
-        if self.min == 0 and self.max == 1:
+        if self.is_phase:
+            if not {"min", "max"} <= self.model_fields_set or self.max - self.min >= 360:
+                raise ValueError("a phase needs both min and max, in degrees, less than 360 apart")
+        elif self.min < 0 or self.max > 1:
+            raise ValueError("min and max are fractions, from 0 to 1")
+        elif not any(self.sides):
             raise ValueError("give a min above 0, a max below 1, or both")
         if self.min >= self.max:
             raise ValueError(f"min = {self.min:g} must be below max = {self.max:g}")
         return self
 
+    @property
+    def sides(self) -> tuple[bool, bool]:
+        """Whether the lower and the upper bound can be broken at all."""
+        return self.is_phase or self.min > 0, self.is_phase or self.max < 1
+
     def bounds(self, wavelengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A side that every spectrum keeps is moved out of reach of any uncertainty."""
-        low, high = self.min or -2.0, self.max if self.max < 1 else 3.0
+        low, high = np.where(self.sides, (self.min, self.max), (-2.0, 3.0))
         return np.full_like(wavelengths, low), np.full_like(wavelengths, high)
 
     @property
     def allowance(self) -> tuple[float, float]:
         return 0.0, 0.0
 
+    def off_edge(self) -> Self:
+        down, up = (side * (self.edge_tolerance or 0.0) for side in self.sides)
+        return self.model_copy(update={"min": self.min - down, "max": self.max + up})
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, dict) else value
 
-
-_List, _Limit = BeforeValidator(_listed), Field(max_length=MAX_TARGETS)
+_List, _Limit = BeforeValidator(listed), Field(max_length=MAX_TARGETS)
 
 
 class Targets(Table):
@@ -169,12 +265,19 @@ class Targets(Table):
     def curves(self) -> tuple[CurveTarget, ...]:
         return *self.spectrum, *self.mask
 
+    @property
+    def all(self) -> tuple[Target, ...]:
+        return *self.resonance, *self.curves
+
     def __bool__(self) -> bool:
-        return bool(self.resonance or self.curves)
+        return bool(self.all)
+
+    def mapped(self, change: Callable[[Target], Target]) -> "Targets":
+        return self.model_copy(update={kind: tuple(map(change, each)) for kind, each in self})
 
     def weight(self, target: Target) -> float:
         """Over the lightest target's, so that a miss of 1 is never more than a tolerance."""
-        return target.weight / min(each.weight for each in (*self.resonance, *self.curves))
+        return target.weight / min(each.weight for each in self.all)
 
     def key(self, target: Target) -> str:
         """As a message names it."""

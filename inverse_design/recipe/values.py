@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
@@ -29,6 +30,16 @@ def word(value: Any) -> Any:
     return re.sub("[ _]", "-", value.strip().lower()) if isinstance(value, str) else value
 
 
+def listed(value: Any) -> Any:
+    """One table may stand for a list of one."""
+    return [value] if isinstance(value, dict) else value
+
+
+def beside(folder: Path | None, file: str) -> Path:
+    """A file that a recipe in `folder` names."""
+    return (folder or Path()) / file.replace("\\", "/")
+
+
 def _length(least: float) -> Callable[[Any], float]:
     """Reads lengths. Any below `least` is far likelier a slip of the unit than a real one."""
 
@@ -47,6 +58,13 @@ def _length(least: float) -> Callable[[Any], float]:
         return length
 
     return read
+
+
+def _film(value: Any) -> float:
+    """A coat may be a nanometre or two, but a decimal below 5 is likelier micrometres."""
+    if isinstance(value, list | tuple):
+        raise ValueError("only the patterned layer's thickness can be searched; give one number")
+    return _length(1 if number(value).is_integer() else 5)(value)
 
 
 def area(value: Any) -> float:
@@ -80,8 +98,10 @@ def _whole_or_searched(least: float) -> Callable[[Any], int | tuple[int, int]]:
 
 
 Word = BeforeValidator(word)
+AxisUnit = Annotated[Literal["nm", "um", "m", "ev", "thz", "ghz", "cm-1"] | None, Word]
 Number = Annotated[float, BeforeValidator(number)]
 Length = Annotated[float, BeforeValidator(_length(5))]
+FilmThickness = Annotated[float, BeforeValidator(_film)]
 Wavelength = Annotated[float, BeforeValidator(_length(100))]
 WavelengthRange = Annotated[tuple[float, float], BeforeValidator(lambda pair: _pair(pair, 100))]
 Period = Annotated[int | tuple[int, int], BeforeValidator(_whole_or_searched(50))]

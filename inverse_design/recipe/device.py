@@ -1,0 +1,149 @@
+"""The [device] table: the stack, the lattice and the kind of pattern."""
+
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BeforeValidator, model_validator
+
+from inverse_design.recipe.media import Film, Films, Index, Material
+from inverse_design.recipe.table import Table
+from inverse_design.recipe.values import Period, Thickness, Word, word
+
+MAX_SHAPES = 4
+TILTED_BARS = "tilted-bars"
+Shape = Literal["circle", "ellipse", "rectangle", "smooth"]
+Span = tuple[int, int]
+
+
+def _shapes(value: Any) -> Any:
+    if value is None or word(value) == TILTED_BARS:
+        return word(value)
+    names = tuple(map(word, value if isinstance(value, list | tuple) else [value]))
+    if not 1 <= len(names) <= MAX_SHAPES or any(name not in get_args(Shape) for name in names):
+        raise ValueError(
+            f"must be {', '.join(map(repr, get_args(Shape)))}, a list of up to {MAX_SHAPES} of "
+            f"these, or {TILTED_BARS!r}, not {value!r}"
+        )
+    return names if len(names) > 1 else names[0]
+
+
+Shapes = Annotated[str | tuple[str, ...] | None, BeforeValidator(_shapes)]
+Side = tuple[tuple[Film, ...], Material]  # the layers from the pattern outwards, and the half space
+
+
+class Device(Table):
+    header: ClassVar = "[device]"
+
+    kind: Annotated[Literal["phc", "freeform"], Word]
+    period_nm: Period
+    period_y_nm: Period | None = None
+    thickness_nm: Thickness
+    material: Index
+    substrate: Index
+    superstrate: Index = Material(n=1.0)
+    fill: Index = Material(n=1.0)  # the superstrate, unless it is given
+    above: Films = ()
+    below: Films = ()
+    symmetry: Annotated[Literal["none", "mirror-x", "mirror-y", "mirror-xy", "c4v"], Word] = "none"
+    hole: Shapes = None
+    pillar: Shapes = None
+    lattice: Annotated[Literal["square", "rectangular", "hexagonal"], Word] = "square"
+
+    @model_validator(mode="after")
+    def _resolved(self) -> Self:
+        if (self.lattice == "rectangular") != (self.period_y_nm is not None):
+            raise ValueError('lattice = "rectangular" and period_y_nm go together; give both')
+        if self.kind == "freeform" and (self.hole or self.pillar):
+            raise ValueError('hole and pillar apply only to kind = "phc"')
+        if self.hole and self.pillar:
+            raise ValueError("give hole or pillar, not both")
+        if self.kind == "phc" and not self.pillar:
+            self.settle(hole=self.hole or "circle")
+        if "fill" not in self.model_fields_set:
+            self.settle(fill=self.superstrate)
+        if self.symmetry == "c4v" and self.lattice != "square":
+            raise ValueError('symmetry = "c4v" needs the square lattice; use "mirror-xy"')
+        if self.shapes == (TILTED_BARS,) * 2 and self.symmetry not in ("none", "mirror-x"):
+            raise ValueError('tilted bars have one mirror; symmetry is "none" or "mirror-x"')
+        if isinstance(self.hole or self.pillar, tuple) and self.symmetry not in _OF_A_ROW:
+            raise ValueError('several shapes lie in a row along x; symmetry is "none" or "mirror-y"')
+        return self
+
+    @property
+    def shapes(self) -> tuple[str, ...]:
+        """Of the holes or pillars in a cell, along x."""
+        given = self.hole or self.pillar or ()
+        return given if isinstance(given, tuple) else (given,) * (1 + (given == TILTED_BARS))
+
+    @property
+    def periods(self) -> Span:
+        return _span(self.period_nm)
+
+    @property
+    def thicknesses(self) -> Span:
+        return _span(self.thickness_nm)
+
+    @property
+    def periods_y(self) -> Span:
+        """Of the rectangular cell that is written."""
+        if self.period_y_nm is not None:
+            return _span(self.period_y_nm)
+        low, high = (round(self.tied_aspect * each) for each in self.periods)
+        return low, high
+
+    @property
+    def tied_aspect(self) -> float:
+        """The period along y over that along x, or 0 where the two are independent."""
+        return {"square": 1.0, "hexagonal": math.sqrt(3), "rectangular": 0.0}[self.lattice]
+
+    @property
+    def sizes(self) -> tuple[Span, Span, Span]:
+        """The ranges of period, thickness and period along y. The last is empty where it is tied."""
+        return self.periods, self.thicknesses, (0, 0) if self.tied_aspect else self.periods_y
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        """The top, then the bottom."""
+        return (self.above, self.superstrate), (self.below, self.substrate)
+
+    @property
+    def materials(self) -> dict[str, Material]:
+        """By their keys."""
+        films = {
+            f"{side}[{count}].material": film.material
+            for side in _FILMS
+            for count, film in enumerate(getattr(self, side), 1)
+        }
+        return {key: getattr(self, key) for key in _MATERIALS} | films
+
+    @property
+    def known_nm(self) -> tuple[float, float]:
+        """The wavelengths at which every material is known."""
+        lows, highs = zip(*(each.range_nm for each in self.materials.values()), strict=True)
+        return max(lows), min(highs)
+
+    @property
+    def is_membrane(self) -> bool:
+        """Whether nothing would hold a loose piece."""
+        under = self.below[0].material if self.below else self.substrate
+        return under.is_fluid and (not self.above or self.above[0].material.is_fluid)
+
+    def at(self, wavelength_nm: float) -> "Device":
+        """With every material's n and k taken there."""
+        films = {
+            side: tuple(
+                film.model_copy(update={"material": film.material.at(wavelength_nm)})
+                for film in getattr(self, side)
+            )
+            for side in _FILMS
+        }
+        plain = {key: getattr(self, key).at(wavelength_nm) for key in _MATERIALS}
+        return self.model_copy(update=plain | films)
+
+
+_MATERIALS, _FILMS = ("material", "substrate", "superstrate", "fill"), ("above", "below")
+_OF_A_ROW = ("none", "mirror-y")
+
+
+def _span(value: int | Span) -> Span:
+    return value if isinstance(value, tuple) else (value, value)

@@ -1,0 +1,65 @@
+"""Where higher diffraction orders start to carry light away.
+
+They are harmless while each side has something in which they die away: its half space, or a layer
+that they must tunnel through. What does tunnel through is counted as loss.
+"""
+
+import functools
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse_design.recipe.device import Device, Side
+from inverse_design.recipe.media import Material
+
+_CLEAR = 1.001  # of the threshold
+_BARRIER = 0.5  # the least κd of a layer that counts: it lets through 1/e of the power
+
+
+def row_spacing(device: Device, period: float, period_y: float) -> float:
+    """Between the lattice's rows, where that is widest: 2π over the first order's wavenumber."""
+    if device.lattice == "hexagonal":
+        return (math.sqrt(3) * period + 0.5) / 2  # however the cell is rounded
+    return max(period, period_y)
+
+
+def longest_period(device: Device, wavelength_nm: float) -> int:
+    """In whole nanometres."""
+    spacing = float(_widest(device.sides, wavelength_nm))
+    longest = (2 * spacing - 0.5) / math.sqrt(3) if device.lattice == "hexagonal" else spacing
+    return math.floor(longest + 1e-9)
+
+
+@functools.lru_cache(maxsize=64)
+def shortest_wavelength(device: Device, period: float, period_y: float) -> float:
+    """Just above the wavelength at which the first order escapes."""
+    spacing = row_spacing(device, period, period_y)
+    low, high = 1.0, 1e8
+    for _ in range(6):  # each narrows the bracket 300 times
+        grid = np.geomspace(low, high, 301)
+        last = np.flatnonzero(_widest(device.sides, grid[:-1]) < spacing).max(initial=0)
+        low, high = grid[last : last + 2]
+    return round(float(high), 8)
+
+
+def tunnels(device: Device, wavelength_nm: float) -> bool:
+    """Whether an order propagates in a half space, behind its barrier."""
+    bare = tuple(((), half_space) for _, half_space in device.sides)
+    spacing = row_spacing(device, device.periods[1], device.periods_y[1])
+    return bool(_widest(bare, wavelength_nm) < spacing)
+
+
+def _widest(sides: tuple[Side, ...], wavelength_nm: ArrayLike) -> np.ndarray:
+    """The widest spacing of rows whose first order both sides hold back."""
+
+    def held_by(material: Material, thickness_nm: float) -> np.ndarray:
+        permittivity = (material.index(np.clip(wavelength_nm, *material.range_nm)) ** 2).real
+        least = permittivity * (2 * math.pi / np.asarray(wavelength_nm)) ** 2
+        return 2 * math.pi / np.sqrt((least + (_BARRIER / thickness_nm) ** 2).clip(1e-30))
+
+    each_side = [
+        np.max([held_by(half, math.inf), *(held_by(f.material, f.thickness_nm) for f in films)], 0)
+        for films, half in sides
+    ]
+    return np.min(each_side, 0) / _CLEAR

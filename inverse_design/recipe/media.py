@@ -1,0 +1,103 @@
+"""What a device is made of: materials, and uniform layers of them."""
+
+import difflib
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+
+from inverse_design.recipe.materials.dispersion import Dispersion
+from inverse_design.recipe.materials.reading import BUILT_IN, built_in, read_material
+from inverse_design.recipe.table import Table
+from inverse_design.recipe.values import AxisUnit, FilmThickness, Number, beside, listed, number
+
+MAX_FILMS = 40  # on each side
+
+
+class Material(Table):
+    """A constant n + ik, a built-in name or a file. The last two are given their n and k at the
+    middle of the band."""
+
+    n: Annotated[Number, Field(gt=0, le=12)] = math.nan
+    k: Annotated[Number, Field(le=200)] = 0.0
+    name: str | None = None
+    file: str | None = None
+    unit: AxisUnit = None
+    dispersion: Dispersion | None = Field(None, exclude=True)
+
+    @model_validator(mode="after")
+    def _resolved(self, info: ValidationInfo) -> Self:
+        if self.dispersion:
+            return self
+        keys = self.model_fields_set
+        if not any(keys & each and keys <= each | more for each, more in _FORMS):
+            raise ValueError("give n with any k, or a name, or a file with any unit")
+        if self.k < 0:
+            raise ValueError("a negative k is gain; loss is k > 0")
+        if self.n < 1 and not self.k:
+            raise ValueError(f"n = {self.n:g} is below 1, which only an absorbing material may be")
+        if self.file is not None:
+            self.settle(dispersion=read_material(beside(info.context, self.file), self.unit))
+        elif self.name is not None:
+            if not (known := built_in(self.name)):
+                nearest = difflib.get_close_matches(self.name, BUILT_IN, 1)
+                hint = f"did you mean {nearest[0]!r}? " if nearest else ""
+                raise ValueError(
+                    f"no material is named {self.name!r}; {hint}"
+                    f"give an index, a file, or one of {', '.join(BUILT_IN)}"
+                )
+            self.settle(name=known[0], dispersion=known[1])
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.name or self.file or f"n = {self.n:g}" + f" + {self.k:g}i" * (self.k > 0)
+
+    @property
+    def range_nm(self) -> tuple[float, float]:
+        return self.dispersion.range_nm if self.dispersion else (0.0, math.inf)
+
+    @property
+    def is_fluid(self) -> bool:
+        return self.name in ("air", "water") or (self.n, self.k) == (1, 0)
+
+    def index(self, wavelength_nm: ArrayLike) -> np.ndarray:
+        """n + ik, within `range_nm`."""
+        wavelengths = np.asarray(wavelength_nm, float)
+        if self.dispersion:
+            return self.dispersion.index(wavelengths.ravel()).reshape(wavelengths.shape)
+        return np.full(wavelengths.shape, complex(self.n, self.k))
+
+    def at(self, wavelength_nm: float) -> "Material":
+        index = complex(self.index(wavelength_nm))
+        return self.model_copy(update={"n": index.real, "k": index.imag})
+
+
+_FORMS = [({"n"}, {"k"}), ({"name"}, set()), ({"file"}, {"unit"})]
+
+
+def _spelt_out(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, dict | Material):
+        return value
+    if not isinstance(value, str) or not any(letter.isalpha() for letter in value):
+        return {"n": number(value)}
+    if parts := re.fullmatch(r"\s*([\d.]+)\s*([+-])\s*([\d.]+(?:e-?\d+)?)\s*[ij]\s*", value):
+        return {"n": parts[1], "k": parts[2] + parts[3]}
+    return {"file" if Path(value.strip()).suffix else "name": value.strip()}
+
+
+Index = Annotated[Material, BeforeValidator(_spelt_out)]
+
+
+class Film(Table):
+    """A uniform layer."""
+
+    material: Index
+    thickness_nm: FilmThickness
+
+
+Films = Annotated[tuple[Film, ...], BeforeValidator(listed), Field(max_length=MAX_FILMS)]
