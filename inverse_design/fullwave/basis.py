@@ -37,9 +37,10 @@ def dark_sectors(symmetry: Symmetry) -> list[Parity]:
 @functools.lru_cache(maxsize=32)
 def circular_orders(count: int, lattice: Lattice) -> Tensor:
     """The smallest circular set of at least `count` orders (m, n), by rising |G|."""
-    stretch = max(lattice.aspect, 1 / lattice.aspect)
+    stretch = max(lattice.aspect, 1 / lattice.aspect) * (1 + lattice.centred)
     span = torch.arange(-(reach := math.ceil(math.sqrt(count * stretch))), reach + 1)
     orders = torch.cartesian_prod(span, span)
+    orders = orders[orders.sum(1) % (1 + lattice.centred) == 0]
     radius, rank = (orders * _steps(lattice)).norm(dim=1).sort(stable=True)
     return orders[rank[radius <= radius[count - 1] * (1 + 1e-9)]]
 
@@ -56,7 +57,7 @@ class PlaneBasis:
     """
 
     def __init__(self, count: int, lattice: Lattice, parity: Parity) -> None:
-        orders = circular_orders(count, lattice)
+        self.count, orders = count, circular_orders(count, lattice.nominal)
         mirrored = torch.tensor(parity) != 0
         self.orders = orders[((orders >= 0) | ~mirrored).all(1)]
         self.parity_x: Parity = parity
@@ -92,7 +93,8 @@ class PlaneBasis:
         return total * self._scale[:, None] / math.sqrt(len(images))
 
     def multiplier(self, series: Tensor, parity: Parity, sign: int = 1) -> Tensor:
-        """The matrix [[f]] = Re f̂(G − G′) − sign Im f̂(G + G′), acting on functions of `parity`.
+        """The matrix [[f]] = Re f̂(G − G′) − sign Im f̂(G + G′) of a real f, acting on functions of
+        `parity`.
 
         `sign` is −1 for E_z. Rows and columns run over `orders`.
         """

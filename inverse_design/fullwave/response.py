@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from inverse_design.fullwave.solve import Band, Poles, Solution
-from inverse_design.fullwave.structure import Stack
-from inverse_design.recipe.schema import Device
+from inverse_design.fullwave.medium import Band
+from inverse_design.fullwave.solve import Poles, Solution
 
 # Fills the rows of designs with fewer poles: broad, and far from any target.
 NO_POLE = 1e-6 - 1e-3j
@@ -25,6 +24,7 @@ class Response:
     # Where to sample spectra: around each design's own lines, around the first design's, or, if
     # narrow lines can't be trusted, evenly.
     grids: Literal["own", "shared", "even"] = "own"
+    outer: tuple["Response", ...] = ()  # of the eroded and the dilated pattern, where they count
 
     @staticmethod
     def solved(period_nm: Tensor, solutions: Sequence[Solution]) -> "Response":
@@ -44,6 +44,10 @@ class Response:
 
         return Response(period_nm, poles, at_frequencies)
 
+    @staticmethod
+    def with_outer(responses: Sequence["Response"]) -> "Response":
+        return replace(responses[0], outer=tuple(responses[1:]))
+
     @cached_property
     def poles(self) -> Poles:
         """As (designs, poles), with ω in units of each design's period."""
@@ -60,14 +64,14 @@ class Response:
 
     def powers(self, wavelength_nm: Tensor) -> Tensor:
         """Tx, Rx, Ty and Ry for light from the top, on the last axis."""
-        scattering = self.scattering(wavelength_nm)[..., :2]
-        by_face = (scattering.real**2 + scattering.imag**2).unflatten(-2, (2, 2)).sum(-2)
-        return by_face.flip(-2).mT.flatten(-2)
+        return powers(self.scattering(wavelength_nm))
+
+
+def powers(scattering: Tensor) -> Tensor:
+    from_top = scattering[..., :2]
+    by_face = (from_top.real**2 + from_top.imag**2).unflatten(-2, (2, 2)).sum(-2)
+    return by_face.flip(-2).mT.flatten(-2)
 
 
 def frequencies(wavelengths_nm: tuple[float, float], period_nm: float) -> Band:
     return 2 * math.pi * period_nm / wavelengths_nm[1], 2 * math.pi * period_nm / wavelengths_nm[0]
-
-
-def stack_of(device: Device) -> Stack:
-    return Stack(device.material.n, device.substrate.n, device.superstrate.n)

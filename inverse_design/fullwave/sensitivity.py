@@ -10,7 +10,8 @@ half for a wiggle of the edge, even at 441 plane waves.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -23,16 +24,22 @@ from inverse_design.fullwave.solve import Poles, Solution, Window
 
 _ENTRIES_AT_ONCE, _MOVES_AT_ONCE = 2**20, 8
 _PROBE = 1e-6  # the change of the density's series by which the normals are differenced
+_STRETCH = 1e-8  # the relative change by which the films, the dispersion and the lattice are
 
 
 @dataclass(frozen=True)
 class Moves:
-    """Small changes of a design. They keep its symmetry, and their lengths are in periods."""
+    """Small changes of a design. They keep its symmetry, and are in fractions of the cell."""
 
     points: Tensor  # (points, 2), along the edges
     areas: Tensor  # (moves, points): what the material gains around each point
     thickness: Tensor  # (moves,): the relative change of thickness / period
     period: Tensor  # (moves,): the relative change of the period
+    aspect: Tensor  # (moves,): the relative change of the period along y over that along x
+
+    def __mul__(self, factor: float) -> "Moves":
+        points, *changes = vars(self).values()
+        return Moves(points, *(factor * each for each in changes))
 
 
 @torch.no_grad()
@@ -40,6 +47,7 @@ def nudged(solution: Solution, period_nm: float, moves: Moves) -> Response:
     """To first order. The first design is the solved one, and each move gives another."""
     grid, layer = _layer_changes(solution.windows[0].operator, moves)
     changes = [_Change(window, grid, layer, moves.thickness) for window in solution.windows]
+    stretched = list(_stretched(solution, moves))
 
     def with_unmoved(moved: Tensor) -> Tensor:
         return torch.cat([torch.zeros_like(moved[:1]), moved])
@@ -50,9 +58,13 @@ def nudged(solution: Solution, period_nm: float, moves: Moves) -> Response:
             ones = torch.ones(count, 1, 4, dtype=torch.complex128)
             return Poles(NO_POLE * ones[..., 0], ones, ones)
         change = solution.listed([each.poles() for each in changes])
+        omega, radiation = change.omega, change.radiation
+        for other, shares in stretched:
+            omega = omega + shares[:, None] * (other.poles.omega - listed.omega)
+            radiation = radiation + shares[:, None, None] * (other.poles.radiation - listed.radiation)
         return Poles(
-            listed.omega + with_unmoved(change.omega),
-            listed.radiation + with_unmoved(change.radiation),
+            listed.omega + with_unmoved(omega),
+            listed.radiation + with_unmoved(radiation),
             listed.signature.expand(count, -1, -1),
         )
 
@@ -60,9 +72,23 @@ def nudged(solution: Solution, period_nm: float, moves: Moves) -> Response:
         blocks = solution.assembled(omega[0], [each.scattering for each in changes])
         scattering, slope, *_ = blocks.unbind(-1)
         detuned = slope * (omega - omega[0])[..., None, None]
-        return scattering + detuned + with_unmoved(blocks[..., 2:].movedim(-1, 0))
+        moved = blocks[..., 2:].movedim(-1, 0)
+        for other, shares in stretched:
+            moved = moved + shares[:, None, None, None] * (other.scattering(omega[0]) - scattering)
+        return scattering + detuned + with_unmoved(moved)
 
     return Response(period_nm * (1 + with_unmoved(moves.period)), poles, at_frequencies, "shared")
+
+
+def _stretched(solution: Solution, moves: Moves) -> Iterator[tuple[Solution, Tensor]]:
+    """The solution after a tiny step of the period or the aspect, and each move in such steps."""
+    structure, lattice = solution.structure, solution.structure.lattice
+    if moves.period.any() and not structure.stack.is_scale_free:
+        longer = replace(structure, stack=structure.stack.scaled(1 + _STRETCH))
+        yield solution.varied(longer), moves.period / _STRETCH
+    if moves.aspect.any():
+        taller = replace(lattice, aspect=lattice.aspect * (1 + _STRETCH))
+        yield solution.varied(replace(structure, lattice=taller)), moves.aspect / _STRETCH
 
 
 def _layer_changes(operator: Operator, moves: Moves) -> tuple[Tensor, Tensor]:
@@ -80,7 +106,7 @@ def _layer_changes(operator: Operator, moves: Moves) -> tuple[Tensor, Tensor]:
     for areas in moves.areas.split(_MOVES_AT_ONCE):
         density = (areas[:, None] * x) @ y.T
         gain = _PROBE / (density.abs().amax((1, 2), keepdim=True) + 1e-30)
-        normals = normal_series(layer.density + gain * density, operator.lattice.reciprocal)
+        normals = normal_series(layer.density + gain * density, operator.structure.lattice)
         series = torch.cat([density[None], (normals[:2] - layer.normals[:2, None]) / gain])
         parts.append((waves @ series @ waves.T).real.flatten(2).permute(1, 2, 0).float())
     return torch.cartesian_prod(places, places), torch.cat(parts)
@@ -97,28 +123,33 @@ class _Change:
         ka, kb, gc = (operator.k * a).flatten(1), (operator.k * b).flatten(1), operator.g_tm * c
         curl = kb @ (kb - gc.flatten(1)).T
         stiffness = rows @ operator.stiffness(fields).flatten(1).T - 2 * ka @ ka.T - curl - curl.T
-        mass = thickness[:, None] * (rows @ operator.mass(fields).flatten(1).T).flatten()
-        self._thickness, self._stiffness = thickness.float(), stiffness.float()
-        mass, products = mass.float(), _Products(window)
+        self._thickness, self._layer = thickness, (stiffness + 0j, operator.mass(fields) @ rows.T + 0j)
+        products = _Products(window)
+        mass = torch.zeros(len(thickness), size**2, dtype=products.dtype)
         for part in torch.arange(len(grid)).split(max(1, _ENTRIES_AT_ONCE // size**2)):
             for change, product in zip(
                 layer[:, part].unbind(-1), products(grid[part]), strict=True
             ):
-                mass.addmm_(change.contiguous(), product.flatten(1))
+                mass.addmm_(change.contiguous().to(mass), product.flatten(1))
         self._mass = (mass.view(-1, size, size) + mass.view(-1, size, size).mT) / 2
 
     def _applied(self, omega: Tensor, vectors: Tensor) -> Tensor:
         """The change of A(ω) v for vectors (count, size), as (moves, size, count)."""
-        mass, stiffness = (
-            torch.view_as_complex((matrix @ _pairs(columns)).unflatten(-1, (-1, 2)))
-            for matrix, columns in (
-                (self._mass, -(omega**2) * vectors.T),
-                (self._stiffness, vectors.T),
-            )
-        )
-        thick = self._thickness != 0
-        mass[thick] += self._thickness[thick, None, None] * stiffness
-        return mass
+        operator, omega = self._window.operator, omega + 0j
+        media, permittivity = operator.media, operator.permittivity
+        # An edge's effect is taken to follow the step in ε across it, over the band.
+        step = media.fill(omega) ** 2 * (media.contrast(omega) - 1) / (permittivity.contrast - 1)
+        columns = (-(omega**2) * step * vectors.T).to(torch.complex64).contiguous()
+        if self._mass.is_complex():
+            change = self._mass @ columns
+        else:
+            pairs = self._mass @ torch.view_as_real(columns).flatten(1)
+            change = torch.view_as_complex(pairs.unflatten(-1, (-1, 2)))
+        if (thick := self._thickness != 0).any():
+            stiffness, mass = (part @ vectors.T for part in self._layer)
+            layer = stiffness - omega**2 * (permittivity.weights(omega).T[:, None] * mass).sum(0)
+            change[thick] += (self._thickness[thick, None, None] * layer).to(change)
+        return change
 
     def poles(self) -> Poles:
         """Their changes."""
@@ -131,49 +162,48 @@ class _Change:
             omega, vectors = (
                 each.expand(len(self._mass), *each.shape) for each in (omega, vectors)
             )
-        return Poles(omega, window.model.radiation(vectors), window.poles.signature)
+        return Poles(omega, window.model.radiation(window.poles.omega, vectors), window.poles.signature)
 
     def scattering(self, omega: Tensor) -> Tensor:
         """S, dS/dω and each move's change of S, on the last axis."""
         model, parts = self._window.model, []
         for some in omega.split(max(1, _ENTRIES_AT_ONCE // (4 * self._mass[..., 0].numel()))):
-            fields, factor = model.driven(some), 2j * some[:, None, None]
+            fields, (factor, direct) = model.driven(some), model.outlets(some)
             ports = fields.shape[-1]
             applied = self._applied(some.repeat_interleave(ports), fields.mT.flatten(0, 1))
             applied = applied.unflatten(2, (-1, ports)).permute(2, 1, 3, 0).flatten(2)
-            moved = (factor * fields).mT.to(applied.dtype) @ applied
+            moved = (fields.mT.to(applied.dtype) @ applied).unflatten(-1, (ports, -1))
             response = model.port_rows.T @ fields
-            slope = factor * (fields.mT @ model.slope(some) @ fields) - 2j * response
-            unmoved = torch.stack([-factor * response - torch.eye(ports), slope], -1)
-            parts.append(torch.cat([unmoved, moved.unflatten(-1, (ports, -1))], -1))
+            ahead, behind = (model.outlets(some + side) for side in (1e-6, -1e-6))
+            slope = ((ahead[0] - behind[0]) * response + ahead[1] - behind[1]) / 2e-6
+            slope -= factor * (fields.mT @ model.slope(some) @ fields)
+            unmoved = torch.stack([factor * response + direct, slope], -1)
+            parts.append(torch.cat([unmoved, -factor[..., None] * moved], -1))
         return torch.cat(parts)
-
-
-def _pairs(columns: Tensor) -> Tensor:
-    """Real and imaginary parts side by side. Single precision is plenty for a slope."""
-    return torch.view_as_real(columns.to(torch.complex64).contiguous()).flatten(1)
 
 
 class _Products:
     """What ρ, n_x n_x and n_x n_y at a point add to the mass between two of a window's fields."""
 
     def __init__(self, window: Window) -> None:
-        operator, plane, masses = window.operator, window.operator.plane, window.operator.masses
-        transverse, upright = window.fields.tensor_split([operator.transverse_count], -1)
+        operator, plane = window.operator, window.operator.plane
+        masses, contrast = operator.permittivity.middle, operator.permittivity.contrast
+        # Single precision is plenty for a slope.
+        self.dtype = torch.complex64 if masses.normal.is_complex() else torch.float32
+        transverse, upright = window.fields.to(masses.normal).tensor_split([operator.transverse_count], -1)
         empty = transverse.new_zeros(*transverse.shape[:2], len(plane.orders))
         x, y = (empty.index_add(2, plane.order, transverse * along) for along in plane.direction.T)
         xx, xy, yy = masses.projector
         normal = x @ xx + y @ xy.T, x @ xy + y @ yy
-        material, fill = operator.stack.material**2, operator.stack.fill**2
-        by_epsilon, by_inverse = material - fill, 1 / fill - 1 / material
+        by_epsilon, by_inverse = contrast - 1, 1 - 1 / contrast
         # Pairs that the density multiplies, then the field's jump.
         self._x, self._y = (
             torch.stack(
                 [e, by_epsilon * (e - n), e @ across, by_inverse * n @ across, e @ jump]
-            ).float()
+            ).to(self.dtype)
             for e, n, across, jump in zip((x, y), normal, masses.across, masses.jump, strict=True)
         )
-        self._z = (upright * by_epsilon).float(), upright.float()
+        self._z = (upright * by_epsilon).to(self.dtype), upright.to(self.dtype)
         self._plane = plane
 
     def __call__(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -181,7 +211,7 @@ class _Products:
         plane = self._plane
 
         def at_points(amplitudes: Tensor, values: Tensor) -> Tensor:
-            return torch.tensordot(values.float(), amplitudes, ([0], [-1]))
+            return torch.tensordot(values.to(self.dtype), amplitudes, ([0], [-1]))
 
         x = at_points(self._x, plane.values(points, plane.parity_x)).unbind(1)
         y = at_points(self._y, plane.values(points, plane.parity_y)).unbind(1)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -12,21 +12,24 @@ from torch import Tensor
 from inverse_design.fullwave.basis import (
     Parity,
     bright_sectors,
+    circular_orders,
     dark_sectors,
     depth_basis,
     plane_basis,
 )
+from inverse_design.fullwave.medium import Band
 from inverse_design.fullwave.operator import Operator
-from inverse_design.fullwave.permittivity import layer_series
-from inverse_design.fullwave.poles import into_x_and_y, newton_step
+from inverse_design.fullwave.permittivity import Layer, layer_series
+from inverse_design.fullwave.poles import into_x_and_y, newton_step, perturbed
 from inverse_design.fullwave.reduced import ReducedModel
-from inverse_design.fullwave.structure import Structure
+from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.fullwave.subspace import Subspace, reduce
-
-Band = tuple[float, float]
 
 DARK_Q = 1e8  # radiation weaker than this is too near the solver's noise to be given a Q
 _WINDOW_RATIO = 1.35  # the widest range of frequencies that one factorisation serves
+# Windows are cut finer, up to a point, until the fits of the materials and of the contrast hold.
+_MISFIT, _CONTRAST_RATIO, _MOST_CUTS = 1e-3, 1.25, 8
+_BROADEST_DARK_Q = 5.0
 _SIGNATURE_ORDERS = 13
 _PER_SECTOR = 4 * _SIGNATURE_ORDERS  # a signature has a half for the x sector and one for y
 
@@ -69,12 +72,27 @@ class Window:
     serves: Band  # the outermost windows reach to infinity
     poles: Poles
     vectors: Tensor  # (poles, size)
+    radiated: Tensor  # (poles,): the share of the loss that leaves through the ports
+
+    def varied(self, structure: Structure, layer: Layer) -> "Window":
+        old = self.operator
+        plane = plane_basis(old.plane.count, structure.lattice, old.plane.parity_x)
+        operator = Operator(structure, layer, plane, old.depth, old.band)
+        model = Subspace(operator, self.fields).model()
+        omega, vectors = self.poles.omega, self.vectors
+        if len(omega):
+            change = (model.matrix(omega) - self.model.matrix(omega)) @ vectors[..., None]
+            shift, turn = perturbed(self.model, omega, vectors, change)
+            omega, vectors = omega + shift, vectors + turn
+        poles = Poles(omega, model.radiation(omega, vectors), self.poles.signature)
+        return replace(self, operator=operator, model=model, poles=poles, vectors=vectors)
 
 
 @dataclass(frozen=True)
 class Solution:
     windows: list[Window]
     turned: bool  # the y sector is the x sector, turned by 90°
+    ranked_as: "Solution | None" = None  # lists its poles in that one's order
 
     @cached_property
     def poles(self) -> Poles:
@@ -82,14 +100,60 @@ class Solution:
         return self.listed([window.poles for window in self.windows])
 
     @property
+    def structure(self) -> Structure:
+        return self.windows[0].operator.structure
+
+    @property
+    def radiated(self) -> Tensor:
+        """For each of `poles`, the share of its loss that leaves through the ports."""
+        return self._radiated[self._rank]
+
+    @property
     def dark(self) -> Tensor:
         """Frequencies of the modes that could have radiated, by symmetry, but do not."""
-        omega = self._frequencies
-        return omega.real[~_radiates(omega)].sort().values
+        return self._frequencies.real[~self._is_bright].sort().values
 
     @property
     def _frequencies(self) -> Tensor:
         return torch.cat([each.poles.omega.detach() for each in self.windows] * (1 + self.turned))
+
+    @property
+    def _radiated(self) -> Tensor:
+        return torch.cat([each.radiated for each in self.windows] * (1 + self.turned))
+
+    @property
+    def _is_bright(self) -> Tensor:
+        return -2 * DARK_Q * self._frequencies.imag * self._radiated > self._frequencies.real
+
+    @cached_property
+    def _rank(self) -> Tensor:
+        if self.ranked_as:
+            return self.ranked_as._rank
+        rank = self._frequencies.real.argsort(stable=True)
+        return rank[self._is_bright[rank]]
+
+    def origin(self, pole: int) -> tuple[Window, int, bool]:
+        """The window of one of `poles`, its place there, and whether it was turned."""
+        places = [(each, place) for each in self.windows for place in range(len(each.vectors))]
+        turned, index = divmod(int(self._rank[pole]), len(places))
+        return *places[index], bool(turned)
+
+    @torch.no_grad()
+    def varied(self, structure: Structure) -> "Solution":
+        """For a structure that differs very little, and has the same mirrors. As the answers are
+        stationary in the fields, these are kept, and so is the order of the poles."""
+        first = self.windows[0].operator
+        same = structure.pattern is first.layer.pattern and structure.lattice == first.structure.lattice
+        layer = first.layer if same else layer_series(structure, first.plane.count)
+        return Solution([each.varied(structure, layer) for each in self.windows], self.turned, self)
+
+    def misfit(self, omega: Tensor) -> Tensor:
+        """That of `Stack.misfit`, for the fits that this solution used."""
+        misfit = torch.zeros(len(omega), 2, dtype=torch.float64)
+        for window in self.windows:
+            rows = (window.serves[0] <= omega) & (omega < window.serves[1])
+            misfit[rows] = self.structure.stack.misfit(window.operator.media, omega[rows])
+        return misfit
 
     def listed(self, found: list[Poles]) -> Poles:
         """Each window's poles, or a batch of their variants, in the order of `poles`."""
@@ -98,8 +162,7 @@ class Solution:
                 Poles(each.omega, each.radiation.roll(1, -1), each.signature.roll(_PER_SECTOR, -1))
                 for each in found
             ]
-        rank = (omega := self._frequencies).real.argsort(stable=True)
-        rank = rank[_radiates(omega[rank])]
+        rank = self._rank
         return Poles(
             torch.cat([each.omega for each in found], -1)[..., rank],
             torch.cat([each.radiation for each in found], -2)[..., rank, :],
@@ -126,66 +189,90 @@ class Solution:
         return result
 
 
-def _radiates(omega: Tensor) -> Tensor:
-    return -2 * DARK_Q * omega.imag > omega.real
-
-
 def solve(structure: Structure, band: Band, orders: int, min_q: float | None = None) -> Solution:
     """Solves with at least `orders` plane waves, and finds the poles if `min_q` is given.
 
     The results are differentiable in the pattern, the thickness and the frequency.
     """
-    operators = _operators(structure, band, orders, bright_sectors(structure.symmetry))
-    windows = [window for each in operators for window in _windows(each, band, min_q)]
-    return Solution(windows, structure.symmetry.diagonal)
+    windows = _windows(structure, band, orders, bright_sectors(structure.symmetry), min_q)
+    return Solution(list(windows), structure.symmetry.diagonal)
 
 
 @torch.no_grad()
 def forbidden_modes(structure: Structure, band: Band, orders: int) -> Tensor:
     """Frequencies of the modes whose parity keeps them from every port."""
-    operators = _operators(structure, band, orders, dark_sectors(structure.symmetry))
-    found = [w.poles.omega.real for each in operators for w in _windows(each, band, DARK_Q)]
+    windows = _windows(structure, band, orders, dark_sectors(structure.symmetry), _BROADEST_DARK_Q)
+    found = [window.poles.omega.real for window in windows]
     return torch.cat([torch.zeros(0, dtype=torch.float64), *found])
 
 
 def depth_degree(structure: Structure, band: Band, orders: int) -> int:
     """Enough polynomials for the waves in the layer, and more as the plane waves rise."""
-    index = max(structure.stack.material, structure.stack.fill)
-    phase = float(structure.thickness.detach()) * math.hypot(index * band[1], 2 * math.pi)
+    media = structure.stack.over(band)
+    index = max(abs(media.material.middle), abs(media.fill.middle))
+    shortest_side = min(structure.lattice.nominal.aspect, 1)
+    across = math.hypot(index * band[1], 2 * math.pi / shortest_side)
+    phase = float(structure.thickness.detach()) * across
     return math.ceil(0.6 * phase + 2.2 + 0.6 * math.log2(max(orders, 121) / 121))
 
 
-def _operators(
-    structure: Structure, band: Band, orders: int, sectors: list[Parity]
-) -> list[Operator]:
-    if not 0 < band[0] <= band[1] < structure.threshold:
-        raise ValueError(f"the band {band} must lie below diffraction at {structure.threshold}")
+def _windows(
+    structure: Structure, band: Band, orders: int, sectors: list[Parity], min_q: float | None
+) -> Iterator[Window]:
+    edges = _edges(structure.stack, band)
+    _require_no_diffraction(structure, (edges[-2], edges[-1]))
     layer = layer_series(structure, orders)
     depth = depth_basis(depth_degree(structure, band, orders))
-    planes = (plane_basis(orders, structure.lattice, parity) for parity in sectors)
-    return [Operator(structure, layer, plane, depth) for plane in planes]
+    for parity in sectors:
+        plane, start, lowest = plane_basis(orders, structure.lattice, parity), band[0], -math.inf
+        for count, edge in enumerate(edges[1:], 2):
+            operator = Operator(structure, layer, plane, depth, (start, edge))
+            window = _window(operator, min_q, lowest, is_last=count == len(edges))
+            yield window
+            start = lowest = window.serves[1]
 
 
-def _windows(operator: Operator, band: Band, min_q: float | None) -> Iterator[Window]:
-    count = max(1, math.ceil(math.log(band[1] / band[0], _WINDOW_RATIO)))
-    start = band[0]
-    for index in range(1, count + 1):
-        last = index == count
-        window = start, band[1] if last else band[0] * (band[1] / band[0]) ** (index / count)
-        reduction = reduce(operator, window, min_q)
-        model, omega, vectors = reduction.model, reduction.poles, reduction.vectors
-        end = math.inf if last else _gap_below(window[1], omega.real)
-        omega, vectors = omega[omega.real < end], vectors[omega.real < end]
-        vectors = into_x_and_y(model, omega, vectors)
-        signature = _signature(operator, reduction.fields, vectors)
-        if torch.is_grad_enabled() and operator.is_differentiable:
-            model = Subspace(operator, window, reduction.fields).model()
-        if len(omega):
-            omega, vectors = newton_step(model, omega, vectors)
-        poles = Poles(omega, model.radiation(vectors), signature)
-        serves = -math.inf if index == 1 else start, end
-        yield Window(operator, reduction.fields, model, serves, poles, vectors)
-        start = end
+def _edges(stack: Stack, band: Band) -> list[float]:
+    def holds(part: Band) -> bool:
+        omega, media = torch.linspace(*part, 17, dtype=torch.float64), stack.over(part)
+        contrast = media.contrast(omega + 0j)
+        steady = (contrast / contrast[8] - 1).abs().max() < (_CONTRAST_RATIO - 1) / 2
+        return bool(steady and stack.misfit(media, omega).max() < _MISFIT)
+
+    ratio = band[1] / band[0]
+    least = max(1, math.ceil(math.log(ratio, _WINDOW_RATIO)))
+    most = max(least, min(_MOST_CUTS * least, math.floor(math.log(ratio, 1.03))))
+    for count in range(least, most + 1):
+        edges = [*(band[0] * ratio ** (index / count) for index in range(count)), band[1]]
+        if count == most or stack.is_scale_free or all(map(holds, itertools.pairwise(edges))):
+            break
+    return edges
+
+
+def _require_no_diffraction(structure: Structure, band: Band) -> None:
+    outside, lattice = structure.stack.over(band).outside, structure.lattice
+    first = circular_orders(2, lattice.nominal)[1:] * torch.tensor(lattice.reciprocal, dtype=torch.float64)
+    top = torch.tensor(band[1], dtype=torch.complex128)
+    for films, half_space in zip(outside.films, outside.half_spaces, strict=True):
+        if not films and ((half_space(top) * top) ** 2).real >= first.square().sum(1).min():
+            raise ValueError(f"the band {band} must lie below diffraction")
+
+
+def _window(operator: Operator, min_q: float | None, lowest: float, is_last: bool) -> Window:
+    reduction = reduce(operator, min_q)
+    model, omega, vectors = reduction.model, reduction.poles, reduction.vectors
+    end = math.inf if is_last else _gap_below(operator.band[1], omega.real)
+    omega, vectors = omega[omega.real < end], vectors[omega.real < end]
+    vectors = into_x_and_y(model, omega, vectors)
+    signature = _signature(operator, reduction.fields, vectors)
+    lossless = not (operator.media.absorbs or operator.media.outside.is_layered)
+    radiated = torch.ones_like(omega.real) if lossless else model.radiated(omega, vectors)
+    if torch.is_grad_enabled() and operator.is_differentiable:
+        model = Subspace(operator, reduction.fields).model()
+    if len(omega):
+        omega, vectors = newton_step(model, omega, vectors)
+    poles = Poles(omega, model.radiation(omega, vectors), signature)
+    return Window(operator, reduction.fields, model, (lowest, end), poles, vectors, radiated)
 
 
 def _gap_below(edge: float, poles: Tensor) -> float:

@@ -1,40 +1,104 @@
 """What the solver is given. Lengths are in periods and c = 1, so ω = 2π period / wavelength."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from inverse_design.fullwave.medium import Band, Medium
+from inverse_design.fullwave.surroundings import Surroundings
 from inverse_design.geometry.lattice import NO_SYMMETRY, SQUARE, Lattice, Symmetry
 from inverse_design.geometry.pattern import Pattern
+from inverse_design.recipe.device import Device
+from inverse_design.recipe.media import Material
+
+Index = complex | Material
+Layers = tuple[tuple[Index, float], ...]  # and their thicknesses, from the pattern outwards
+
+
+@dataclass(frozen=True)
+class Media:
+    """A stack across one band."""
+
+    material: Medium
+    fill: Medium
+    outside: Surroundings
+
+    @property
+    def all(self) -> list[Medium]:
+        return [self.material, self.fill, *self.outside.half_spaces, *self.outside.film_media]
+
+    @property
+    def absorbs(self) -> bool:
+        return any(medium.absorbs for medium in self.all)
+
+    def contrast(self, omega: Tensor) -> Tensor:
+        """The material's permittivity over the fill's."""
+        return (self.material(omega) / self.fill(omega)) ** 2
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Refractive indices of one patterned layer between two half spaces."""
+    """Refractive indices of one patterned layer, and of all around it."""
 
-    material: float
-    substrate: float
-    superstrate: float = 1.0
+    material: Index
+    substrate: Index
+    superstrate: Index = 1.0
+    fill: Index | None = None  # the superstrate, unless it is given
+    above: Layers = ()
+    below: Layers = ()
+    period_nm: float = 1.0  # gives a dispersive material its wavelengths
+
+    @staticmethod
+    def of(device: Device, period_nm: float) -> "Stack":
+        above, below = (
+            tuple((film.material, film.thickness_nm / period_nm) for film in films)
+            for films in (device.above, device.below)
+        )
+        indices = device.material, device.substrate, device.superstrate, device.fill
+        return Stack(*indices, above, below, period_nm)
 
     @property
-    def fill(self) -> float:
-        return self.superstrate
+    def indices(self) -> list[Index]:
+        """In the order of `Media.all`."""
+        films = [index for index, _ in (*self.above, *self.below)]
+        fill = self.superstrate if self.fill is None else self.fill
+        return [self.material, fill, self.superstrate, self.substrate, *films]
 
     @property
-    def half_spaces(self) -> Tensor:
-        """Indices beyond the top and the bottom face."""
-        return torch.tensor([self.superstrate, self.substrate], dtype=torch.float64)
+    def is_scale_free(self) -> bool:
+        """Whether it is the same at any period."""
+        dispersive = any(isinstance(each, Material) and each.dispersion for each in self.indices)
+        return not (dispersive or self.above or self.below)
 
-    def admittance(self, omega: Tensor, face: Tensor, g: Tensor, is_tm: Tensor) -> Tensor:
-        """The exact term Y(ω) that the outside adds to a face's energy, as (frequencies, rows).
+    def scaled(self, factor: float) -> "Stack":
+        """The same stack, for a period that is longer by a factor."""
+        above, below = (
+            tuple((index, thickness / factor) for index, thickness in films)
+            for films in (self.above, self.below)
+        )
+        return replace(self, above=above, below=below, period_nm=self.period_nm * factor)
 
-        A row is a TE or TM order of wavenumber g on face 0 (top) or 1. With κ = √(g² − εω²), Y is
-        κ for TE and −εω²/κ for TM; at g = 0 both become the outgoing wave's −i n ω.
-        """
-        wavenumber = self.half_spaces[face] * omega.to(torch.complex128)[:, None]
-        decay = torch.where(g == 0, -1j * wavenumber, (g**2 - wavenumber**2).sqrt())
-        return torch.where(is_tm, -(wavenumber**2) / decay, decay)
+    def over(self, band: Band) -> Media:
+        material, fill, top, bottom, *films = (
+            Medium.of(index, band, self.period_nm) for index in self.indices
+        )
+        layers = tuple(zip(films, [d for _, d in (*self.above, *self.below)], strict=True))
+        count = len(self.above)
+        return Media(material, fill, Surroundings((top, bottom), (layers[:count], layers[count:])))
+
+    def misfit(self, media: Media, omega: Tensor) -> Tensor:
+        """How far the fitted n and k are from their data at real frequencies, as (frequencies, 2):
+        relative, and the worst of any material. Light hardly enters a metal, which counts less."""
+        worst = torch.zeros(len(omega), 2, dtype=torch.float64)
+        for index, medium in zip(self.indices, media.all, strict=True):
+            if isinstance(index, Material) and index.dispersion:
+                wavelengths = (2 * math.pi * self.period_nm / omega).clamp(*index.range_nm)
+                exact = torch.tensor(index.index(wavelengths.numpy()))
+                error = (medium(omega.to(exact)) - exact) / exact.abs() / exact.imag.clamp(min=1)
+                worst = worst.maximum(torch.view_as_real(error).abs())
+        return worst
 
 
 @dataclass(frozen=True)
@@ -50,8 +114,3 @@ class Structure:
     stack: Stack
     symmetry: Symmetry = NO_SYMMETRY
     lattice: Lattice = SQUARE
-
-    @property
-    def threshold(self) -> float:
-        """The frequency at which the first diffraction order starts to propagate."""
-        return min(self.lattice.reciprocal) / float(self.stack.half_spaces.max())

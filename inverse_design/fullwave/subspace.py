@@ -8,6 +8,7 @@ residual, so the same step drives it out.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import scipy.optimize
 import torch
@@ -21,50 +22,66 @@ from inverse_design.fullwave.reduced import ReducedModel
 _DRIVEN_RESIDUAL = 0.2
 _POLE_RESIDUAL = 0.003
 _MAX_STEPS = 30
+_SHELLS = 40  # of orders, among which a threshold may lie near the band
 
 
 class Subspace:
     """Orthonormal fields, flattened to rows, and the operator's parts applied to them."""
 
-    def __init__(self, operator: Operator, band: tuple[float, float], fields: Tensor) -> None:
-        self.operator, self.band, self.fields = operator, band, fields
+    def __init__(self, operator: Operator, fields: Tensor) -> None:
+        self.operator, self.fields = operator, fields
         self.stiffness = operator.stiffness(fields).flatten(1)
-        self.mass = operator.mass(fields).flatten(1)
+        self.mass = operator.mass(fields)
         self.faces = operator.faces(fields)
 
-    def extend(self, fields: Tensor) -> None:
+    def extended(self, fields: Tensor) -> "Subspace":
         fields = _orthonormal(fields.flatten(1), self.fields.flatten(1)).view(-1, *fields.shape[1:])
-        new = Subspace(self.operator, self.band, fields)
-        self.fields = torch.cat([self.fields, fields])
-        self.stiffness = torch.cat([self.stiffness, new.stiffness])
-        self.mass = torch.cat([self.mass, new.mass])
-        self.faces = torch.cat([self.faces, new.faces])
+        new = Subspace(self.operator, fields)
+        new.fields = torch.cat([self.fields, fields])
+        new.stiffness = torch.cat([self.stiffness, new.stiffness])
+        new.mass = torch.cat([self.mass, new.mass], 1)
+        new.faces = torch.cat([self.faces, new.faces])
+        return new
+
+    @cached_property
+    def _projected(self) -> tuple[Tensor, Tensor]:
+        rows = self.fields.flatten(1)
+        return self.stiffness @ rows.T, self.mass @ rows.T
 
     def model(self) -> ReducedModel:
-        rows = self.fields.flatten(1)
-        stiffness, mass = (rows @ part.T for part in (self.stiffness, self.mass))
-        return ReducedModel(self.operator, self.band, stiffness, mass, self.faces)
+        return ReducedModel(self.operator, *self._projected, self.faces)
 
     def driven_residuals(self, omega: float, currents: Tensor) -> Tensor:
-        """What is left of face currents by the best fields in the space, with the ports closed."""
-        admittance = self.operator.admittance(torch.tensor([omega], dtype=torch.float64)).real
-        layer, outside = self.stiffness.add(self.mass, alpha=-(omega**2)), self.faces * admittance
-        matrix = layer @ self.fields.flatten(1).T + outside @ self.faces.T
-        vectors = torch.linalg.solve(matrix, self.faces @ currents.T).T
-        return vectors @ layer + self.operator.face_load(vectors @ outside - currents).flatten(1)
+        """What is left of face currents by the best fields in the space. If nothing absorbs, the
+        ports are closed so that all stays real."""
+        at = torch.tensor([omega], dtype=torch.complex128)
+        admittance = self.operator.admittance(at)
+        inertia = omega**2 * self.operator.permittivity.weights(at)
+        if not self.operator.media.absorbs:
+            admittance, inertia = admittance.real, inertia.real
+        (stiffness, mass), faces = self._projected, self.faces.to(inertia)
+        outside = faces * admittance
+        matrix = stiffness - (inertia.view(-1, 1, 1) * mass).sum(0) + outside @ faces.T
+        vectors = torch.linalg.solve(matrix, faces @ currents.T.to(faces)).T
+        return self._residuals(vectors, inertia, vectors @ outside - currents)[0]
 
     def pole_residuals(self, omega: Tensor, vectors: Tensor) -> Tensor:
-        """A(ω) on each mode, relative to its mass term: the real parts, then the imaginary."""
+        """A(ω) on each mode, relative to its mass term."""
+        inertia = omega[:, None] ** 2 * self.operator.permittivity.weights(omega)
+        outside = (vectors @ self.faces.to(vectors)) * self.operator.admittance(omega)
+        residuals, masses = self._residuals(vectors, inertia, outside)
+        sizes = masses.view(2, len(omega), masses.shape[1]).norm(dim=(0, 2))
+        return residuals / sizes.repeat(2)[:, None]
+
+    def _residuals(self, vectors: Tensor, inertia: Tensor, on_faces: Tensor) -> tuple[Tensor, Tensor]:
+        """And their mass terms: the real parts, then any imaginary ones."""
 
         def parts(values: Tensor) -> Tensor:
-            return torch.cat([values.real, values.imag])
+            return torch.cat([values.real, values.imag]) if values.is_complex() else values
 
-        inertia = parts(omega[:, None] ** 2 * vectors) @ self.mass
-        outside = (vectors @ self.faces.to(vectors.dtype)) * self.operator.admittance(omega)
-        residuals = parts(vectors) @ self.stiffness - inertia
-        residuals += self.operator.face_load(parts(outside)).flatten(1)
-        shape = (2, len(omega), self.mass.shape[1])
-        return residuals / inertia.view(shape).norm(dim=(0, 2)).repeat(2)[:, None]
+        masses = parts((inertia[..., None] * vectors[:, None]).flatten(1)) @ self.mass.flatten(0, 1)
+        loads = self.operator.face_load(parts(on_faces)).flatten(1)
+        return torch.addmm(loads - masses, parts(vectors), self.stiffness), masses
 
 
 @dataclass(frozen=True)
@@ -76,15 +93,17 @@ class Reduction:
 
 
 @torch.no_grad()
-def reduce(operator: Operator, band: tuple[float, float], min_q: float | None) -> Reduction:
+def reduce(operator: Operator, min_q: float | None) -> Reduction:
     """A small model that holds across the band and, unless `min_q` is None, its poles."""
+    band = operator.band
     # Off the exact middle, where a user may well have put a resonance of the closed layer.
     inverse = Factorisation(operator, band[0] + 0.5137 * (band[1] - band[0]))
     currents = _face_currents(operator, band[1])
     loads = operator.face_load(currents)
-    space = Subspace(operator, band, loads[:0])
+    space = Subspace(operator, loads[:0])
+    thresholds = operator.media.outside.thresholds(_shells(operator)[:_SHELLS], band)
     for _ in range(_MAX_STEPS):
-        space.extend(inverse.solve(loads))
+        space = space.extended(inverse.solve(loads))
         residuals = torch.cat([space.driven_residuals(omega, currents) for omega in band])
         residuals = _principal(residuals, _DRIVEN_RESIDUAL * math.sqrt(band[0]))
         if not len(residuals):
@@ -92,7 +111,7 @@ def reduce(operator: Operator, band: tuple[float, float], min_q: float | None) -
             if min_q is None:
                 none = torch.zeros(0, model.size, dtype=torch.complex128)
                 return Reduction(space.fields, model, none[:, 0], none)
-            poles, vectors = find_poles(model, band, min_q, operator.threshold)
+            poles, vectors = find_poles(model, band, min_q, thresholds)
             residuals = _principal(space.pole_residuals(poles, vectors), _POLE_RESIDUAL)
             if not len(residuals):
                 return Reduction(space.fields, model, poles, vectors)
@@ -100,15 +119,25 @@ def reduce(operator: Operator, band: tuple[float, float], min_q: float | None) -
     raise ArithmeticError("the solver's small model did not converge")
 
 
+def _shells(operator: Operator) -> list[float]:
+    return operator.plane.g.round(decimals=9).unique()[1:].tolist()
+
+
 def _face_currents(operator: Operator, omega: float) -> Tensor:
     """A unit current on each face row of the ports, the first shell, and any order that the
-    averaged film guides: a weak pattern hardly couples those, and their lines would be missed."""
-    core, cladding = operator.layer.mean_permittivity, float(operator.stack.half_spaces.max()) ** 2
-    thickness = float(operator.thickness)
+    averaged layer or a film guides: a weak pattern hardly couples those, and their lines would be
+    missed."""
+    media, thickness = operator.media, float(operator.structure.thickness)
+    fill, material = ((each.middle**2).real for each in (media.fill, media.material))
+    core = fill + (material - fill) * operator.layer.filling
+    cladding = max(1, *((each.middle**2).real for each in media.outside.adjacent))
     half_phase = omega * thickness / 2 * math.sqrt(max(core - cladding, 1e-9))
     inside = scipy.optimize.brentq(lambda u: u - half_phase * math.cos(u), 0, math.pi / 2)
     guided = math.sqrt(max(core * omega**2 - (2 * inside / thickness) ** 2, 0))  # lowest TE mode
-    driven = operator.row_exists & (operator.row_g <= 1.05 * max(guided, operator.first_shell))
+    lattice, films = operator.structure.lattice, media.outside.film_media
+    first_shell = max(lattice.reciprocal[0], lattice.reciprocal[1] * (1 + lattice.centred))
+    farthest = max(guided, first_shell, *(each.middle.real * omega for each in films))
+    driven = operator.row_exists & (operator.row_g <= 1.05 * farthest)
     return torch.nn.functional.one_hot(torch.where(driven)[0], len(driven)).double()
 
 
@@ -120,7 +149,7 @@ def _principal(rows: Tensor, smallest: float) -> Tensor:
 
 
 def _orthonormal(rows: Tensor, known: Tensor) -> Tensor:
-    rows = rows / rows.norm(dim=1, keepdim=True)
+    rows = torch.nn.functional.normalize(rows, eps=1e-300)
     for _ in range(2):  # the second pass removes what rounding left of the first
         rows = _principal(rows - (rows @ known.T) @ known, 1e-6)
     return rows

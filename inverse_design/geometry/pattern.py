@@ -5,8 +5,8 @@ Coordinates are fractions of the cell. A series of reach K is a (2K + 1, 2K + 1)
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -17,13 +17,18 @@ _NODES, _WEIGHTS = (torch.from_numpy(part) for part in np.polynomial.legendre.le
 _PHASE_PER_PIECE = 4.0
 
 
-class Pattern(Protocol):
-    def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
-        """The series of the density ρ, and of 1/ε for the two given permittivities."""
+class Pattern(ABC):
+    @abstractmethod
+    def series(self, reach: int) -> Tensor:
+        """Of the density ρ."""
+
+    def inverse(self, density: Tensor, contrast: complex) -> Tensor:
+        """The series of 1/ε, from that of ρ, if ε is 1 in the fill and `contrast` in the material."""
+        return _one(len(density) // 2) + (1 / contrast - 1) * density
 
 
 @dataclass(frozen=True)
-class Polygons:
+class Polygons(Pattern):
     """Closed rings of (vertices, 2) over a background density of 0 or 1.
 
     An anticlockwise ring adds material and a clockwise one removes it.
@@ -32,11 +37,11 @@ class Polygons:
     rings: tuple[Tensor, ...]
     background: float = 0.0
 
-    def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
+    def series(self, reach: int) -> Tensor:
         density = self.background * _one(reach)
         if self.rings:
             density = density + _enclosed_series(self.rings, reach)
-        return _two_phases(density, material, fill)
+        return density
 
 
 def perforated(outline: Tensor) -> Polygons:
@@ -45,18 +50,20 @@ def perforated(outline: Tensor) -> Polygons:
 
 
 @dataclass(frozen=True)
-class PixelMap:
+class PixelMap(Pattern):
     """Square-edged pixels indexed (x, y). Permittivity is linear in the density, 0 to 1."""
 
     density: Tensor
 
-    def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
-        inverse = 1 / (fill + (material - fill) * self.density)
-        return _pixel_series(self.density, reach), _pixel_series(inverse, reach)
+    def series(self, reach: int) -> Tensor:
+        return _pixel_series(self.density, reach)
+
+    def inverse(self, density: Tensor, contrast: complex) -> Tensor:
+        return _pixel_series(1 / (1 + (contrast - 1) * self.density), len(density) // 2)
 
 
 @dataclass(frozen=True)
-class Coverage:
+class Coverage(Pattern):
     """Samples (x, y) of the share of material, which is taken to be finely divided along edges.
 
     Unlike a grey pixel, a half-covered one then acts as the sharp edge that it stands for.
@@ -64,22 +71,17 @@ class Coverage:
 
     share: Tensor
 
-    def series(self, reach: int, material: float, fill: float) -> tuple[Tensor, Tensor]:
+    def series(self, reach: int) -> Tensor:
         pixels, orders = len(self.share), torch.arange(-reach, reach + 1)
         shift = torch.exp(-1j * math.pi * orders.double() / pixels) * (2 * orders.abs() < pixels)
         series = torch.fft.fft2(self.share.double(), norm="forward")
-        series = series[orders % pixels][:, orders % pixels] * shift * shift[:, None]
-        return _two_phases(series, material, fill)
+        return series[orders % pixels][:, orders % pixels] * shift * shift[:, None]
 
 
 def _one(reach: int) -> Tensor:
     one = torch.zeros(2 * reach + 1, 2 * reach + 1, dtype=torch.complex128)
     one[reach, reach] = 1
     return one
-
-
-def _two_phases(density: Tensor, material: float, fill: float) -> tuple[Tensor, Tensor]:
-    return density, _one(len(density) // 2) / fill + (1 / material - 1 / fill) * density
 
 
 def _waves(orders: Tensor, positions: Tensor) -> Tensor:
