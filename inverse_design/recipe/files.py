@@ -1,18 +1,29 @@
-"""Users' text files and tables of numbers, as people and spreadsheets save them."""
+"""Users' text files and tables of numbers, as people, instruments and spreadsheets save them."""
 
-import csv
-import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import charset_normalizer
 
 from inverse_design.errors import InputError
+from inverse_design.recipe.columns import Numbers, require_alike
+from inverse_design.recipe.scanning import scan, side_by_side
 
 MAX_TABLE_BYTES = 30_000_000
-_SEPARATORS = ";\t, "
-_SAMPLE = 300  # lines that decide the separator
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    """Turns a ValueError into an InputError that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -33,81 +44,45 @@ def read_lines(path: Path, limit: int) -> list[str]:
     return re.split(r"\r*\n|\r", str(decoded).replace("\N{NO-BREAK SPACE}", " "))
 
 
-@dataclass(frozen=True)
-class Numbers:
-    names: list[str]  # of the columns; empty where the file gives none
-    places: list[int]  # of the columns in the file, from 1: columns of text are left out
-    rows: list[list[float]]
+def read_columns(path: Path) -> Numbers:
+    """The columns of numbers in a text file or a spreadsheet, under any title and header."""
+    suffix = path.suffix.lower()
+    with blamed_on(path):
+        if suffix in (".xls", ".ods", ".numbers"):
+            raise ValueError("this kind of spreadsheet is not read; save it as .xlsx or .csv")
+        is_workbook = suffix in (".xlsx", ".xlsm")
+        table = _workbook(path) if is_workbook else scan(read_lines(path, MAX_TABLE_BYTES))
+        if table is None:
+            raise ValueError("it holds no table of numbers with two columns or more")
+        return table
 
 
 def read_numbers(path: Path) -> Numbers:
-    """The columns of numbers under any title and header. A damaged row is never skipped."""
-    lines = [(n, line.strip(" ")) for n, line in enumerate(read_lines(path, MAX_TABLE_BYTES), 1)]
-    lines = [(n, line) for n, line in lines if line.strip(_SEPARATORS + '"')]
-    sample = [line for _, line in lines[:_SAMPLE]]
-    separator = max(_SEPARATORS, key=lambda by: sum(_count(_row(s, by)) > 1 for s in sample))
-    start = next(
-        (at for at, (_, line) in enumerate(lines) if _is_data(line, separator)), len(lines)
+    """A table whose `rows` are all complete."""
+    table = read_columns(path)
+    with blamed_on(path):
+        if len({each.sample for each in table.columns}) > 1:
+            raise ValueError("it holds several tables; keep only one")
+        require_alike(table.columns)
+    return table
+
+
+def _workbook(path: Path) -> Numbers | None:
+    """Of several sheets with a table, each is a sample of that name."""
+    from inverse_design.recipe.workbooks import sheets_of  # openpyxl is slow to import
+
+    tables = {}
+    for name, lines in sheets_of(read_bytes(path, MAX_TABLE_BYTES)).items():
+        try:
+            if table := scan(lines, "\t"):
+                tables[name] = table
+        except ValueError as error:
+            raise ValueError(f"sheet {name!r}: {error}") from error
+    if len(tables) < 2:
+        return next(iter(tables.values()), None)
+    return side_by_side(
+        [
+            replace(table, columns=[replace(c, sample=c.sample or name) for c in table.columns])
+            for name, table in tables.items()
+        ]
     )
-    body = [
-        (n, line, _row(line, separator))
-        for n, line in lines[start:]
-        if line[0] not in "#%" or _is_data(line, separator)
-    ]
-    width = max((len(row) for *_, row in body), default=0)
-    columns = [i for i in range(width) if any(_count(row[i : i + 1]) for *_, row in body)]
-    if len(columns) < 2:
-        raise InputError(f"{path}: it holds no table of numbers with two columns or more")
-    for number, line, row in body:
-        if _count(row) < len(columns):
-            wanted = f"a row of {len(columns)} finite numbers"
-            raise InputError(f"{path}: line {number} is not {wanted}: {line[:60]!r}")
-
-    # Units in brackets stay with their name, even where spaces separate the columns.
-    above = [re.sub(r" +([(\[])", r"\1", line.lstrip("#% ")) for _, line in lines[:start][-2:]]
-    headers = [_cells(line, separator) for line in above]
-    fitting = [
-        cells
-        for cells in headers
-        if len(cells) >= width and (separator != " " or len(cells) == width)
-    ]
-    if headers and not fitting and len(headers[-1]) > 1 and separator != " ":
-        raise InputError(f"{path}: the header {above[-1][:60]!r} does not fit the columns under it")
-    names = [" ".join(cells[i] for cells in fitting) for i in columns if fitting]
-    return Numbers(names, [i + 1 for i in columns], [[row[i] for i in columns] for *_, row in body])
-
-
-def _is_data(line: str, separator: str) -> bool:
-    """A title may hold a number or two, but it neither starts with one nor is mostly numbers."""
-    row = _row(line, separator)
-    mostly = _count(row) > (len(row) / 2 if separator == " " else 1)
-    return len(row) > 1 and (
-        mostly or (_count(row[:1]) == 1 and (separator != " " or len(row) == 2))
-    )
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if separator == " " else line
-    try:
-        cells = next(
-            csv.reader([line.rstrip(separator)], delimiter=separator, skipinitialspace=True)
-        )
-    except csv.Error:  # a cell past the reader's limit
-        return [line]
-    return [cell.strip() for cell in cells]
-
-
-def _row(line: str, separator: str) -> list[float]:
-    """NaN for each cell that is no number."""
-    return [_number(cell) for cell in _cells(line, separator)]
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return math.nan
-
-
-def _count(row: list[float]) -> int:
-    return sum(map(math.isfinite, row))

@@ -5,8 +5,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
-from inverse_design.errors import InputError
-from inverse_design.recipe.files import read_lines
+from inverse_design.recipe.files import blamed_on, read_lines
 from inverse_design.recipe.materials.dispersion import Dispersion
 from inverse_design.recipe.materials.tables import from_table
 
@@ -38,7 +37,7 @@ def built_in(name: str) -> tuple[str, Dispersion] | None:
 
 def read_material(path: Path, unit: str | None) -> Dispersion:
     """A YAML file of refractiveindex.info, or a table of n and k whose axis may need `unit`."""
-    try:
+    with blamed_on(path):
         if path.suffix.lower() not in (".yml", ".yaml"):
             return from_table(path, unit)
         if unit not in (None, "um"):
@@ -46,10 +45,6 @@ def read_material(path: Path, unit: str | None) -> Dispersion:
         from inverse_design.recipe.materials import database  # YAML is slow to import
 
         return database.from_file("\n".join(read_lines(path, database.MAX_BYTES)), path.name)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 @cache
