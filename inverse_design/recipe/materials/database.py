@@ -32,7 +32,7 @@ class _Loader(yaml.BaseLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict:
         """With keys in lower case."""
-        mapping = {key.lower(): v for key, v in super().construct_mapping(node, deep).items()}
+        mapping = {str(key).lower(): v for key, v in super().construct_mapping(node, deep).items()}
         if len(mapping) < len(node.value):
             raise ValueError(f"the entry at line {node.start_mark.line + 1} has a key twice")
         return mapping

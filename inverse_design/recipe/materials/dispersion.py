@@ -18,7 +18,7 @@ class Formula:
 
     def __call__(self, wavelength_nm: np.ndarray) -> np.ndarray:
         microns = wavelength_nm / 1e3
-        return np.zeros_like(microns) + FORMULAS[self.number].index(microns, self.coefficients)
+        return np.zeros_like(microns) + FORMULAS[self.number].n(microns, self.coefficients)
 
 
 @dataclass(frozen=True)

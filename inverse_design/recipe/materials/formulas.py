@@ -57,7 +57,7 @@ def _exotic(w: np.ndarray, c: Coefficients) -> np.ndarray:
 
 
 class Definition(NamedTuple):
-    index: Callable[[np.ndarray, Coefficients], np.ndarray]
+    n: Callable[[np.ndarray, Coefficients], np.ndarray]
     size: int  # coefficients at most; files leave out the last ones where they are 0
 
 
