@@ -26,6 +26,7 @@ RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A TOML recip
 Out = Annotated[Path | None, typer.Option(help="The folder; results/<recipe name> by default.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace a different run's files.")]
 Period = Annotated[float | None, typer.Option(help="The geometry's period.")]
+PeriodY = Annotated[float | None, typer.Option(help="Along y, on a rectangular lattice.")]
 Rows = Annotated[
     str | None,
     typer.Option(
@@ -43,12 +44,14 @@ def run(
     seed: Annotated[int | None, typer.Option(help="Instead of the recipe's seed.")] = None,
     force: Force = False,
     workers: Annotated[
-        int | None, typer.Option(min=1, max=1024, help="Processes that make training data.")
+        int | None,
+        typer.Option(min=1, max=1024, help="Processes for training data and a Monte Carlo."),
     ] = None,
     start: Annotated[
         Path | None, typer.Option(help=f"A pattern to begin from. {_GEOMETRY}")
     ] = None,
     period_nm: Period = None,
+    period_y_nm: PeriodY = None,
     rows: Rows = None,
     tone: Tone = "material",
 ) -> None:
@@ -64,6 +67,7 @@ def run(
                 workers=workers,
                 start=start,
                 period_nm=period_nm,
+                period_y_nm=period_y_nm,
                 rows=rows,
                 tone=tone,
             )
@@ -76,6 +80,7 @@ def simulate(
     geometry: Annotated[Path, typer.Option(help=_GEOMETRY)],
     out: Out = None,
     period_nm: Period = None,
+    period_y_nm: PeriodY = None,
     thickness_nm: Annotated[float | None, typer.Option(help="The layer's thickness.")] = None,
     rows: Rows = None,
     tone: Tone = "material",
@@ -90,6 +95,7 @@ def simulate(
                 geometry,
                 out,
                 period_nm=period_nm,
+                period_y_nm=period_y_nm,
                 thickness_nm=thickness_nm,
                 rows=rows,
                 tone=tone,

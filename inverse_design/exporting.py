@@ -7,11 +7,12 @@ from pathlib import Path
 from inverse_design.errors import InputError
 from inverse_design.fabrication.array import Block, array_blocks
 from inverse_design.geometry.gds import cell_of, read_material
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.maps import MAX_SIDE, map_bytes
 from inverse_design.inputs import choice, is_etched
 from inverse_design.output.drawings import drawing_bytes
-from inverse_design.output.folder import write_whole
+from inverse_design.output.folder import BIASED_MASK, write_whole
 from inverse_design.output.result import FORMAT
 from inverse_design.recipe.files import MAX_TABLE_BYTES, read_bytes
 from inverse_design.recipe.schema import Fabrication
@@ -32,7 +33,7 @@ def export(
 ) -> list[Path]:
     """Writes into `out`, by default the run's own `export` folder. Raises InputError.
 
-    `array` counts the cells along x and along y.
+    `array` counts the cells along x and along y. A run with a bias gives its mask as well.
     """
     listed = (
         ",".join([formats] if isinstance(formats, str) else formats).lower().replace("oasis", "oas")
@@ -42,28 +43,37 @@ def export(
     if not 2 <= pixels <= MAX_SIDE:
         raise InputError(f"pixels: must be 2 to {MAX_SIDE}, not {pixels}")
     if array:
-        most = min(MAX_CELLS, _FARTHEST_NM // layout.period)
+        most = min(MAX_CELLS, int(_FARTHEST_NM // max(layout.cell.size)))
         if not 1 <= min(array) <= max(array) <= most:
             raise InputError(
                 f"array: it has 1 to {most} cells each way, not {array[0]} x {array[1]}"
             )
         if set(kinds) & set(MAPS):
             raise InputError(f"array: a pixel map holds one cell; use {', '.join(DRAWINGS)}")
-        blocks = array_blocks(layout, *array, rules, etched)
-    else:
-        blocks = [Block(layout.empty if etched else layout.material, (0, 0), (1, 1))]
-
     stem = (f"array_{array[0]}x{array[1]}" if array else "cell") + "_etched" * etched
+    versions = {stem: layout}
+    if rules.bias_nm:
+        versions[f"{stem}_biased"] = cell_of(
+            read_material(mask := Path(folder, BIASED_MASK)), layout.cell, mask
+        )
+
     files: dict[Path, bytes] = {}
-    for kind in kinds:
-        path = Path(out or Path(folder, "export"), f"{stem}.{kind}")
-        if kind in MAPS:
-            files[path] = map_bytes(
-                Layout(layout.period, blocks[0].shape).coverage(pixels), path.suffix
-            )
-        else:
-            files[path] = drawing_bytes(blocks, layout.period, path.suffix, bool(array))
-        if path.exists() and not force and (path.is_dir() or path.read_bytes() != files[path]):
+    for name, each in versions.items():
+        drawn = each.inverted if etched else each
+        blocks = (
+            array_blocks(each, *array, rules, etched)
+            if array
+            else [Block(drawn.material, (0, 0), (1, 1))]
+        )
+        for kind in kinds:
+            path = Path(out or Path(folder, "export"), f"{name}.{kind}")
+            if kind in MAPS:
+                rows = min(max(round(pixels * each.cell.y / each.cell.x), 2), MAX_SIDE)
+                files[path] = map_bytes(drawn.coverage((pixels, rows)), path.suffix)
+            else:
+                files[path] = drawing_bytes(blocks, each.cell, path.suffix, bool(array))
+    for path, content in files.items():
+        if path.exists() and not force and (path.is_dir() or path.read_bytes() != content):
             raise InputError(
                 f"{path}: another file is there; choose another folder, or use --force"
             )
@@ -81,8 +91,9 @@ def _finished(folder: Path) -> tuple[Layout, Fabrication]:
         version = result["format"]
         if version == FORMAT:
             period, rules = int(result["period_nm"]), Fabrication(**result["recipe"]["fabrication"])
+            cell = Cell(period, int(result.get("period_y_nm", period)))
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: it is damaged") from error
     if version != FORMAT:
         raise InputError(f"{path}: this release reads format {FORMAT}, not {version!r}")
-    return cell_of(read_material(design), period, design), rules
+    return cell_of(read_material(design), cell, design), rules

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import shapely
 from shapely import affinity
 
 from inverse_design.errors import InputError
 from inverse_design.geometry.gds import cell_of, extent, read_material
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.maps import SUFFIXES, PixelFile, read_map
 from inverse_design.recipe.reading import load_recipe, revised
@@ -41,35 +43,48 @@ class Given:
     tone: str = "material"
 
     def settled(
-        self, recipe: Recipe | str | Path, period_nm: float | None, thickness_nm: float | None
+        self,
+        recipe: Recipe | str | Path,
+        period_nm: float | None,
+        thickness_nm: float | None,
+        period_y_nm: float | None,
     ) -> tuple[Recipe, Layout, int]:
-        """The recipe with one period and one thickness, the geometry's cell, and that thickness."""
-        sizes = {"period_nm": period_nm, "thickness_nm": thickness_nm}
+        """The recipe with one of each size, the geometry's cell, and the thickness."""
+        sizes = {"period_nm": period_nm, "thickness_nm": thickness_nm, "period_y_nm": period_y_nm}
         recipe = revised(as_recipe(recipe), device=sizes)
-        if period := self._own_period(recipe):
-            recipe = revised(recipe, device={"period_nm": period})
+        if own := self._own_cell(recipe):
+            along_y = None if recipe.device.tied_aspect else own.y
+            recipe = revised(recipe, device={"period_nm": own.x, "period_y_nm": along_y})
         device = recipe.device
-        for key, (low, high) in (("period", device.periods), ("thickness", device.thicknesses)):
+        for key, (low, high) in zip(sizes, device.sizes, strict=True):
             if low < high:
-                raise InputError(
-                    f"{recipe.source}: device.{key}_nm: the recipe leaves it to the search "
-                    f"({low} to {high}); give the geometry's own with --{key}-nm"
+                raise recipe.refusal(
+                    f"device.{key}",
+                    f"the recipe leaves it to the search ({low} to {high}); "
+                    f"give the geometry's own with --{key.replace('_', '-')}",
                 )
-        return self._noted(recipe), self._cell(device.periods[0]), device.thicknesses[0]
+        cell = Cell.of(device, device.periods[0], device.periods_y[0])
+        return self._noted(recipe), self._layout(cell.on_grid()), device.thicknesses[0]
 
-    def as_start(self, recipe: Recipe, period_nm: float | None) -> tuple[Recipe, Layout]:
-        """A map is stretched over the middle period, unless `period_nm` says which it has."""
-        if recipe.device.kind != "freeform":
-            raise InputError(f'{recipe.source}: device.kind: only a "freeform" run takes a start')
-        low, high = recipe.device.periods
-        known = low == high or isinstance(self._content, PixelFile)
-        period = period_nm or self._own_period(recipe) or (known and (low + high) // 2)
-        if not low <= period <= high:
-            raise InputError(
-                f"{recipe.source}: device.period_nm: give the start's own, "
-                f"from {low} to {high}, with --period-nm"
-            )
-        return self._noted(recipe), self._cell(round(period))
+    def as_start(
+        self, recipe: Recipe, period_nm: float | None, period_y_nm: float | None
+    ) -> tuple[Recipe, Layout]:
+        """A map is stretched over the middle periods, unless it is told which it has."""
+        if (device := recipe.device).kind != "freeform":
+            raise recipe.refusal("device.kind", 'only a "freeform" run takes a start')
+        own = self._own_cell(recipe) or Cell(0, 0)
+        axes = [("period_nm", period_nm or own.x, device.periods)]
+        if not device.tied_aspect:
+            axes.append(("period_y_nm", period_y_nm or own.y, device.periods_y))
+        periods = []
+        for key, given, (low, high) in axes:
+            known = low == high or isinstance(self._content, PixelFile)
+            periods.append(given or (known and (low + high) // 2))
+            if not low <= periods[-1] <= high:
+                option = key.replace("_", "-")
+                cause = f"give the start's own, from {low} to {high}, with --{option}"
+                raise recipe.refusal(f"device.{key}", cause)
+        return self._noted(recipe), self._layout(Cell.of(device, *periods).on_grid())
 
     @cached_property
     def _content(self) -> Layout | PixelFile | shapely.Geometry:
@@ -84,34 +99,46 @@ class Given:
             read_map(path, rows, etched) if path.suffix.lower() in SUFFIXES else read_material(path)
         )
 
-    def _own_period(self, recipe: Recipe) -> int | None:
-        content, (low, high) = self._content, recipe.device.periods
+    def _own_cell(self, recipe: Recipe) -> Cell | None:
+        content, device = self._content, recipe.device
+
+        def allowed(width: float, height: float) -> Cell | None:
+            cell = Cell.of(device, width, height).on_grid()
+            (low, high), (least, most) = device.periods, device.periods_y
+            return cell if low <= width <= high and least <= height == cell.y <= most else None
+
         if isinstance(content, Layout):
-            if not low <= content.period <= high:
-                raise InputError(
-                    f"{recipe.source}: device.period_nm: the layout's is {content.period} nm"
-                )
-            return content.period
+            if not (cell := allowed(*content.cell.size)):
+                cause = "the layout's cell is {} x {} nm".format(*content.cell.size)
+                raise recipe.refusal("device.period_nm", cause)
+            return cell
         if isinstance(content, PixelFile) or is_etched(self.tone) or content.is_empty:
             return None
-        # A slab with a hole spans its cell, and so does a pattern that runs on into the next.
-        width, height = extent(content)
-        spans = recipe.device.kind == "phc" or _is_periodic(content)
-        return width if spans and low <= width == height <= high else None
+        # A slab with holes spans its cell, and so does a pattern that runs on into the next.
+        return allowed(*extent(content)) if device.hole or _is_periodic(content) else None
 
-    def _cell(self, period: int) -> Layout:
-        content = self._content
+    def _layout(self, cell: Cell) -> Layout:
+        content, name, slack = self._content, str(self.geometry), 1.0
         if isinstance(content, PixelFile):
-            return content.layout(period)
-        if not isinstance(content, Layout):
-            content = cell_of(content, period, Path(str(self.geometry)))
-        return Layout(period, content.empty) if is_etched(self.tone) else content
+            layout = content.layout(cell)
+            slack += max(np.divide(cell.size, content.share.shape)) / 2
+        else:
+            if isinstance(content, Layout):
+                content, name = content.material, "the layout"
+            layout = cell_of(content, cell, Path(name))
+            layout = layout.inverted if is_etched(self.tone) else layout
+        if cell.centred and not layout.repeats_at_centre(slack):
+            raise InputError(
+                f"{name}: a hexagonal lattice is given as its rectangular cell of {cell.x} x "
+                f"{cell.y} nm, in which the pattern repeats after half of each side; this does not"
+            )
+        return layout
 
     def _noted(self, recipe: Recipe) -> Recipe:
         notes = [self._content.how] if isinstance(self._content, PixelFile) else []
         if is_etched(self.tone) and not notes:
             notes = ["The geometry's polygons were read as the etched part."]
-        return recipe.model_copy(update={"notes": (*recipe.notes, *notes)})
+        return recipe.noting(*notes)
 
 
 def _is_periodic(shape: shapely.Geometry) -> bool:

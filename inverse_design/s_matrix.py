@@ -12,15 +12,13 @@ from torch import Tensor
 from inverse_design.errors import InputError
 from inverse_design.fullwave.response import Response, frequencies
 from inverse_design.fullwave.solve import solve
-from inverse_design.geometry.fitting import fit_hole
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.space import Designs, HoleSpace
 from inverse_design.inputs import Geometry, Given, as_recipe
 from inverse_design.models.library import model_for
-from inverse_design.models.maps import network_map
-from inverse_design.models.prediction import predict, predict_maps
+from inverse_design.models.prediction import Predictor
 from inverse_design.parallel import Executor
-from inverse_design.recipe.limits import focus, require_solvable
+from inverse_design.recipe.band import focus
+from inverse_design.recipe.limits import require_solvable
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import Wavelengths
 from inverse_design.verify.ladder import USUAL_TOP, affordable, remaining_error, rungs
@@ -40,13 +38,16 @@ def scattering(
     model: Literal["solver", "surrogate"] = "solver",
     *,
     period_nm: float | None = None,
+    period_y_nm: float | None = None,
     thickness_nm: float | None = None,
     rows: str | None = None,
     tone: str = "material",
 ) -> np.ndarray:
     """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
     recipe = as_recipe(recipe)
-    fixed, layout, thickness = Given(geometry, rows, tone).settled(recipe, period_nm, thickness_nm)
+    fixed, layout, thickness = Given(geometry, rows, tone).settled(
+        recipe, period_nm, thickness_nm, period_y_nm
+    )
     wavelengths = torch.tensor(np.array(wavelengths_nm, dtype=float).ravel())
     if (
         not 0 < len(wavelengths) <= MAX_WAVELENGTHS
@@ -89,22 +90,15 @@ def scattering(
 def _predicted(
     recipe: Recipe, layout: Layout, thickness: int, wavelengths: Tensor, band: Wavelengths
 ) -> Tensor:
-    hole = HoleSpace(recipe).hole if recipe.device.kind == "phc" else None
-    values = fit_hole(hole, layout) if hole else network_map(layout.pattern)[None]
-    if values is None:
-        raise InputError(
-            f'{recipe.source}: the surrogate for kind = "phc" needs a geometry '
-            f"with one hole of the recipe's shape ({recipe.device.hole})"
-        )
     near = focus(recipe)
     covered = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
     model = model_for(recipe, covered, Executor())
-    period, depth = torch.tensor([[layout.period], [thickness]], dtype=torch.float64)
     try:
-        if hole:
-            response = predict(model, hole, recipe.device, Designs(period, depth, values))
-        else:
-            response = predict_maps(model, recipe.device, period, depth, values)
+        if not (response := Predictor(model, recipe).of_layout(layout, thickness)):
+            raise InputError(
+                f'{recipe.source}: the surrogate for kind = "phc" needs a geometry with one hole '
+                f"or pillar for each of the recipe's shapes ({', '.join(recipe.device.shapes)})"
+            )
         return torch.cat([response.scattering(part)[0] for part in wavelengths.split(10_000)])
     except OutsideDomainError as error:
         raise InputError(

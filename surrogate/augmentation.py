@@ -1,6 +1,7 @@
-"""More samples from one solve: a square cell may be shifted, mirrored and turned.
+"""More samples from one solve: a cell may be shifted, mirrored and, if square, turned.
 
-The ports come in pairs, E along x and then along y.
+The ports come in pairs, E along x and then along y. The map of a hexagonal lattice is a rhombus
+whose sides are mirror images in x.
 """
 
 import math
@@ -12,17 +13,22 @@ from surrogate.dataset import Dataset
 
 
 def moved(data: Dataset) -> Dataset:
-    """Each map shifted at random, and all of them turned alike by one of the eight symmetries."""
+    """Each map shifted at random, and all of them turned alike by one of the lattice's symmetries."""
     maps, scattering = data.maps, data.scattering
     pixels, ports = maps.shape[-1], torch.arange(scattering.shape[-1])
     orders = torch.fft.fftfreq(pixels, 1 / pixels)
     x, y = torch.exp(2j * math.pi * torch.rand(2, len(maps), 1) * orders)
     maps = torch.fft.ifft2(torch.fft.fft2(maps) * x[:, :, None] * y[:, None]).real
     mirror_x, mirror_y, diagonal = (torch.rand(3) < 0.5).tolist()
+    lattice = data.description.domain.lattice
     for axis, mirrored in enumerate((mirror_x, mirror_y)):
         if mirrored:
             sign = 1 - 2 * (ports % 2 == axis)
-            maps, scattering = maps.flip(1 + axis), scattering * sign * sign[:, None]
-    if diagonal:
+            scattering = scattering * sign * sign[:, None]
+            if lattice == "hexagonal":
+                maps = maps.mT.flip(1, 2) if axis else maps.mT
+            else:
+                maps = maps.flip(1 + axis)
+    if diagonal and lattice == "square":
         maps, scattering = maps.mT, scattering[..., ports ^ 1, :][..., ports ^ 1]
     return replace(data, maps=maps, scattering=scattering)

@@ -1,5 +1,7 @@
 """Where a model may be used, and how its ports split by symmetry."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
 
 Interval = tuple[float, float]
@@ -20,6 +22,7 @@ class Domain(Record):
     family: str  # what the parameters describe
     parameters: dict[str, Interval]
     omega: Interval
+    lattice: Literal["square", "rectangular", "hexagonal"] = "square"
 
     def require(self, name: str, low: float, high: float) -> None:
         """Raises unless the range of one parameter, or of "omega", lies inside."""
@@ -32,7 +35,7 @@ class Domain(Record):
 
     def covers(self, other: "Domain") -> bool:
         return (
-            self.family == other.family
+            (self.family, self.lattice) == (other.family, other.lattice)
             and self.parameters.keys() == other.parameters.keys()
             and _within(other.omega, self.omega)
             and all(_within(other.parameters[name], own) for name, own in self.parameters.items())

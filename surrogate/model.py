@@ -52,6 +52,11 @@ class Prediction:
         self.model.card.domain.require("omega", float(real.min()), float(real.max()))
         return self.model.network.scattering(self.expansion, omega)
 
+    @property
+    def direct(self) -> Tensor:
+        """S far from every mode, as (designs, ports, ports)."""
+        return self.model.network.joined(self.expansion.direct[:, :, None])[:, 0]
+
     def modes(self) -> Modes:
         """Every mode. Those outside the domain's band only shape the background."""
         return self.model.network.modes(self.expansion)

@@ -50,9 +50,12 @@ class Network(nn.Module, ABC):
 
     def scattering(self, expansion: Expansion, omega: Tensor) -> Tensor:
         """S between the real ports, (designs, frequencies, ports, ports)."""
-        channels = expansion.scattering(omega[:, None])[:, self.blocks]
-        ports = self.ports.to(channels.dtype)
-        return torch.einsum("dcfij,cip,cjq->dfpq", channels, ports, ports)
+        return self.joined(expansion.scattering(omega[:, None]))
+
+    def joined(self, blocks: Tensor) -> Tensor:
+        """From the blocks' matrices (designs, blocks, any, i, j) to those between the real ports."""
+        ports = self.ports.to(blocks.dtype)
+        return torch.einsum("dcfij,cip,cjq->dfpq", blocks[:, self.blocks], ports, ports)
 
     def modes(self, expansion: Expansion) -> Modes:
         """The modes of all channels in one list, with their amplitudes in the real ports."""

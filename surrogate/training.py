@@ -62,7 +62,9 @@ def train(
         torch.manual_seed(seed)
         network = new_network(domain, architecture)
         if start:
-            network.load_state_dict(start.network.state_dict())
+            weights = network.state_dict()
+            for name, known in start.network.state_dict().items():  # it may lack later parameters
+                weights[name][tuple(map(slice, known.shape))] = known
         schedule = _FOR_MAPS if architecture.pixels else _FOR_SHAPES
         _fit(network, lambda: _drawn(data, _BATCH), steps, schedule, checkpoint, advance)
     for weight in network.parameters():

@@ -42,7 +42,13 @@ def fmmax_solver(density, thickness, stack, orders, cell=((1, 0), (0, 1))):
                 expansion,
                 fmmax.Formulation.JONES_DIRECT_FOURIER,
             )
-            for permittivity in (top, *films[: len(above)][::-1], pattern, *films[len(above) :], bottom)
+            for permittivity in (
+                top,
+                *films[: len(above)][::-1],
+                pattern,
+                *films[len(above) :],
+                bottom,
+            )
         ]
         s = fmmax.stack_s_matrix(layers, thicknesses)
         blocks = [[s.s21, s.s22], [s.s11, s.s12]]

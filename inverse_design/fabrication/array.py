@@ -13,6 +13,7 @@ from shapely import MultiPolygon, affinity
 
 from inverse_design.errors import InputError
 from inverse_design.fabrication.rules import faults
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, canonical
 from inverse_design.recipe.schema import Fabrication
 
@@ -36,7 +37,7 @@ def array_blocks(
     layout: Layout, columns: int, rows: int, rules: Fabrication, etched: bool
 ) -> list[Block]:
     """The cell (0, 0) starts at the origin, and the frame lies outside it."""
-    period, frame = layout.period, math.ceil(3 * rules.min_width_nm)
+    cell, frame = layout.cell, math.ceil(3 * rules.min_width_nm)
     for depth, rounding in itertools.product(_DEPTHS, _ROUNDINGS_NM):
         sizes = min(columns, 2 * depth + 3), min(rows, 2 * depth + 3)
         small = _bordered(layout, *sizes, rules, frame, rounding, etched)
@@ -44,41 +45,41 @@ def array_blocks(
             continue
         # A little larger, the same blocks show whether their seams are sound.
         trial = min(columns, 2 * depth + 4), min(rows, 2 * depth + 4)
-        joined = flattened(_blocks(small, period, frame, depth, *trial), period)
-        blocks = _blocks(small, period, frame, depth, columns, rows)
-        cell = layout.empty if etched else layout.material
+        joined = flattened(_blocks(small, cell, frame, depth, *trial), cell)
+        blocks = _blocks(small, cell, frame, depth, columns, rows)
+        drawn = layout.empty if etched else layout.material
         inner = [each.shape for each in blocks if min(each.counts) > 1]
-        if all(shape == cell for shape in inner) and not _faults(
-            joined, period, *trial, rules, frame, etched
+        if all(shape == drawn for shape in inner) and not _faults(
+            joined, cell, *trial, rules, frame, etched
         ):
             return [each for each in blocks if not each.shape.is_empty]
     raise InputError("no border was found that keeps the rules; does the design itself keep them?")
 
 
-def flattened(blocks: list[Block], period: int) -> MultiPolygon:
+def flattened(blocks: list[Block], cell: Cell) -> MultiPolygon:
     copies = [
-        affinity.translate(each.shape, each.corner[0] + i * period, each.corner[1] + j * period)
+        affinity.translate(each.shape, each.corner[0] + i * cell.x, each.corner[1] + j * cell.y)
         for each in blocks
         for i, j in itertools.product(*map(range, each.counts))
     ]
     return canonical(shapely.union_all(copies))
 
 
-def _plate(period: int, columns: int, rows: int, frame: int) -> MultiPolygon:
-    field = shapely.box(0, 0, columns * period, rows * period)
+def _plate(cell: Cell, columns: int, rows: int, frame: int) -> MultiPolygon:
+    field = shapely.box(0, 0, columns * cell.x, rows * cell.y)
     return canonical(shapely.set_precision(field.buffer(frame, quad_segs=8), 1))
 
 
 def _faults(
     drawn: MultiPolygon,
-    period: int,
+    cell: Cell,
     columns: int,
     rows: int,
     rules: Fabrication,
     frame: int,
     etched: bool,
 ) -> list[shapely.Geometry]:
-    other = canonical(_plate(period, columns, rows, frame).difference(drawn))
+    other = canonical(_plate(cell, columns, rows, frame).difference(drawn))
     material, holes = (other, drawn) if etched else (drawn, other)
     return [where for *_, where in faults(material, holes, rules) if where.length > 1e-6]
 
@@ -93,27 +94,25 @@ def _bordered(
     etched: bool,
 ) -> MultiPolygon | None:
     """Holes only ever shrink, so each repair is nearer the end."""
-    period, radius, kept = layout.period, rules.min_gap_nm / 2 + rounding[0], rounding[1]
+    cell, radius, kept = layout.cell, rules.min_gap_nm / 2 + rounding[0], rounding[1]
     if rounding[0] > 0:  # a disc wider than the rule could close a whole slot of the design
         narrow = _unreached(layout.tiled(layout.empty), radius, kept)
-        if narrow.dwithin(layout.cell.boundary, rules.min_gap_nm):
+        if narrow.dwithin(layout.box.boundary, rules.min_gap_nm):
             return None
-    holes = flattened([Block(layout.empty, (0, 0), (columns, rows))], period)
-    rim = shapely.box(0, 0, columns * period, rows * period).boundary
+    holes = flattened([Block(layout.empty, (0, 0), (columns, rows))], cell)
+    rim = shapely.box(0, 0, columns * cell.x, rows * cell.y).boundary
     cuts = rim
     for _ in range(_REPAIRS):
         lost = shapely.get_parts(_unreached(holes, radius, kept))
         lost = [piece for piece in lost if piece.dwithin(cuts, 2)]
         holes = canonical(holes.difference(shapely.union_all(lost).buffer(0.01), grid_size=1))
         holes = MultiPolygon([hole for hole in holes.geoms if hole.area >= rules.min_area_nm2])
-        found = _faults(holes, period, columns, rows, rules, frame, etched=True)
+        found = _faults(holes, cell, columns, rows, rules, frame, etched=True)
         if not found:
             return (
-                holes
-                if etched
-                else canonical(_plate(period, columns, rows, frame).difference(holes))
+                holes if etched else canonical(_plate(cell, columns, rows, frame).difference(holes))
             )
-        places = _along_the_border(shapely.union_all(found), period, columns, rows)
+        places = _along_the_border(shapely.union_all(found), cell, columns, rows)
         cuts = places.buffer(rules.min_width_nm / 2 + 2, quad_segs=6)
         holes = canonical(holes.difference(cuts, grid_size=1))
     return None
@@ -126,26 +125,26 @@ def _unreached(holes: MultiPolygon, radius: float, kept: float) -> shapely.Geome
     return holes.difference(opened.simplify(0.25))
 
 
-def _along_the_border(places: shapely.Geometry, period: int, *counts: int) -> shapely.Geometry:
+def _along_the_border(places: shapely.Geometry, cell: Cell, *counts: int) -> shapely.Geometry:
     """Rounding may fault only one of the cells along a side, and yet they must stay alike."""
     parts = list(shapely.get_parts(places))
-    for axis, count in enumerate(counts):
-        cells = [each.centroid.coords[0][axis] / period - 0.5 for each in parts]
+    for axis, (count, period) in enumerate(zip(counts, cell.size, strict=True)):
+        steps = [each.centroid.coords[0][axis] / period - 0.5 for each in parts]
         parts += [
-            affinity.translate(part, **{"xy"[axis] + "off": (other - math.floor(cell)) * period})
-            for part, cell in zip(parts, cells, strict=True)
+            affinity.translate(part, **{"xy"[axis] + "off": (other - math.floor(step)) * period})
+            for part, step in zip(parts, steps, strict=True)
             for other in range(count - 1)
-            if 0 <= cell < count - 1
+            if 0 <= step < count - 1
         ]
     return shapely.union_all(parts)
 
 
 def _blocks(
-    small: MultiPolygon, period: int, frame: int, depth: int, columns: int, rows: int
+    small: MultiPolygon, cell: Cell, frame: int, depth: int, columns: int, rows: int
 ) -> list[Block]:
     """Cuts a small array into its ends and its middle cell, along each axis."""
 
-    def slices(count: int) -> list[tuple[int, int, int, int]]:
+    def slices(count: int, period: int) -> list[tuple[int, int, int, int]]:
         """Where each starts and ends in the small array, where it goes, and how often."""
         size = min(count, 2 * depth + 3)
         if count == size:
@@ -159,7 +158,7 @@ def _blocks(
 
     blocks = []
     for (left, right, x, across), (low, high, y, up) in itertools.product(
-        slices(columns), slices(rows)
+        slices(columns, round(cell.x)), slices(rows, round(cell.y))
     ):
         piece = canonical(small.intersection(shapely.box(left, low, right, high), grid_size=1))
         blocks.append(

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.fabrication.morphology import pieces
-from inverse_design.geometry.level import Edge, Level, sampled
+from inverse_design.geometry.level import Edge, Level
 from inverse_design.leastsquares import Linear
 from inverse_design.recipe.schema import Fabrication
 
@@ -52,11 +52,9 @@ def _tangents(edge: Edge) -> Tensor:
 def _turns(level: Level, edge: Edge, directions: Tensor, shifts: Tensor) -> Tensor:
     """How far each normal swings towards its tangent, as (directions, points)."""
     (nx, ny), (tx, ty) = edge.normals.T, _tangents(edge).T
-    xx, xy, yy = (sampled(level.values, edge.points, *by) for by in ((2, 0), (1, 1), (0, 2)))
+    xx, xy, yy = (edge.sampled(level.values, *by) for by in ((2, 0), (1, 1), (0, 2)))
     twist = tx * (xx * nx + xy * ny) + ty * (xy * nx + yy * ny)
-    slope = tx * sampled(directions, edge.points, 1, 0) + ty * sampled(
-        directions, edge.points, 0, 1
-    )
+    slope = tx * edge.sampled(directions, 1, 0) + ty * edge.sampled(directions, 0, 1)
     return -(slope + twist * shifts) / edge.rise
 
 
@@ -66,7 +64,8 @@ def _balls(
     """For each point, the smallest ball that a near point allows, and that a far point does."""
     normals = side * edge.normals
     apart = edge.points - edge.points[:, None]
-    apart = apart - (apart - radius * normals[:, None]).round()  # the copy nearest to the ball
+    # The copy nearest to the ball.
+    apart = apart - ((apart - radius * normals[:, None]) / edge.size).round() * edge.size
     squares = apart.square().sum(-1)
     curvature = 2 * (apart * normals[:, None]).sum(-1) / squares.clamp(min=1e-12)
     near = (squares > (0.02 * radius) ** 2) & (squares < radius**2)
@@ -90,11 +89,12 @@ def _areas(
     """For each piece of material (side −1) or hole, by the radius of a disc of its area."""
     pixels = 8 * len(level.values)
     labels, endless = pieces((side * level.on_pixels(pixels) < 0).numpy())
-    within = (edge.points * pixels + 1.5 * side * edge.normals).floor().long() % pixels
+    shape = torch.tensor(labels.shape)
+    within = (edge.points / edge.size * shape + 1.5 * side * edge.normals).floor().long() % shape
     owner = torch.tensor(labels)[*within.T]
     finite = [label for label in owner.unique().tolist() if label and not endless[label]]
     radii = torch.tensor(
-        [math.sqrt(np.mean(labels == label) / math.pi) for label in finite]
+        [math.sqrt(np.mean(labels == label) * level.lattice.aspect / math.pi) for label in finite]
     ).double()
     lengths = (owner == torch.tensor(finite)[:, None]) * edge.lengths
     growth = -side * lengths @ shifts.T / (2 * math.pi * radii[:, None])

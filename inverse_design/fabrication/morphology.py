@@ -17,7 +17,7 @@ _NEIGHBOURS = np.ones((3, 3), bool)
 
 @dataclass(frozen=True)
 class Brushes:
-    """The rules, in periods."""
+    """The rules, in periods along x."""
 
     width: float
     gap: float
@@ -73,5 +73,5 @@ def _without_specks(solid: np.ndarray, area: float) -> np.ndarray:
     if not area:
         return solid
     labels, endless = pieces(solid)
-    large = np.bincount(labels.ravel(), minlength=len(endless)) >= area * solid.size
+    large = np.bincount(labels.ravel(), minlength=len(endless)) >= area * len(solid) ** 2
     return solid & (large | endless)[labels]

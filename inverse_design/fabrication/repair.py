@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,11 +12,11 @@ from torch import Tensor
 from inverse_design.fabrication.bends import rule_misses
 from inverse_design.fabrication.morphology import Brushes, cleaned
 from inverse_design.fabrication.rules import violations
-from inverse_design.geometry.lattice import Symmetry
+from inverse_design.geometry.lattice import Cell, Lattice, Symmetry
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.level import Edge, Level
 from inverse_design.leastsquares import Box, Linear, Proposal, minimised
-from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.schema import Fabrication, Recipe
 
 MARGIN_NM = 1.5  # on each radius, for the polygon's chords and the 1 nm grid
 _LEAST_PIXELS, _MOST_PIXELS = 96, 256
@@ -30,19 +30,28 @@ class Workshop:
 
     recipe: Recipe
 
+    @cached_property
+    def rules(self) -> Fabrication:
+        return self.recipe.fabrication.designed
+
     @property
     def finest_nm(self) -> float:
-        rules = self.recipe.fabrication
-        return min(rules.min_width_nm, rules.min_gap_nm)
+        return min(self.rules.min_width_nm, self.rules.min_gap_nm)
+
+    @property
+    def lattice(self) -> Lattice:
+        """In the middle of the ranges."""
+        device = self.recipe.device
+        return Cell.of(device, sum(device.periods) / 2, sum(device.periods_y) / 2).lattice
 
     @property
     def features(self) -> float:
-        """How many of the finest fit along the cell."""
+        """How many of the finest fit along x."""
         return self.recipe.device.periods[1] / self.finest_nm
 
     @property
     def pixels(self) -> int:
-        """Along a side of the pixel map."""
+        """Of the pixel map, along x."""
         return min(max(16 * math.ceil(7 * self.features / 16), _LEAST_PIXELS), _MOST_PIXELS)
 
     def edge_pixels(self, period: float) -> int:
@@ -52,38 +61,39 @@ class Workshop:
         return 2 * math.ceil(min(pixels, _MOST_PIXELS) / 2)
 
     def brushes(self, period: float) -> Brushes:
-        rules, loose = self.recipe.fabrication, self.recipe.device.is_membrane
+        rules, loose = self.rules, self.recipe.device.is_membrane
         width, gap = rules.min_width_nm / period, rules.min_gap_nm / period
         return Brushes(width, gap, rules.min_area_nm2 / period**2, connected=loose)
 
     def level(
-        self, solid: np.ndarray, period: float, symmetry: Symmetry, widening: float = 1
+        self, solid: np.ndarray, cell: Cell, symmetry: Symmetry, widening: float = 1
     ) -> Level:
         """Of the cleaned map."""
         reach = min(max(math.ceil(1.1 * self.features), 10), 32)
-        return Level.of(cleaned(solid, self.brushes(period).widened(widening)), reach, symmetry)
+        solid = cleaned(solid, self.brushes(cell.x).widened(widening))
+        return Level.of(solid, reach, symmetry, cell.lattice)
 
-    def made(self, level: Level, period: int) -> tuple[Level, Layout]:
+    def made(self, level: Level, cell: Cell) -> tuple[Level, Layout]:
         """The level, moved as little as it takes, and its polygons, which break no rule."""
-        pixels = self.edge_pixels(period)
-        for each in self._ever_safer(level, period):
+        pixels = self.edge_pixels(cell.x)
+        for each in self._ever_safer(level, cell):
             for offset_nm in (0, 0.03, -0.03):  # other roundings
-                layout = (each + offset_nm / period).layout(period, pixels)
+                layout = (each + offset_nm / cell.x).layout(cell, pixels)
                 if layout.symmetry.includes(level.symmetry) and not violations(layout, self.recipe):
                     return each, layout
-        whole = Level(torch.ones_like(level.values), level.symmetry)
-        return whole, whole.layout(period, pixels)
+        whole = replace(level, values=torch.ones_like(level.values))
+        return whole, whole.layout(cell, pixels)
 
-    def _ever_safer(self, level: Level, period: int) -> Iterator[Level]:
+    def _ever_safer(self, level: Level, cell: Cell) -> Iterator[Level]:
         yield level
         for widening in _WIDENINGS:
             for margin in (MARGIN_NM, MARGIN_NM + 1):
-                level = self._repaired(level, period, margin)
+                level = self._repaired(level, cell.x, margin)
                 yield level
             solid = level.on_pixels(self.pixels).numpy() > 0
-            level = self.level(solid, period, level.symmetry, widening)
+            level = self.level(solid, cell, level.symmetry, widening)
 
-    def _repaired(self, level: Level, period: int, margin_nm: float) -> Level:
+    def _repaired(self, level: Level, period: float, margin_nm: float) -> Level:
         def measure(each: Level) -> Surveyed:
             return Surveyed(self, each, period, margin_nm)
 
@@ -121,7 +131,7 @@ class Surveyed:
         return self._misses(self.level.values[None]).squares(np.zeros(1))
 
     def _misses(self, directions: Tensor) -> Linear:
-        rules = self.workshop.recipe.fabrication
+        rules = self.workshop.rules
         return rule_misses(self.level, self.edge, directions, self.period, rules, self.margin_nm)
 
     def moved(self, step: np.ndarray) -> Level:

@@ -1,13 +1,15 @@
 """Checks a layout against the recipe's rules, in the middle cell of a 3 x 3 tiling."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
 from shapely import MultiPolygon, affinity
 
-from inverse_design.geometry.layout import Layout, rings
+from inverse_design.fabrication.bias import biased
+from inverse_design.geometry.lattice import Cell
+from inverse_design.geometry.layout import Layout, outline_of, rings
 from inverse_design.recipe.schema import Fabrication, Recipe
 
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
@@ -23,25 +25,30 @@ class Violation:
 
 
 def violations(layout: Layout, recipe: Recipe) -> list[Violation]:
-    rules, material, empty = (
-        recipe.fabrication,
-        layout.tiled(layout.material),
-        layout.tiled(layout.empty),
-    )
+    """Of the design, and of any biased mask."""
+    found = _violations(layout, recipe.fabrication, recipe.device.is_membrane)
+    if bias := recipe.fabrication.bias_nm:
+        of_mask = _violations(biased(layout, bias), recipe.fabrication, is_membrane=False)
+        found += [replace(each, cause=f"in the biased mask, {each.cause}") for each in of_mask]
+    return found
+
+
+def _violations(layout: Layout, rules: Fabrication, is_membrane: bool) -> list[Violation]:
+    material, empty = layout.tiled(layout.material), layout.tiled(layout.empty)
     found = faults(material, empty, rules)
     for shape, name in (
         ((material, "material"), (empty, "empty space")) if rules.min_area_nm2 else ()
     ):
-        small = _finite(shape, layout.period, rules.min_area_nm2)
+        small = _finite(shape, layout.cell, rules.min_area_nm2)
         found.append(("min_area_nm2", f"a piece of the {name} is too small", small))
-    if recipe.device.is_membrane:
+    if is_membrane:
         found.append(
-            ("islands", "a piece of the membrane is loose", _finite(material, layout.period))
+            ("islands", "a piece of the membrane is loose", _finite(material, layout.cell))
         )
     return [
         Violation(rule, cause, tuple(np.round(inside.representative_point().coords[0], 1).tolist()))
         for rule, cause, where in found
-        if (inside := where.intersection(layout.cell)).length > _HAIR
+        if (inside := where.intersection(layout.box)).length > _HAIR
     ]
 
 
@@ -88,16 +95,15 @@ def _sharp(shape: MultiPolygon, least: float) -> shapely.Geometry:
     return shape.difference(centres.buffer(radius + _DISC_REACH_NM, quad_segs=32))
 
 
-def _finite(shape: MultiPolygon, period: int, below: float = math.inf) -> MultiPolygon:
+def _finite(shape: MultiPolygon, cell: Cell, below: float = math.inf) -> MultiPolygon:
     """Pieces below an area that do not run on from cell to cell, and so overlap their own copy."""
-    shifts = (period, 0), (0, period), (period, period), (period, -period)
-    cell = shapely.box(0, 0, period, period)
+    shifts = (cell.x, 0), (0, cell.y), (cell.x, cell.y), (cell.x, -cell.y)
     return MultiPolygon(
         [
             piece
             for piece in shape.geoms
             if piece.area < below
-            and piece.intersection(cell).area
+            and piece.intersection(outline_of(cell)).area
             and not any(piece.intersection(affinity.translate(piece, *by)).area for by in shifts)
         ]
     )

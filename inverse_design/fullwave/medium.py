@@ -11,19 +11,20 @@ from torch import Tensor
 from inverse_design.recipe.media import Material
 
 Band = tuple[float, float]
-_DEGREE, _SAMPLES = 8, 61
+_DEGREE, _SAMPLES = 6, 61
 _REACH = 0.3  # how far from the middle, relatively, the broadest poles lie
 _LEAST_SPREAD = 1.02  # a narrower band would not show the slope
-_STIFFNESSES = np.geomspace(1, 1e-6, 13)
-_CLOSE = 1e-5
+_STIFFNESSES = np.geomspace(100, 3e-4, 13)  # the misfit that a unit of bending is worth
+_MOST_BENDING = 0.3  # relative to the index
+_CLOSE = 3e-6
 
 
 @dataclass(frozen=True)
 class Medium:
-    """n and √k as polynomials in (ω / centre − 1) / _REACH. So k is never negative."""
+    """n and k as polynomials in (ω / centre − 1) / _REACH."""
 
     n: tuple[float, ...]
-    root_k: tuple[float, ...] = (0.0,)
+    k: tuple[float, ...] = (0.0,)
     centre: float = 1.0
 
     @staticmethod
@@ -31,10 +32,13 @@ class Medium:
         if isinstance(index, Material):
             if index.dispersion:
                 ends = (round(2 * math.pi * period_nm / omega, 7) for omega in reversed(band))
-                n, root_k, middle_nm = _fitted(index, *ends)
-                return Medium(n, root_k, 2 * math.pi * period_nm / middle_nm)
+                n, k, middle_nm = _fitted(index, *ends)
+                return Medium(n, k, 2 * math.pi * period_nm / middle_nm)
             index = complex(index.n, index.k)
-        return Medium((index.real,), (math.sqrt(index.imag),))
+        return Medium((index.real,), (index.imag,))
+
+    def __add__(self, more: float) -> "Medium":
+        return Medium((self.n[0] + more, *self.n[1:]), self.k, self.centre)
 
     @property
     def is_constant(self) -> bool:
@@ -42,12 +46,12 @@ class Medium:
 
     @property
     def absorbs(self) -> bool:
-        return any(self.root_k)
+        return any(self.k)
 
     @property
     def middle(self) -> complex:
         """The index at the centre."""
-        return complex(self.n[0], self.root_k[0] ** 2)
+        return complex(self.n[0], self.k[0])
 
     def real(self, omega: Tensor) -> Tensor:
         """n, continued to complex frequencies."""
@@ -56,7 +60,7 @@ class Medium:
     def __call__(self, omega: Tensor) -> Tensor:
         """n + ik, for complex `omega`."""
         n = self.real(omega)
-        return n + 1j * self._polynomial(self.root_k, omega) ** 2 if self.absorbs else n
+        return n + 1j * self._polynomial(self.k, omega) if self.absorbs else n
 
     def _polynomial(self, terms: tuple[float, ...], omega: Tensor) -> Tensor:
         if len(terms) == 1:
@@ -71,17 +75,23 @@ def _fitted(
 ) -> tuple[tuple[float, ...], tuple[float, ...], float]:
     middle = 2 / (1 / shortest + 1 / longest)
     ends = min(shortest, middle / _LEAST_SPREAD), max(longest, middle * _LEAST_SPREAD)
-    wavelengths = np.linspace(*np.clip(ends, *material.range_nm), _SAMPLES)
+    first, last = np.clip(ends, *material.range_nm)
+    wavelengths = np.linspace(first, last, _SAMPLES)
     index, places = material.index(wavelengths), (middle / wavelengths - 1) / _REACH
-    root_k = _smoothest(places, np.sqrt(index.imag)) if index.imag.any() else (0.0,)
-    return _smoothest(places, index.real), root_k, middle
+    powers = np.vander(places, _DEGREE + 1, increasing=True)
+    n, k = (_smoothest(powers, part, abs(index).max()) for part in (index.real, index.imag))
+    k[0] -= (powers @ k).min(initial=0)  # no gain
+    return tuple(n.tolist()), tuple(k.tolist()), middle
 
 
-def _smoothest(places: np.ndarray, values: np.ndarray) -> tuple[float, ...]:
+def _smoothest(powers: np.ndarray, values: np.ndarray, size: float) -> np.ndarray:
     """The stiffest polynomial that fits about as well as any. A supple one would follow a table's
     noise, and run wild off the real axis."""
-    powers = np.vander(places, _DEGREE + 1, increasing=True)
-    bending, wanted = np.eye(_DEGREE + 1)[2:], np.pad(values, (0, _DEGREE - 1))
-    fits = [np.linalg.lstsq(np.vstack([powers, by * bending]), wanted)[0] for by in _STIFFNESSES]
-    errors = np.linalg.norm(fits @ powers.T - values, axis=1) / math.sqrt(len(values))
-    return tuple(fits[np.argmax(errors <= max(1.5 * errors.min(), _CLOSE))].tolist())
+    bending = math.sqrt(len(values)) * np.eye(_DEGREE + 1)[2:]
+    wanted = np.pad(values, (0, len(bending)))
+    fits = np.array(
+        [np.linalg.lstsq(np.vstack([powers, by * bending]), wanted)[0] for by in _STIFFNESSES]
+    )
+    errors = np.sqrt(np.mean((fits @ powers.T - values) ** 2, 1))
+    errors[abs(fits[:, 2:]).sum(1) > _MOST_BENDING * size] = np.inf
+    return fits[np.argmax(errors <= max(1.5 * errors.min(), _CLOSE))]

@@ -117,4 +117,6 @@ class Factorisation:
         return torch.cat([fields.real, fields.imag]) if fields.is_complex() else fields
 
     def _each_mode(self, loads: Tensor) -> Tensor:
-        return (loads.to(self._modes).transpose(0, 1) @ self._modes).transpose(0, 1).to(self._normal)
+        return (
+            (loads.to(self._modes).transpose(0, 1) @ self._modes).transpose(0, 1).to(self._normal)
+        )

@@ -93,6 +93,11 @@ class Masses:
     projector: tuple[Tensor, Tensor, Tensor]  # P: xx, xy and yy
 
 
+def is_lossy(contrast: complex) -> bool:
+    """Whether it takes complex matrices."""
+    return abs(contrast.imag) > _NEARLY_REAL * contrast.real
+
+
 class Permittivity:
     """The mass at any frequency of a band: Σ weights(ω) × terms."""
 
@@ -100,7 +105,7 @@ class Permittivity:
         self._media = media
         contrasts = media.contrast(torch.linspace(*band, 9, dtype=torch.float64) + 0j)
         middle = complex(contrasts[4])
-        self._is_complex = abs(middle.imag) > _NEARLY_REAL * middle.real
+        self._is_complex = is_lossy(middle)
         self.contrast = middle if self._is_complex else middle.real
         spread = float((contrasts / self.contrast - 1).abs().max())
         steps = [0.0, _LINEAR] if spread < _LINEAR else [0.0, min(spread, 0.3), -min(spread, 0.3)]
@@ -111,7 +116,9 @@ class Permittivity:
         for count, node in enumerate(self._nodes):
             masses = mass_matrices(layer, basis, node) if count else self.middle
             for part in (torch.real, torch.imag)[: 1 + self._is_complex]:
-                self.terms.append((part(masses.transverse).contiguous(), part(masses.normal).contiguous()))
+                self.terms.append(
+                    (part(masses.transverse).contiguous(), part(masses.normal).contiguous())
+                )
 
     def weights(self, omega: Tensor) -> Tensor:
         """As (frequencies, terms), for complex `omega`."""

@@ -102,7 +102,9 @@ def _linearised(model: ReducedModel, tile: Tile) -> tuple[Tensor, Tensor]:
     return omega[close], vectors.T[close]
 
 
-def _refine(model: ReducedModel, omega: Tensor, vectors: Tensor, cluster: float) -> tuple[Tensor, Tensor]:
+def _refine(
+    model: ReducedModel, omega: Tensor, vectors: Tensor, cluster: float
+) -> tuple[Tensor, Tensor]:
     """Inverse iteration on each guess, then one small eigenproblem among those in a cluster."""
     settled = torch.zeros(len(omega), dtype=torch.bool)
     for _ in range(12):

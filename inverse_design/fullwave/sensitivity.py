@@ -10,8 +10,8 @@ half for a wiggle of the edge, even at 441 plane waves.
 """
 
 import math
-from dataclasses import dataclass, replace
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -61,7 +61,9 @@ def nudged(solution: Solution, period_nm: float, moves: Moves) -> Response:
         omega, radiation = change.omega, change.radiation
         for other, shares in stretched:
             omega = omega + shares[:, None] * (other.poles.omega - listed.omega)
-            radiation = radiation + shares[:, None, None] * (other.poles.radiation - listed.radiation)
+            radiation = radiation + shares[:, None, None] * (
+                other.poles.radiation - listed.radiation
+            )
         return Poles(
             listed.omega + with_unmoved(omega),
             listed.radiation + with_unmoved(radiation),
@@ -123,7 +125,10 @@ class _Change:
         ka, kb, gc = (operator.k * a).flatten(1), (operator.k * b).flatten(1), operator.g_tm * c
         curl = kb @ (kb - gc.flatten(1)).T
         stiffness = rows @ operator.stiffness(fields).flatten(1).T - 2 * ka @ ka.T - curl - curl.T
-        self._thickness, self._layer = thickness, (stiffness + 0j, operator.mass(fields) @ rows.T + 0j)
+        self._thickness, self._layer = (
+            thickness,
+            (stiffness + 0j, operator.mass(fields) @ rows.T + 0j),
+        )
         products = _Products(window)
         mass = torch.zeros(len(thickness), size**2, dtype=products.dtype)
         for part in torch.arange(len(grid)).split(max(1, _ENTRIES_AT_ONCE // size**2)):
@@ -162,7 +167,9 @@ class _Change:
             omega, vectors = (
                 each.expand(len(self._mass), *each.shape) for each in (omega, vectors)
             )
-        return Poles(omega, window.model.radiation(window.poles.omega, vectors), window.poles.signature)
+        return Poles(
+            omega, window.model.radiation(window.poles.omega, vectors), window.poles.signature
+        )
 
     def scattering(self, omega: Tensor) -> Tensor:
         """S, dS/dω and each move's change of S, on the last axis."""
@@ -190,7 +197,9 @@ class _Products:
         masses, contrast = operator.permittivity.middle, operator.permittivity.contrast
         # Single precision is plenty for a slope.
         self.dtype = torch.complex64 if masses.normal.is_complex() else torch.float32
-        transverse, upright = window.fields.to(masses.normal).tensor_split([operator.transverse_count], -1)
+        transverse, upright = window.fields.to(masses.normal).tensor_split(
+            [operator.transverse_count], -1
+        )
         empty = transverse.new_zeros(*transverse.shape[:2], len(plane.orders))
         x, y = (empty.index_add(2, plane.order, transverse * along) for along in plane.direction.T)
         xx, xy, yy = masses.projector

@@ -143,7 +143,10 @@ class Solution:
         """For a structure that differs very little, and has the same mirrors. As the answers are
         stationary in the fields, these are kept, and so is the order of the poles."""
         first = self.windows[0].operator
-        same = structure.pattern is first.layer.pattern and structure.lattice == first.structure.lattice
+        same = (
+            structure.pattern is first.layer.pattern
+            and structure.lattice == first.structure.lattice
+        )
         layer = first.layer if same else layer_series(structure, first.plane.count)
         return Solution([each.varied(structure, layer) for each in self.windows], self.turned, self)
 
@@ -251,7 +254,9 @@ def _edges(stack: Stack, band: Band) -> list[float]:
 
 def _require_no_diffraction(structure: Structure, band: Band) -> None:
     outside, lattice = structure.stack.over(band).outside, structure.lattice
-    first = circular_orders(2, lattice.nominal)[1:] * torch.tensor(lattice.reciprocal, dtype=torch.float64)
+    first = circular_orders(2, lattice.nominal)[1:] * torch.tensor(
+        lattice.reciprocal, dtype=torch.float64
+    )
     top = torch.tensor(band[1], dtype=torch.complex128)
     for films, half_space in zip(outside.films, outside.half_spaces, strict=True):
         if not films and ((half_space(top) * top) ** 2).real >= first.square().sum(1).min():

@@ -49,6 +49,7 @@ class Stack:
     above: Layers = ()
     below: Layers = ()
     period_nm: float = 1.0  # gives a dispersive material its wavelengths
+    cover_shifts: tuple[float, float] = (0.0, 0.0)  # added to n of the superstrate, and of the fill
 
     @staticmethod
     def of(device: Device, period_nm: float) -> "Stack":
@@ -84,6 +85,7 @@ class Stack:
         material, fill, top, bottom, *films = (
             Medium.of(index, band, self.period_nm) for index in self.indices
         )
+        top, fill = top + self.cover_shifts[0], fill + self.cover_shifts[1]
         layers = tuple(zip(films, [d for _, d in (*self.above, *self.below)], strict=True))
         count = len(self.above)
         return Media(material, fill, Surroundings((top, bottom), (layers[:count], layers[count:])))

@@ -73,7 +73,9 @@ class Subspace:
         sizes = masses.view(2, len(omega), masses.shape[1]).norm(dim=(0, 2))
         return residuals / sizes.repeat(2)[:, None]
 
-    def _residuals(self, vectors: Tensor, inertia: Tensor, on_faces: Tensor) -> tuple[Tensor, Tensor]:
+    def _residuals(
+        self, vectors: Tensor, inertia: Tensor, on_faces: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """And their mass terms: the real parts, then any imaginary ones."""
 
         def parts(values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Recovers a hole's parameters from its polygon."""
+"""Recovers the parameters of holes or pillars from their polygons."""
 
 import math
 
@@ -8,34 +8,45 @@ import shapely
 import torch
 from torch import Tensor
 
-from inverse_design.geometry.holes import Hole
 from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.motif import Motif
 
 _TOLERANCE = 0.003  # in periods, but never finer than the grid
 
 
-def fit_hole(hole: Hole, layout: Layout) -> Tensor | None:
-    """The values (1, parameters) in nanometres, or None if the layout is no such single hole."""
-    holes = [
+def fit_motif(motif: Motif, layout: Layout) -> Tensor | None:
+    """The values (1, parameters) in nanometres, or None if the layout is no such motif."""
+    drawn, size = layout.material if motif.pillars else layout.empty, np.array(layout.cell.size)
+    tiled = layout.tiled(drawn)
+    pieces = [
         piece
-        for piece in layout.tiled(layout.empty).geoms
-        if all(-0.01 <= at < layout.period - 0.01 for at in piece.centroid.coords[0])
+        for piece in tiled.geoms
+        if (np.floor((np.array(piece.centroid.coords[0]) + 0.01) / size) == 0).all()
     ]
-    if len(holes) != 1 or not math.isclose(holes[0].area, layout.empty.area):
+    whole = math.isclose(sum(piece.area for piece in pieces), drawn.area)
+    if len(pieces) != motif.count * (1 + motif.is_centred) or not whole:
         return None
-    polygon = holes[0]
+    cell, boundary = torch.tensor(size[None], dtype=torch.float64), tiled.boundary
 
-    def outline(guess: np.ndarray) -> shapely.LinearRing:
-        vertices = hole.outline(torch.tensor(guess[None, 2:]), 256)[0]
-        return shapely.LinearRing(vertices.numpy() + guess[:2])
+    def outlines(guess: np.ndarray) -> np.ndarray:
+        """The first shape's centre, then the values."""
+        rings = motif.outlines(torch.tensor(guess[None, 2:]), cell, 128)[0, : motif.count].numpy()
+        return shapely.linearrings(rings + guess[:2] + (size[0] * (1 - 1 / motif.count) / 2, 0))
 
     def distances(guess: np.ndarray) -> np.ndarray:
-        points = outline(guess).interpolate(np.arange(200) / 200, normalized=True)
-        return shapely.distance(points, polygon.boundary) * (1 - 2 * polygon.contains(points))
+        places = np.arange(60) / 60
+        points = shapely.line_interpolate_point(outlines(guess)[:, None], places, normalized=True)
+        return (shapely.distance(points, boundary) * (1 - 2 * tiled.contains(points))).ravel()
 
-    radius = math.sqrt(polygon.area / math.pi)
-    sizes = [radius / 2 if name == "corner" else radius for name in hole.lengths]
-    start = [*polygon.centroid.coords[0], *sizes, *(0.0 for _ in hole.ratios)]
-    best = scipy.optimize.least_squares(distances, start, x_scale="jac").x
-    apart = outline(best).hausdorff_distance(polygon.boundary)
-    return torch.tensor(best[None, 2:]) if apart <= max(1.5, _TOLERANCE * layout.period) else None
+    for first in pieces:
+        start = [*first.centroid.coords[0]]
+        for count, shape in enumerate(motif.shapes):
+            centre = shapely.Point(start[0] + count * size[0] / motif.count, start[1])
+            left, bottom, right, top = min(tiled.geoms, key=centre.distance).bounds
+            start += shape.guess((right - left) / 2, (top - bottom) / 2)
+        best = scipy.optimize.least_squares(distances, start, x_scale="jac", max_nfev=30)
+        fitted = shapely.area(shapely.polygons(outlines(best.x))).sum() * (1 + motif.is_centred)
+        apart = max(abs(best.fun).max(), abs(fitted - drawn.area) / drawn.length)
+        if apart <= max(1.5, _TOLERANCE * size[0]):
+            return torch.tensor(best.x[None, 2:])
+    return None

@@ -15,6 +15,7 @@ import shapely
 
 from inverse_design.errors import InputError
 from inverse_design.geometry import gds_reader
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, rings
 
 MAX_BYTES = 20_000_000
@@ -25,14 +26,14 @@ _TIMESTAMP = datetime.datetime(2000, 1, 1)  # the same design gives the same byt
 Point = tuple[float, float]
 
 
-def cell_of(shape: shapely.Geometry, period: int, path: Path) -> Layout:
+def cell_of(shape: shapely.Geometry, cell: Cell, path: Path) -> Layout:
     """The cell that a file's material fills, wherever it was drawn."""
-    if not shape.is_empty and max(size := extent(shape)) > period:
+    if not shape.is_empty and np.greater(size := extent(shape), cell.size).any():
         raise InputError(
             f"{path}: the material spans {size[0]} x {size[1]} nm, more than the period of "
-            f"{period} nm; give one cell, or set the period"
+            f"{cell.x} x {cell.y} nm; give one cell, or set the period"
         )
-    return Layout.wrapped(period, shape)
+    return Layout.wrapped(cell, shape)
 
 
 def read_material(path: Path) -> shapely.Geometry:
@@ -71,9 +72,7 @@ def gds_bytes(layout: Layout) -> bytes:
 def as_exported(layout: Layout) -> Layout:
     """The layout that is read back from its own file."""
     with saved(_unit(layout)) as path:
-        return cell_of(
-            _merged(gds_reader.polygons_or_refusal(str(path)), path), layout.period, path
-        )
+        return cell_of(_merged(gds_reader.polygons_or_refusal(str(path)), path), layout.cell, path)
 
 
 def new_library() -> gdstk.Library:

@@ -1,16 +1,16 @@
-"""Parametrised holes, centred on the origin. Values are (designs, parameters).
+"""Parametrised holes or pillars, centred on the origin. Values are (designs, parameters).
 
 Each family maps the unit cube onto the holes that obey the rules, so a search can't leave them.
 """
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from inverse_design.geometry.lattice import C4V, SYMMETRIES, TWO_MIRRORS, Symmetry
+from inverse_design.geometry.lattice import C4V, NO_SYMMETRY, SYMMETRIES, TWO_MIRRORS, Symmetry
 
 Ranges = dict[str, tuple[float, float]]
 
@@ -19,9 +19,21 @@ Ranges = dict[str, tuple[float, float]]
 class Limits:
     """What the rules leave to a hole."""
 
-    reach: Tensor  # (designs, 1): how far it may extend along x and y
+    box: Tensor  # (designs, 2): how far it may extend along x and y
+    disc: Tensor | None  # (designs, 2): how far a round one may instead, in every direction
     convex_radius: Tensor  # (designs, 1): the tightest bend of the hole
-    concave_radius: float  # the tightest bend of the material
+    concave_radius: float  # the tightest bend of what lies between holes
+
+    def __truediv__(self, length: Tensor) -> "Limits":
+        disc = None if self.disc is None else self.disc / length
+        return replace(
+            self, box=self.box / length, disc=disc, convex_radius=self.convex_radius / length
+        )
+
+    @property
+    def reach(self) -> Tensor:
+        """Of a round hole."""
+        return self.box if self.disc is None else self.disc
 
 
 class Hole(ABC):
@@ -30,6 +42,7 @@ class Hole(ABC):
     lengths: tuple[str, ...]  # the parameters that scale with the hole; they come first
     ratios: Ranges = {}  # noqa: RUF012
     dimension: int  # of the unit cube
+    is_round = True
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -51,23 +64,35 @@ class Hole(ABC):
         """(designs, vertices, 2). With a multiple of eight, the polygon keeps every mirror."""
         return torch.stack(self.points(values, _angles(vertices)), -1)
 
-    def scaled(self, values: Tensor, factor: Tensor) -> Tensor:
-        count = len(self.lengths)
-        return torch.cat([values[:, :count] * factor[:, None], values[:, count:]], 1)
+    def fits(self, values: Tensor, limits: Limits) -> Tensor:
+        outline = self.outline(values, 96)
+        if self.is_round and limits.disc is not None:
+            return outline.norm(dim=2).amax(1) < limits.disc[:, 0]
+        return (outline.abs().amax(1) < limits.box).all(1)
 
-    def ranges(self, tightest: tuple[float, float], reach: float) -> Ranges:
-        """A box around the values, given the range of the tightest bend and the most reach."""
-        lengths = {
-            name: tightest if name == "corner" else (tightest[0], reach) for name in self.lengths
-        }
-        return lengths | self.ratios
+    def ranges(self, limits: Limits) -> Ranges:
+        """A box around the values."""
+        least, most = map(float, limits.convex_radius.aminmax())
+        reach = limits.reach if self.is_round else limits.box
+        x, y = reach.amax(0).tolist()
+        ends = self._by_length(x, y, float(reach.amin(1).max()), most)
+        return {name: (least, end) for name, end in ends.items()} | self.ratios
+
+    def guess(self, x: float, y: float) -> list[float]:
+        """Values to start a fit from, for a hole that extends this far."""
+        lengths = self._by_length(x, y, (x + y) / 2, min(x, y) / 2)
+        return [*lengths.values(), *(sum(span) / 4 for span in self.ratios.values())]
+
+    def _by_length(self, x: float, y: float, radius: float, corner: float) -> dict[str, float]:
+        known = {"radius": radius, "corner": corner, "radius_x": x, "half_width": x}
+        return {name: known.get(name, y) for name in self.lengths}
 
 
 class Circle(Hole):
     family, symmetry, lengths, dimension = "circle", C4V, ("radius",), 1
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
-        return _sizes(cube, limits)
+        return _sizes(cube, limits, limits.reach.amin(1, keepdim=True))
 
     def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
         return values * angle.cos(), values * angle.sin()
@@ -78,8 +103,9 @@ class Ellipse(Hole):
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
         # The tips bend with the radii x²/y and y²/x.
-        x, tightest = _sizes(cube[:, :1], limits), limits.convex_radius
-        y = torch.lerp((tightest * x).sqrt(), limits.reach.minimum(x**2 / tightest), cube[:, 1:])
+        (widest, tallest), tightest = limits.reach.split(1, 1), limits.convex_radius
+        x = _sizes(cube[:, :1], limits, widest.minimum(tallest**2 / tightest))
+        y = torch.lerp((tightest * x).sqrt(), tallest.minimum(x**2 / tightest), cube[:, 1:])
         return torch.cat([x, y], 1)
 
     def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,11 +115,13 @@ class Ellipse(Hole):
 class Rectangle(Hole):
     """Its corners are as tight as the rules allow."""
 
-    family, symmetry, dimension = "rectangle", TWO_MIRRORS, 2
+    family, symmetry, dimension, is_round = "rectangle", TWO_MIRRORS, 2, False
     lengths: tuple[str, ...] = ("half_width", "half_height", "corner")
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
-        return torch.cat([_sizes(cube, limits), limits.convex_radius], 1)
+        return torch.cat(
+            [_sizes(cube, limits, limits.box[:, : self.dimension]), limits.convex_radius], 1
+        )
 
     def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
         width, height, corner = values[:, :1], values[:, -2:-1], values.amin(1, keepdim=True)
@@ -103,11 +131,31 @@ class Rectangle(Hole):
         ) * sin.sign() + corner * sin
 
     def bend(self, values: Tensor) -> Tensor:
-        return values[:, -1]
+        return values[:, len(self.lengths) - 1]
 
 
 class Square(Rectangle):
     family, symmetry, lengths, dimension = "square", C4V, ("half_width", "corner"), 1
+
+
+class TiltedBar(Rectangle):
+    """A rectangle, turned anticlockwise by `tilt` radians."""
+
+    family, symmetry, dimension = "tilted-bar", NO_SYMMETRY, 3
+    ratios = {"tilt": (0.0, 0.6)}  # noqa: RUF012
+
+    def sized(self, cube: Tensor, limits: Limits) -> Tensor:
+        """Its straight sides shrink until, turned, it fits."""
+        corner, tilt = limits.convex_radius, cube[:, 2:] * self.ratios["tilt"][1]
+        room = limits.box - corner
+        sides = cube[:, :2] * room
+        extent = sides * tilt.cos() + sides.flip(1) * tilt.sin()
+        scale = (room / extent.clamp(min=1e-9)).amin(1, keepdim=True).clamp(max=1)
+        return torch.cat([corner + scale * sides, corner, tilt], 1)
+
+    def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+        (x, y), tilt = super().points(values[:, :3], angle), values[:, 3:]
+        return x * tilt.cos() - y * tilt.sin(), x * tilt.sin() + y * tilt.cos()
 
 
 class Smooth(Hole):
@@ -142,10 +190,12 @@ class Smooth(Hole):
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
         """The circle obeys the rules; its ripple is scaled down until the whole hole does."""
-        radius, amplitudes = _sizes(cube[:, :1], limits), (2 * cube[:, 1:] - 1) * self._most
+        radius = _sizes(cube[:, :1], limits, limits.reach.amin(1, keepdim=True))
+        amplitudes = (2 * cube[:, 1:] - 1) * self._most
         angle = _angles(128)
         ripples = [radius * self._ripple(amplitudes, angle, order) for order in range(3)]
-        farthest = limits.reach / angle.cos().abs().maximum(angle.sin().abs())
+        walls = limits.box[..., None] / torch.stack([angle.cos(), angle.sin()]).abs()
+        farthest = walls.amin(1) if limits.disc is None else limits.disc[:, :1]
 
         def slack(scale: Tensor) -> Tensor:
             r, slope, turn = radius + scale * ripples[0], scale * ripples[1], scale * ripples[2]
@@ -185,5 +235,5 @@ def _angles(count: int) -> Tensor:
     return (torch.arange(count, dtype=torch.float64) + 0.5) * 2 * math.pi / count
 
 
-def _sizes(cube: Tensor, limits: Limits) -> Tensor:
-    return limits.convex_radius + cube * (limits.reach - limits.convex_radius)
+def _sizes(cube: Tensor, limits: Limits, reach: Tensor) -> Tensor:
+    return limits.convex_radius + cube * (reach - limits.convex_radius)

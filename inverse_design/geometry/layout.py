@@ -11,7 +11,7 @@ import torch
 from shapely import MultiPolygon, affinity
 from torch import Tensor
 
-from inverse_design.geometry.lattice import Symmetry
+from inverse_design.geometry.lattice import Cell, Symmetry
 from inverse_design.geometry.pattern import Polygons
 
 
@@ -19,67 +19,93 @@ from inverse_design.geometry.pattern import Polygons
 class Layout:
     """Layouts of the same shape compare equal, however their polygons were cut."""
 
-    period: int
+    cell: Cell
     material: MultiPolygon
 
     @staticmethod
-    def wrapped(period: int, shape: shapely.Geometry) -> "Layout":
-        """The cell from (0, 0) to (period, period) of the shape repeated on the lattice."""
+    def wrapped(cell: Cell, shape: shapely.Geometry) -> "Layout":
+        """The cell, from the origin on, of the shape repeated from cell to cell."""
         shape = canonical(shape)
         if not shape.is_empty:
-            left, bottom, right, top = (int(edge // period) for edge in shape.bounds)
+            left, bottom, right, top = np.floor_divide(shape.bounds, 2 * cell.size).astype(int)
             shifts = itertools.product(range(left, right + 1), range(bottom, top + 1))
-            copies = [affinity.translate(shape, -i * period, -j * period) for i, j in shifts]
+            copies = [affinity.translate(shape, -i * cell.x, -j * cell.y) for i, j in shifts]
             shape = canonical(shapely.union_all(copies, grid_size=1))
-        return Layout(period, canonical(shape.intersection(_cell(period), grid_size=1)))
+        return Layout(cell, canonical(shape.intersection(outline_of(cell), grid_size=1)))
 
     @staticmethod
-    def clipped(period: int, shape: shapely.Geometry) -> "Layout":
+    def clipped(cell: Cell, shape: shapely.Geometry) -> "Layout":
         """The part of a shape that lies in the cell."""
-        return Layout.wrapped(period, shape.intersection(_cell(period), grid_size=1))
+        return Layout.wrapped(cell, shape.intersection(outline_of(cell), grid_size=1))
 
     @staticmethod
-    def perforated(period: int, hole: np.ndarray) -> "Layout":
-        """A slab with one hole, whose vertices are measured from the cell's centre."""
-        empty = shapely.make_valid(shapely.Polygon(hole + period / 2))
-        return Layout.wrapped(period, _cell(period).difference(empty))
+    def of_shapes(cell: Cell, outlines: np.ndarray, pillars: bool) -> "Layout":
+        """Holes or pillars, whose vertices are measured from the cell's centre."""
+        shapes = shapely.make_valid(shapely.polygons(outlines + np.divide(cell.size, 2)))
+        layout = Layout.wrapped(cell, shapely.union_all(shapes))
+        return layout if pillars else layout.inverted
 
     @property
-    def cell(self) -> shapely.Polygon:
-        return _cell(self.period)
+    def period(self) -> int:
+        return round(self.cell.x)
+
+    @property
+    def box(self) -> shapely.Polygon:
+        return outline_of(self.cell)
 
     @property
     def empty(self) -> MultiPolygon:
-        return canonical(self.cell.difference(self.material))
+        return canonical(self.box.difference(self.material))
+
+    @property
+    def inverted(self) -> "Layout":
+        return Layout(self.cell, self.empty)
 
     def tiled(self, shape: MultiPolygon) -> MultiPolygon:
         """The material or the empty space over 3 x 3 cells, with this cell in the middle."""
-        shifts = itertools.product((-self.period, 0, self.period), repeat=2)
+        shifts = itertools.product(*((-side, 0, side) for side in self.cell.size))
         return canonical(shapely.union_all([affinity.translate(shape, *by) for by in shifts]))
 
     @cached_property
     def symmetry(self) -> Symmetry:
         """The mirrors that the polygons have exactly."""
-        mirrors = (-1, 0, 0, 1, self.period, 0), (1, 0, 0, -1, 0, self.period), (0, 1, 1, 0, 0, 0)
+        cell = self.cell
+        mirrors = (-1, 0, 0, 1, cell.x, 0), (1, 0, 0, -1, 0, cell.y), (0, 1, 1, 0, 0, 0)
         x, y, diagonal = (
             canonical(affinity.affine_transform(self.material, mirror)) == self.material
             for mirror in mirrors
         )
-        return Symmetry(x, y, x and y and diagonal)
+        return Symmetry(x, y, x and y and diagonal and cell.x == cell.y)
 
-    def coverage(self, pixels: int) -> np.ndarray:
+    def repeats_at_centre(self, slack: float) -> bool:
+        """Whether it is the same after half of both periods, but for slivers twice `slack` wide."""
+        tiled = self.tiled(self.material)
+        shifted = affinity.translate(tiled, self.cell.x / 2, self.cell.y / 2)
+        return tiled.symmetric_difference(shifted).intersection(self.box).buffer(-slack).is_empty
+
+    def coverage(self, shape: tuple[int, int]) -> np.ndarray:
         """The share of material in each pixel (x, y), from at least 2048 samples along a side."""
-        each = -(-2048 // pixels)
-        centres = (np.arange(pixels * each) + 0.5) * self.period / (pixels * each)
+        each = [-(-2048 // pixels) for pixels in shape]
+        x, y = (
+            (np.arange(count) + 0.5) * side / count
+            for count, side in zip(np.multiply(shape, each), self.cell.size, strict=True)
+        )
         shapely.prepare(self.material)
-        inside = shapely.contains_xy(self.material, centres[:, None], centres)
-        return inside.reshape(pixels, each, pixels, each).mean((1, 3))
+        inside = shapely.contains_xy(self.material, x[:, None], y)
+        return inside.reshape(shape[0], each[0], shape[1], each[1]).mean((1, 3))
 
     @property
     def pattern(self) -> Polygons:
-        return Polygons(
-            tuple(torch.tensor(ring[:-1]) / self.period for ring in rings(self.material))
-        )
+        return self.pattern_of(self.material)
+
+    def pattern_of(self, shape: shapely.Geometry) -> Polygons:
+        """Of the part in this cell, whether it lies on the grid or not."""
+        inside = rings(canonical(shape.intersection(self.box)))
+        return Polygons(tuple(torch.tensor(ring[:-1] / self.cell.size) for ring in inside))
+
+    def eroded(self, depth: float) -> Polygons:
+        """Once the material has lost `depth` at every edge, or gained it if that is negative."""
+        return self.pattern_of(self.tiled(self.material).buffer(-depth)) if depth else self.pattern
 
 
 def rings(shape: MultiPolygon) -> list[np.ndarray]:
@@ -99,9 +125,9 @@ def enclosed(contours: Iterable[np.ndarray]) -> shapely.Geometry:
     return shape
 
 
-def nearest_on_grid(points: Tensor, normals: Tensor, centre: Tensor | float) -> Tensor:
+def nearest_on_grid(points: Tensor, normals: Tensor, centre: Tensor) -> Tensor:
     """Points (..., 2) of a curve, measured from the cell's centre, moved to the 1 nm grid. `centre`
-    is ½ if the period is odd, or else 0.
+    is ½ along an axis whose period is odd, or else 0.
 
     Each takes whichever of its four grid points is nearest the curve: that keeps the edge smoother
     than plain rounding does. Mirror images are rounded alike.
@@ -115,8 +141,8 @@ def nearest_on_grid(points: Tensor, normals: Tensor, centre: Tensor | float) -> 
     return sign * options.take_along_dim(cost.argmin(0)[None, ..., None], 0)[0]
 
 
-def _cell(period: int) -> shapely.Polygon:
-    return shapely.box(0, 0, period, period)
+def outline_of(cell: Cell) -> shapely.Polygon:
+    return shapely.box(0, 0, cell.x, cell.y)
 
 
 def canonical(shape: shapely.Geometry) -> MultiPolygon:

@@ -11,6 +11,7 @@ from skimage import measure
 
 from inverse_design.errors import InputError
 from inverse_design.geometry.gds_reader import MAX_VERTICES
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, enclosed
 from inverse_design.recipe.files import read_bytes, read_numbers
 
@@ -29,24 +30,25 @@ class PixelFile:
     def is_binary(self) -> bool:
         return bool((np.minimum(self.share, 1 - self.share) < _ROUNDING).all())
 
-    def layout(self, period: int) -> Layout:
+    def layout(self, cell: Cell) -> Layout:
         """Binary pixels are squares. A grey map's edge runs where it crosses one half."""
         solid = self.share >= 0.5
         corners = (solid != np.roll(solid, 1, 0)).sum() + (solid != np.roll(solid, 1, 1)).sum()
         if corners > MAX_VERTICES:
             raise InputError(f"{self.path}: its edges are past the limit of {MAX_VERTICES} pixels")
         shape = _squares(solid) if self.is_binary else _contours(self.share)
-        scaled = shapely.transform(shape, lambda points: points * period / solid.shape - period / 2)
+        size = np.array(cell.size)
+        scaled = shapely.transform(shape, lambda points: points * size / solid.shape - size / 2)
         # Halves round away from the cell's centre, so that mirror images stay alike.
-        centre = period % 2 / 2
+        centre = size % 2 / 2
         rounded = shapely.transform(
             scaled,
             lambda p: (
-                np.sign(p) * (np.floor(np.abs(p).round(7) - centre + 0.5) + centre) + period / 2
+                np.sign(p) * (np.floor(np.abs(p).round(7) - centre + 0.5) + centre) + size / 2
             ),
         )
         valid = shapely.make_valid(rounded, method="structure", keep_collapsed=False)
-        return Layout.clipped(period, valid)
+        return Layout.clipped(cell, valid)
 
 
 def read_map(path: Path, rows: str | None, etched: bool) -> PixelFile:

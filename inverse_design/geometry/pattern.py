@@ -44,11 +44,6 @@ class Polygons(Pattern):
         return density
 
 
-def perforated(outline: Tensor) -> Polygons:
-    """A slab with one hole, from the hole's anticlockwise outline about the cell's centre."""
-    return Polygons((outline.flip(0) + 0.5,), background=1.0)
-
-
 @dataclass(frozen=True)
 class PixelMap(Pattern):
     """Square-edged pixels indexed (x, y). Permittivity is linear in the density, 0 to 1."""
@@ -72,10 +67,16 @@ class Coverage(Pattern):
     share: Tensor
 
     def series(self, reach: int) -> Tensor:
-        pixels, orders = len(self.share), torch.arange(-reach, reach + 1)
-        shift = torch.exp(-1j * math.pi * orders.double() / pixels) * (2 * orders.abs() < pixels)
-        series = torch.fft.fft2(self.share.double(), norm="forward")
-        return series[orders % pixels][:, orders % pixels] * shift * shift[:, None]
+        orders, series = (
+            torch.arange(-reach, reach + 1),
+            torch.fft.fft2(self.share.double(), norm="forward"),
+        )
+        for axis, pixels in enumerate(self.share.shape):
+            shift = torch.exp(-1j * math.pi * orders.double() / pixels) * (
+                2 * orders.abs() < pixels
+            )
+            series = series.index_select(axis, orders % pixels) * shift.unsqueeze(1 - axis)
+        return series
 
 
 def _one(reach: int) -> Tensor:

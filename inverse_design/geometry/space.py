@@ -7,65 +7,73 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from inverse_design.geometry.holes import Hole, Limits, hole_family
+from inverse_design.geometry.holes import Limits
 from inverse_design.geometry.layout import nearest_on_grid
+from inverse_design.geometry.motif import Motif
+from inverse_design.recipe.device import Device
 from inverse_design.recipe.limits import ROUNDING_NM
 from inverse_design.recipe.schema import Recipe
 
 _SAGITTA_NM = 0.15  # between a hole's curve and its polygon
 _MAX_VERTICES = 1024
 # In periods. A smaller hole hardly scatters, and a thinner wall is beyond the solver's waves.
-SMALLEST_RADIUS, LARGEST_REACH = 0.025, 0.485
+SMALLEST_RADIUS, LEAST_CLEARANCE = 0.025, 0.015
 
 
 @dataclass(frozen=True)
 class Designs:
     """A batch, in nanometres."""
 
-    period: Tensor
-    thickness: Tensor
-    hole: Tensor  # (designs, the hole's parameters)
+    sizes: Tensor  # (designs, 3): period, thickness, and period along y
+    values: Tensor  # (designs, the motif's parameters)
+
+    @property
+    def cell(self) -> Tensor:
+        return self.sizes[:, ::2]
+
+
+def sizes_at(device: Device, places: Tensor) -> Tensor:
+    """Period, thickness and period along y, for places (designs, 3) from 0 to 1 in their ranges."""
+    low, high = torch.tensor(device.sizes, dtype=torch.float64).T
+    sizes = low + (high - low) * places
+    return sizes + sizes[:, :1] * torch.tensor([0, 0, device.tied_aspect], dtype=torch.float64)
 
 
 class HoleSpace:
-    """The cube's axes are the hole's, then the period and the thickness where they are searched."""
+    """The cube's axes are the motif's, then those of the sizes that are searched."""
 
     def __init__(self, recipe: Recipe) -> None:
-        device, rules = recipe.device, recipe.fabrication
-        self.hole: Hole = hole_family(device.hole or "circle", device.symmetry)
-        self.periods, self.thicknesses = device.periods, device.thicknesses
-        self._searched = [span for span in (self.periods, self.thicknesses) if span[0] < span[1]]
-        self._convex = rules.least_hole_nm / 2 + ROUNDING_NM
-        self._concave = rules.min_width_nm / 2 + ROUNDING_NM
-        self.dimension = self.hole.dimension + len(self._searched)
+        self.device, self.motif = recipe.device, Motif.of(recipe.device)
+        self._searched = [span for span in self.device.sizes if span[0] < span[1]]
+        self._convex, self._concave = (
+            each / 2 + ROUNDING_NM for each in recipe.fabrication.room(self.motif.pillars)
+        )
+        self.dimension = self.motif.dimension + len(self._searched)
 
     def designs(self, cube: Tensor) -> Designs:
-        axes = iter(cube.T[self.hole.dimension :])
-        period, thickness = (
-            low + (high - low) * (next(axes) if low < high else cube.new_zeros(len(cube)))
-            for low, high in (self.periods, self.thicknesses)
-        )
-        hole = self.hole.sized(cube[:, : self.hole.dimension], self.limits(period))
-        return Designs(period, thickness, hole)
+        axes, fixed = iter(cube.T[self.motif.dimension :]), cube.new_zeros(len(cube))
+        places = [next(axes) if low < high else fixed for low, high in self.device.sizes]
+        sizes = sizes_at(self.device, torch.stack(places, 1))
+        limits = self.limits(sizes[:, ::2])
+        return Designs(sizes, self.motif.sized(cube[:, : self.motif.dimension], limits))
 
     def describe(self, point: np.ndarray) -> str:
-        designs = self.designs(torch.tensor(point[None]))
-        sizes = dict(zip(self.hole.lengths, designs.hole[0], strict=False))
-        sizes = {"period": designs.period, "thickness": designs.thickness} | sizes
-        return (
-            ", ".join(f"{name.replace('_', ' ')} {float(nm):.0f}" for name, nm in sizes.items())
-            + " nm"
-        )
+        designs, motif = self.designs(torch.tensor(point[None])), self.motif
+        names = ["period", "thickness", "period y"][: 2 if self.device.tied_aspect else 3]
+        lengths = zip(motif.parameters, designs.values[0], motif.is_length, strict=True)
+        sizes = dict(zip(names, designs.sizes[0], strict=False))
+        sizes |= {name.replace("_", " "): nm for name, nm, is_length in lengths if is_length}
+        return ", ".join(f"{name} {float(nm):.0f}" for name, nm in sizes.items()) + " nm"
 
-    def limits(self, period: Tensor) -> Limits:
-        convex = (SMALLEST_RADIUS * period).clamp(min=self._convex)
-        reach = (LARGEST_REACH * period).minimum(period / 2 - self._concave)
-        return Limits(reach.maximum(convex)[:, None], convex[:, None], self._concave)
+    def limits(self, cell: Tensor) -> Limits:
+        convex = (SMALLEST_RADIUS * cell[:, :1]).clamp(min=self._convex)
+        clear = (LEAST_CLEARANCE * cell[:, :1]).clamp(min=self._concave)
+        return self.motif.limits(cell, clear, convex, self._concave)
 
     def whole_nanometres(self, point: np.ndarray) -> list[np.ndarray]:
-        """The nearest points, on both sides, whose period and thickness lie on the grid."""
+        """The nearest points, on both sides, whose sizes lie on the grid."""
         points = [point]
-        for axis, (low, high) in enumerate(self._searched, self.hole.dimension):
+        for axis, (low, high) in enumerate(self._searched, self.motif.dimension):
             steps = {min(math.floor(point[axis] * (high - low)) + up, high - low) for up in (0, 1)}
             points = [
                 np.where(np.arange(len(point)) == axis, step / (high - low), each)
@@ -74,11 +82,21 @@ class HoleSpace:
             ]
         return points
 
-    def numbers(self, points: np.ndarray, vertices: int) -> np.ndarray:
-        """Period, thickness and vertices, in a row for each point."""
+    def numbers(self, points: np.ndarray, vertices: int, whole: bool = False) -> np.ndarray:
+        """The three sizes and all vertices, in a row for each point. `whole` rounds the sizes."""
         designs = self.designs(torch.tensor(points))
-        outlines = self.hole.outline(designs.hole, vertices).flatten(1)
-        return torch.column_stack([designs.period, designs.thickness, outlines]).numpy()
+        sizes = designs.sizes.round() if whole else designs.sizes
+        outlines = self.motif.outlines(designs.values, sizes[:, ::2], vertices)
+        return torch.cat([sizes, outlines.flatten(1)], 1).numpy()
+
+    def unpacked(self, numbers: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The sizes (..., 3) and the outlines (..., rings, vertices, 2)."""
+        values, rings = torch.tensor(numbers), self.motif.count * (1 + self.motif.is_centred)
+        return values[..., :3], values[..., 3:].unflatten(-1, (rings, -1, 2))
+
+    def eroded(self, outlines: Tensor, depth: float) -> Tensor:
+        """Once the material has lost `depth` at every edge."""
+        return outlines + (-depth if self.motif.pillars else depth) * outline_normals(outlines)
 
     def tangents(self, point: np.ndarray, vertices: int) -> np.ndarray:
         """How the numbers change along each axis of the cube, as (numbers, axes)."""
@@ -88,7 +106,7 @@ class HoleSpace:
 
     def vertices(self, designs: Designs) -> int:
         """How many a polygon needs to follow these holes."""
-        bend = float(self.hole.bend(designs.hole.detach()).max())
+        bend = self.motif.bend(designs.values.detach())
         return min(8 * math.ceil(math.pi * math.sqrt(bend / (2 * _SAGITTA_NM)) / 8), _MAX_VERTICES)
 
 
@@ -98,8 +116,6 @@ def outline_normals(outline: Tensor) -> Tensor:
     return tangent.flip(-1) * torch.tensor([1, -1])
 
 
-def on_grid(outline: Tensor, period: Tensor) -> Tensor:
-    """Outlines (designs, vertices, 2) about the cell's centre, moved to the 1 nm grid."""
-    return nearest_on_grid(
-        outline, outline_normals(outline), (period.round() % 2 / 2)[:, None, None]
-    )
+def on_grid(outlines: Tensor, cell: Tensor) -> Tensor:
+    """Outlines (designs, rings, vertices, 2) about the cell's centre, moved to the 1 nm grid."""
+    return nearest_on_grid(outlines, outline_normals(outlines), (cell % 2 / 2)[:, None, None])

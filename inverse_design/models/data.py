@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from inverse_design.fullwave.solve import solve
-from inverse_design.fullwave.structure import Stack, Structure
-from inverse_design.geometry.holes import Hole
-from inverse_design.geometry.pattern import Pattern, perforated
+from inverse_design.fullwave.structure import Structure
+from inverse_design.geometry.lattice import HEXAGONAL, Lattice
+from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.pattern import Pattern
+from inverse_design.models.core import core_stack
 from inverse_design.models.maps import network_map, random_pattern
 from inverse_design.parallel import Executor
 from surrogate.dataset import Dataset, Description
@@ -23,7 +25,7 @@ _HEIGHTS = (0.002, 0.08)  # the range of Im ω / Re ω above the axis
 
 
 def make_dataset(
-    hole: Hole | None,
+    motif: Motif | None,
     domain: Domain,
     samples: int,
     orders: int,
@@ -31,30 +33,44 @@ def make_dataset(
     executor: Executor,
     advance: Callable[[], object] = lambda: None,
 ) -> Dataset:
-    """Of free-form patterns if there is no hole. `advance` marks each design."""
-    parameters = _draw_designs(hole, domain, samples, seed)
+    """Of free-form patterns if there is no motif. `advance` marks each design."""
+    parameters = _draw_designs(motif, domain, samples, seed)
     tasks = zip(
         parameters.tolist(),
         draw_frequencies(domain.omega, samples, seed).tolist(),
         itertools.count(seed << 24),
     )
     answers = []
-    for answer in executor.map(functools.partial(_solve_design, hole, domain, orders), tasks):
+    for answer in executor.map(functools.partial(_solve_design, motif, domain, orders), tasks):
         answers.append(answer)
         advance()
     return Dataset.joined(answers)
 
 
-def _draw_designs(hole: Hole | None, domain: Domain, samples: int, seed: int) -> Tensor:
+def _draw_designs(motif: Motif | None, domain: Domain, samples: int, seed: int) -> Tensor:
     """Evenly over the box, a few on its walls, and only holes that fit the cell."""
     low, high = torch.tensor(list(domain.parameters.values()), dtype=torch.float64).T
     sequence = torch.quasirandom.SobolEngine(len(low), scramble=True, seed=seed)
-    cube = (1.06 * sequence.draw(8 * samples, dtype=torch.float64) - 0.03).clamp(0, 1)
+    cube = (
+        1.06
+        * sequence.draw(
+            (8 << 2 * len(motif.shapes if motif else ())) * samples, dtype=torch.float64
+        )
+        - 0.03
+    ).clamp(0, 1)
     parameters = torch.lerp(low, high, cube)
-    if hole is None:
+    if motif is None:
         return parameters[:samples]
-    reach = hole.outline(parameters[:, : len(hole.parameters)], 96).abs().amax((1, 2))
-    return parameters[reach < 0.5][:samples]
+    rows = (dict(zip(domain.parameters, row, strict=True)) for row in parameters.tolist())
+    cells = torch.tensor([[1, lattice_of(domain, row).aspect] for row in rows], dtype=torch.float64)
+    batches = zip(
+        parameters[:, : len(motif.parameters)].split(4096), cells.split(4096), strict=True
+    )
+    return parameters[torch.cat([motif.fits(*batch) for batch in batches])][:samples]
+
+
+def lattice_of(domain: Domain, named: dict[str, float]) -> Lattice:
+    return HEXAGONAL if domain.lattice == "hexagonal" else Lattice(named.get("aspect", 1.0))
 
 
 def draw_frequencies(band: Interval, samples: int, seed: int) -> Tensor:
@@ -73,34 +89,38 @@ def draw_frequencies(band: Interval, samples: int, seed: int) -> Tensor:
 
 @torch.no_grad()
 def _solve_design(
-    hole: Hole | None, domain: Domain, orders: int, task: tuple[list[float], list[complex], int]
+    motif: Motif | None, domain: Domain, orders: int, task: tuple[list[float], list[complex], int]
 ) -> Dataset:
     """A data set of one design."""
     values, omega, seed = task
     named = dict(zip(domain.parameters, values, strict=True))
     pattern: Pattern
-    if hole is None:
-        pattern, symmetry = random_pattern(seed)
+    lattice = lattice_of(domain, named)
+    if motif is None:
+        pattern, symmetry = random_pattern(seed, lattice)
     else:
-        shape = torch.tensor([[named[name] for name in hole.parameters]], dtype=torch.float64)
-        pattern, symmetry = perforated(hole.outline(shape, 96)[0]), hole.symmetry
+        shape = torch.tensor([values[: len(motif.parameters)]], dtype=torch.float64)
+        cell = torch.tensor([1, lattice.aspect], dtype=torch.float64)
+        pattern = motif.pattern(motif.outlines(shape, cell[None], 96)[0], cell)
+        symmetry = motif.symmetry
     description = Description(
         domain=domain,
-        channels=_channels(hole, domain),
+        channels=_channels(motif, domain),
         source=f"solved with {orders} plane waves",
-        min_q=_MIN_Q if hole else None,
+        min_q=_MIN_Q if motif else None,
     )
     structure = Structure(
         pattern,
         torch.tensor(named["thickness"], dtype=torch.float64),
-        Stack(named["material"], named["substrate"], named["superstrate"]),
+        core_stack(named),
         symmetry,
+        lattice,
     )
     solution = solve(structure, domain.omega, orders, description.min_q)
     frequencies = torch.tensor(omega, dtype=torch.complex128)
     arrays = (
         torch.tensor(values, dtype=torch.float64),
-        torch.zeros(0, 0) if hole else network_map(pattern),
+        torch.zeros(0, 0) if motif else network_map(pattern, lattice.centred),
         frequencies,
         solution.scattering(frequencies),
         solution.poles.omega,
@@ -109,17 +129,19 @@ def _solve_design(
     return Dataset(description, *(array[None] for array in arrays))
 
 
-def _channels(hole: Hole | None, domain: Domain) -> tuple[Channel, ...]:
+def _channels(motif: Motif | None, domain: Domain) -> tuple[Channel, ...]:
     """A mirror keeps x and y apart; equal half spaces keep even and odd fields apart."""
-    if hole is None:
+    if motif is None:
         return (Channel(block=0, ports=tuple(map(tuple, torch.eye(4).tolist()))),)
     x, y, half = (1.0, 0.0), (0.0, 1.0), math.sqrt(0.5)
-    planes = [[x], [y]] if hole.symmetry.mirror_x or hole.symmetry.mirror_y else [[x, y]]
-    mirrored = domain.parameters["substrate"] == domain.parameters["superstrate"]
+    planes = [[x], [y]] if motif.symmetry.mirror_x or motif.symmetry.mirror_y else [[x, y]]
+    named = domain.parameters
+    layered = any(name.startswith(("above", "below")) for name in named)
+    mirrored = named["substrate"] == named["superstrate"] and not layered
     depths = [[(half, half)], [(half, -half)]] if mirrored else [[(1.0, 0.0), (0.0, 1.0)]]
     return tuple(
         Channel(
-            block=j if hole.symmetry.diagonal else i * len(depths) + j,
+            block=j if motif.symmetry.diagonal else i * len(depths) + j,
             ports=tuple(
                 tuple(f * e for f in face for e in field) for face in depth for field in plane
             ),

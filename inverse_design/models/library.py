@@ -12,8 +12,9 @@ import torch
 
 from inverse_design import progress
 from inverse_design.errors import InputError
-from inverse_design.geometry.holes import Hole
-from inverse_design.geometry.space import HoleSpace
+from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.space import HoleSpace, sizes_at
+from inverse_design.models.core import Core
 from inverse_design.models.data import make_dataset
 from inverse_design.models.maps import FAMILY
 from inverse_design.parallel import Executor, one_thread
@@ -47,48 +48,61 @@ _FREEFORM = Effort(samples=2000, orders=121, steps=1500)
 
 def model_for(recipe: Recipe, band: Wavelengths, executor: Executor) -> Model:
     """Which model serves depends on the recipe alone, never on what else the cache holds."""
-    space = HoleSpace(recipe) if recipe.device.kind == "phc" else None
-    domain = domain_of(recipe, space, band)
-    for folder in sorted(PRETRAINED.glob("*/")):
-        if Card.load(folder).domain.covers(domain):
-            return Model.load(folder)
-    return _cached(space.hole if space else None, domain, executor)
+    motif = Motif.of(recipe.device) if recipe.device.kind == "phc" else None
+    return shipped_model(recipe, band) or _cached(motif, domain_of(recipe, band), executor)
 
 
-def domain_of(recipe: Recipe, space: HoleSpace | None, band: Wavelengths) -> Domain:
+def shipped_model(recipe: Recipe, band: Wavelengths) -> Model | None:
+    domain, folders = domain_of(recipe, band), sorted(PRETRAINED.glob("*/"))
+    return next((Model.load(f) for f in folders if Card.load(f).domain.covers(domain)), None)
+
+
+def domain_of(recipe: Recipe, band: Wavelengths) -> Domain:
     """All that the search can reach, in units of the period, and a little more."""
-    device, (short, long) = recipe.device, recipe.device.periods
-    lengths = _hole_ranges(space) if space else {}
-    lengths["thickness"] = _outward(device.thicknesses[0] / long, device.thicknesses[1] / short)
-    indices = {
-        name: (getattr(device, name).n,) * 2 for name in ("material", "substrate", "superstrate")
-    }
+    device, core, (short, long) = recipe.device, Core.of(recipe), recipe.device.periods
+
+    def in_periods(low: float, high: float) -> Interval:
+        return _outward(low / long, high / short)
+
+    space = HoleSpace(recipe) if device.kind == "phc" else None
+    named = _shape_ranges(space, recipe.fabrication.edge_error_nm) if space else {}
+    named["thickness"] = in_periods(*device.thicknesses)
+    named |= {name: (index, index) for name, index in core.indices.items()}
+    named |= {name: in_periods(nm, nm) for name, nm in core.thicknesses_nm.items()}
+    widest = math.sqrt(0.75) if device.lattice == "hexagonal" else 1.0  # the rows' spacing
+    if not device.tied_aspect:
+        named["aspect"] = in_periods(*device.periods_y)
     low, high = _outward(short / band[1], long / band[0])
-    high = min(high, 0.9995 / max(device.substrate.n, device.superstrate.n))
+    outer = max(core.indices["substrate"], core.indices["superstrate"])
+    high = min(high, max(0.9995 / outer / widest, long / band[0]))
+    family = space.motif.family if space else FAMILY
     omega = 2 * math.pi * low, 2 * math.pi * high
-    family = space.hole.family if space else FAMILY
-    return Domain(family=family, parameters=lengths | indices, omega=omega)
+    return Domain(family=family, parameters=named, omega=omega, lattice=device.lattice)
 
 
-def _hole_ranges(space: HoleSpace) -> dict[str, Interval]:
-    periods = torch.tensor(space.periods, dtype=torch.float64)[:, None]
-    limits = space.limits(periods[:, 0])
-    tightest = (limits.convex_radius / periods).aminmax()
-    reach = float((limits.reach / periods).max())
-    bends = _outward(float(tightest.min), float(tightest.max))
-    return space.hole.ranges(bends, _outward(reach, reach)[1])
+def _shape_ranges(space: HoleSpace, edge_error: float) -> dict[str, Interval]:
+    corners = torch.cartesian_prod(*3 * [torch.tensor([0.0, 1.0], dtype=torch.float64)])
+    cells = sizes_at(space.device, corners)[:, ::2]
+    limits, slack = space.limits(cells), edge_error / space.device.periods[0]
+    ranges = space.motif.ranges(limits / cells[:, :1])
+    return {
+        name: _outward(low - slack, high + slack) if is_length else (low, high)
+        for (name, (low, high)), is_length in zip(
+            ranges.items(), space.motif.is_length, strict=True
+        )
+    }
 
 
 def build(
-    hole: Hole | None,
+    motif: Motif | None,
     domain: Domain,
     effort: Effort,
     executor: Executor,
     start: Model | None = None,
 ) -> Model:
     """Makes the data and trains. The cache keeps both as they go, so a build can resume."""
-    data = stored_dataset(hole, domain, effort.samples, effort.orders, 1, executor)
-    test = stored_dataset(hole, domain, effort.test_samples, effort.test_orders, 0, executor)
+    data = stored_dataset(motif, domain, effort.samples, effort.orders, 1, executor)
+    test = stored_dataset(motif, domain, effort.test_samples, effort.test_orders, 0, executor)
     size = effort.steps, effort.width, effort.depth
     checkpoint = _home(domain) / ("checkpoint-" + "-".join(map(str, astuple(effort))))
     with one_thread(), progress.bar("Training the surrogate", effort.steps) as advance:
@@ -98,7 +112,7 @@ def build(
 
 
 def stored_dataset(
-    hole: Hole | None, domain: Domain, samples: int, orders: int, seed: int, executor: Executor
+    motif: Motif | None, domain: Domain, samples: int, orders: int, seed: int, executor: Executor
 ) -> Dataset:
     """Made in parts, whose seeds count up from `seed`."""
     _home(domain).mkdir(parents=True, exist_ok=True)
@@ -109,7 +123,7 @@ def stored_dataset(
             path = _home(domain) / f"{count}-designs-{orders}-waves-seed-{part}.safetensors"
             if not path.exists():
                 partial = path.with_suffix(".partial")
-                make_dataset(hole, domain, count, orders, part, executor, advance).save(partial)
+                make_dataset(motif, domain, count, orders, part, executor, advance).save(partial)
                 partial.replace(path)
             else:
                 advance(count)
@@ -119,18 +133,20 @@ def stored_dataset(
 
 def _home(domain: Domain) -> Path:
     cache = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("qnm-design")
-    key = hashlib.sha256(f"{_METHOD}{domain.model_dump_json()}".encode()).hexdigest()[:16]
+    key = hashlib.sha256(
+        f"{_METHOD}{domain.model_dump_json(exclude_defaults=True)}".encode()
+    ).hexdigest()[:16]
     return Path(cache, f"{domain.family}-{key}")
 
 
-def _cached(hole: Hole | None, domain: Domain, executor: Executor) -> Model:
+def _cached(motif: Motif | None, domain: Domain, executor: Executor) -> Model:
     home = _home(domain)
     folder = home / "model"
     try:
         if not folder.exists():
             home.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(home / "lock"):
-                _train_into(folder, hole, domain, executor)
+                _train_into(folder, motif, domain, executor)
         return Model.load(folder)
     except OSError as error:
         raise InputError(
@@ -141,12 +157,12 @@ def _cached(hole: Hole | None, domain: Domain, executor: Executor) -> Model:
         raise InputError(f"{error}. Delete {home} to train the model again") from error
 
 
-def _train_into(folder: Path, hole: Hole | None, domain: Domain, executor: Executor) -> None:
+def _train_into(folder: Path, motif: Motif | None, domain: Domain, executor: Executor) -> None:
     if folder.exists():  # another run made it while this one waited
         return
     progress.say(f"No model covers this stack and range yet. Training one, once, into {folder}")
-    if hole:
-        model = build(hole, domain, _effort(hole), executor)
+    if motif:
+        model = build(motif, domain, _effort(motif), executor)
     else:
         progress.say("This takes about five minutes.")
         model = build(None, domain, _FREEFORM, executor, Model.load(PRETRAINED / FREEFORM_MODEL))
@@ -155,10 +171,10 @@ def _train_into(folder: Path, hole: Hole | None, domain: Domain, executor: Execu
     partial.rename(folder)
 
 
-def _effort(hole: Hole) -> Effort:
+def _effort(motif: Motif) -> Effort:
     """Enough to guide a search, which the solver then corrects."""
-    axes = hole.dimension + 1
-    orders = 221 if hole.symmetry.mirror_x and hole.symmetry.mirror_y else 121
+    axes = motif.dimension + 1
+    orders = 221 if motif.symmetry.mirror_x and motif.symmetry.mirror_y else 121
     return Effort(samples=min(100 * axes, 600), orders=orders, steps=min(500 + 500 * axes, 2500))
 
 

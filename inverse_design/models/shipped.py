@@ -3,9 +3,12 @@
 import math
 import sys
 
+import torch
+
 from inverse_design import progress
-from inverse_design.geometry.holes import Circle, Ellipse, Hole, Rectangle, Smooth, Square
-from inverse_design.geometry.space import LARGEST_REACH, SMALLEST_RADIUS
+from inverse_design.geometry.holes import Circle, Ellipse, Hole, Limits, Rectangle, Smooth, Square
+from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.space import LEAST_CLEARANCE, SMALLEST_RADIUS
 from inverse_design.models.library import FREEFORM_MODEL, Effort, build
 from inverse_design.models.maps import FAMILY
 from inverse_design.parallel import Executor
@@ -38,7 +41,9 @@ _FREEFORM = Effort(8000, 221, 16000, width=48, depth=6, test_samples=80, test_or
 
 def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Domain:
     conditions = {"material": (3.4, 3.6), "substrate": (1.0, 1.0), "superstrate": (1.0, 1.0)}
-    shape = hole.ranges((SMALLEST_RADIUS, 0.15), LARGEST_REACH)
+    box = torch.full((1, 2), 0.5 - LEAST_CLEARANCE, dtype=torch.float64)
+    bends = torch.tensor([SMALLEST_RADIUS, 0.15], dtype=torch.float64)
+    shape = hole.ranges(Limits(box, None, bends, 0))
     return Domain(
         family=hole.family,
         parameters=shape | {"thickness": thickness} | conditions,
@@ -47,13 +52,13 @@ def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Do
 
 
 def remake(families: list[str]) -> None:
-    jobs: list[tuple[str, Hole | None, Domain, Effort]] = [
-        (f"silicon-membrane-{hole.family}", hole, silicon_membrane(hole, *ranges), effort)
+    jobs: list[tuple[str, Motif | None, Domain, Effort]] = [
+        (f"silicon-membrane-{hole.family}", Motif((hole,)), silicon_membrane(hole, *ranges), effort)
         for hole, ranges, effort in _MODELS
     ]
-    for name, hole, domain, effort in [*jobs, (FREEFORM_MODEL, None, SILICON_ON_OXIDE, _FREEFORM)]:
+    for name, motif, domain, effort in [*jobs, (FREEFORM_MODEL, None, SILICON_ON_OXIDE, _FREEFORM)]:
         if domain.family in families or not families:
-            model = build(hole, domain, effort, Executor())
+            model = build(motif, domain, effort, Executor())
             model.save(PRETRAINED / name)
             progress.say(f"{name}: {model.card.errors}")
 

@@ -11,38 +11,39 @@ from shapely import affinity
 from inverse_design.fabrication.array import Block
 from inverse_design.geometry.gds import keyholed, new_cell, new_library, saved
 from inverse_design.geometry.gds_reader import CELL
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import rings
 from inverse_design.output.picture import MATERIAL
 
 ARRAY = "ARRAY"
 
 
-def drawing_bytes(blocks: list[Block], period: int, suffix: str, is_array: bool) -> bytes:
+def drawing_bytes(blocks: list[Block], cell: Cell, suffix: str, is_array: bool) -> bytes:
     if suffix == ".svg":
-        return _svg(blocks, period).encode()
+        return _svg(blocks, cell).encode()
     names = [f"PART{count}" for count in range(len(blocks))] if is_array else [CELL]
     if suffix == ".dxf":
-        return _dxf(dict(zip(names, blocks, strict=True)), period, is_array).encode()
-    library, pitch = new_library(), period / 1000
+        return _dxf(dict(zip(names, blocks, strict=True)), cell, is_array).encode()
+    library, pitch = new_library(), (cell.x / 1000, cell.y / 1000)
     cells = [new_cell(library, name, each.shape) for name, each in zip(names, blocks, strict=True)]
     if is_array:
         top = library.new_cell(ARRAY)
-        for cell, each in zip(cells, blocks, strict=True):
+        for part, each in zip(cells, blocks, strict=True):
             (x, y), (columns, rows) = each.corner, each.counts
             top.add(
                 gdstk.Reference(
-                    cell, (x / 1000, y / 1000), columns=columns, rows=rows, spacing=(pitch, pitch)
+                    part, (x / 1000, y / 1000), columns=columns, rows=rows, spacing=pitch
                 )
             )
     with saved(library, suffix) as path:
         return path.read_bytes()
 
 
-def _dxf(blocks: dict[str, Block], period: int, is_array: bool) -> str:
+def _dxf(blocks: dict[str, Block], cell: Cell, is_array: bool) -> str:
     """In micrometres, on layer 1."""
     import ezdxf.filemanagement  # only this format waits for it
 
-    document, pitch = ezdxf.filemanagement.new("R2010", units=13), period / 1000
+    document, pitch = ezdxf.filemanagement.new("R2010", units=13), (cell.x / 1000, cell.y / 1000)
     document.layers.add(layer := "1")
     for name, each in blocks.items():
         space = document.blocks.new(name) if is_array else document.modelspace()
@@ -54,26 +55,26 @@ def _dxf(blocks: dict[str, Block], period: int, is_array: bool) -> str:
             placed = document.modelspace().add_blockref(
                 name, np.divide(each.corner, 1000).tolist(), {"layer": layer}
             )
-            placed.grid(size=each.counts[::-1], spacing=(pitch, pitch))
+            placed.grid(size=each.counts[::-1], spacing=pitch[::-1])
     document.write(text := io.StringIO())
     return text.getvalue()
 
 
-def _svg(blocks: list[Block], period: int) -> str:
+def _svg(blocks: list[Block], cell: Cell) -> str:
     """In nanometres, with y up. A row of a block is drawn once, and then repeated."""
-    definitions, uses, corners = [], [], [(0.0, 0.0), (period, period)]
+    definitions, uses, corners = [], [], [(0.0, 0.0), cell.size]
     for count, each in enumerate(blocks):
         (x, y), (columns, rows) = each.corner, each.counts
         path = "".join(
             "M" + " ".join(f"{v:.0f}" for v in ring[:-1].ravel()) + "Z"
             for ring in rings(each.shape)
         )
-        row = "".join(f'<use href="#part{count}" x="{i * period}"/>' for i in range(columns))
+        row = "".join(f'<use href="#part{count}" x="{i * cell.x}"/>' for i in range(columns))
         definitions.append(f'<path id="part{count}" d="{path}"/><g id="row{count}">{row}</g>')
-        uses += [f'<use href="#row{count}" x="{x}" y="{y + j * period}"/>' for j in range(rows)]
+        uses += [f'<use href="#row{count}" x="{x}" y="{y + j * cell.y}"/>' for j in range(rows)]
         for i, j in itertools.product((0, columns - 1), (0, rows - 1)):
             corners += shapely.get_coordinates(
-                affinity.translate(each.shape, x + i * period, y + j * period)
+                affinity.translate(each.shape, x + i * cell.x, y + j * cell.y)
             ).tolist()
     (left, bottom), (right, top) = np.min(corners, 0), np.max(corners, 0)
     box = f"{left:.0f} {-top:.0f} {right - left:.0f} {top - bottom:.0f}"

@@ -2,22 +2,39 @@
 
 import json
 
+import numpy as np
+
+from inverse_design.fabrication.bias import biased
 from inverse_design.geometry.gds import gds_bytes
-from inverse_design.output.folder import RunFolder
+from inverse_design.output.folder import ABSORPTION, BIASED_MASK, RunFolder
 from inverse_design.output.picture import picture
 from inverse_design.output.result import Result
+from inverse_design.output.touchstone import touchstone_bytes
+from inverse_design.recipe.conflicts import loses_light
 
 
 def write_files(result: Result, folder: RunFolder) -> None:
-    rows = [
-        f"{wavelength:.7f}," + ",".join(f"{power:.6f}" for power in powers)
-        for wavelength, *powers in result.spectrum.tolist()
-    ]
+    wavelengths, powers = result.spectrum[:, 0], result.spectrum[:, 1:]
     contents = {
         "design.gds": gds_bytes(result.layout),
-        "spectrum.csv": "\n".join(["wavelength_nm,Tx,Rx,Ty,Ry", *rows, ""]).encode(),
+        "spectrum.csv": _table("Tx,Rx,Ty,Ry", wavelengths, powers),
+        "scattering.s4p": touchstone_bytes(wavelengths, result.verification.scattering),
         "summary.png": picture(result),
-        "result.json": (json.dumps(result.as_dict(), indent=2) + "\n").encode(),
     }
+    if bias := result.recipe.fabrication.bias_nm:
+        contents[BIASED_MASK] = gds_bytes(biased(result.layout, bias))
+    if loses_light(result.recipe):
+        contents[ABSORPTION] = _table("Ax,Ay", wavelengths, result.absorption[:, 1:])
+    folder.drop_earlier(keep=contents)
+    listed = result.as_dict() | {"files": list(contents)}
+    contents["result.json"] = (json.dumps(listed, indent=2) + "\n").encode()
     for name, content in contents.items():
         folder.write(name, content)
+
+
+def _table(names: str, wavelengths: np.ndarray, powers: np.ndarray) -> bytes:
+    rows = (
+        f"{wavelength:.7f}," + ",".join(f"{power:z.6f}" for power in row)
+        for wavelength, row in zip(wavelengths.tolist(), powers.tolist(), strict=True)
+    )
+    return "\n".join([f"wavelength_nm,{names}", *rows, ""]).encode()

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,17 @@ from inverse_design.errors import InputError
 
 FORMAT = 1
 STATE = "run.json"
-OUTPUTS = ("design.gds", "spectrum.csv", "summary.png", "result.json")
+BIASED_MASK, ABSORPTION = "mask_biased.gds", "absorption.csv"  # only some runs have these
+OUTPUTS = (
+    "design.gds",
+    "spectrum.csv",
+    "scattering.s4p",
+    "summary.png",
+    "report.html",
+    "result.json",
+    BIASED_MASK,
+    ABSORPTION,
+)
 _LOCK = ".lock"
 
 
@@ -32,6 +42,14 @@ class RunFolder:
 
     def write(self, name: str, content: bytes) -> None:
         write_whole(self.path / name, content)
+
+    def drop_earlier(self, keep: Container[str]) -> None:
+        """Removes what only the run that this one replaces had written: its mask would mislead."""
+        earlier = _record(self.path / "result.json").get("files")
+        with _writing(self.path):
+            for name in (BIASED_MASK, ABSORPTION):
+                if isinstance(earlier, list) and name in earlier and name not in keep:
+                    (self.path / name).unlink(missing_ok=True)
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -58,7 +76,7 @@ def claim(
     for path in [Path(out)] if out else numbered:
         with ExitStack() as held:
             with _writing(path):
-                state = _state(path)
+                state = _record(path / STATE)
                 own = state.get("fingerprint") == fingerprint
                 resumes = own and not state.get("finished") and not force
                 if out and not (own or force):
@@ -80,10 +98,10 @@ def claim(
             return
 
 
-def _state(path: Path) -> dict[str, Any]:
-    """Empty unless the folder holds the state of a run, in this release's format."""
+def _record(path: Path) -> dict[str, Any]:
+    """Empty unless the file holds JSON in this release's format."""
     try:
-        state = json.loads((path / STATE).read_bytes())
+        state = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return state if isinstance(state, dict) and state.get("format") == FORMAT else {}

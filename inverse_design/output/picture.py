@@ -44,15 +44,20 @@ def picture(result: Result) -> bytes:
 
 
 def draw_design(axes: Axes, result: Result) -> None:
-    layout, period = result.layout, result.period_nm
+    layout, (period, period_y) = result.layout, result.layout.cell.size
     outlines = [Path(ring, closed=True) for ring in rings(layout.tiled(layout.material))]
     if outlines:
         axes.add_patch(PathPatch(Path.make_compound_path(*outlines), color=MATERIAL, linewidth=0))
-    axes.add_patch(Rectangle((0, 0), period, period, fill=False, color="#f0b400", linestyle="--"))
+    axes.add_patch(Rectangle((0, 0), period, period_y, fill=False, color="#f0b400", linestyle="--"))
     for each in result.violations:
         axes.plot(*each.at_nm, "x", color=_BAD, markersize=9, markeredgewidth=2)
-    span = -period, 2 * period
-    axes.set(xlim=span, ylim=span, aspect="equal", xlabel="x (nm)", ylabel="y (nm)")
+    axes.set(
+        xlim=(-period, 2 * period),
+        ylim=(-period_y, 2 * period_y),
+        aspect="equal",
+        xlabel="x (nm)",
+        ylabel="y (nm)",
+    )
     axes.set_title(
         f"Period {period} nm, thickness {result.thickness_nm} nm; dark is material", size=10
     )

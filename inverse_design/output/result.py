@@ -12,7 +12,9 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import ResonanceTarget, SpectrumTarget
 from inverse_design.targets.verdict import Resonance, Verdict
-from inverse_design.verify.verification import Verification
+from inverse_design.verify.tolerances import Tolerances
+from inverse_design.verify.verification import Verification, outer_names
+from inverse_design.verify.yields import Yield
 
 FORMAT = 1
 _PACKAGES = (
@@ -41,6 +43,9 @@ class Result:
     thickness_nm: int
     verification: Verification
     violations: list[Violation]
+    tolerances: Tolerances
+    monte_carlo: Yield | None
+    predicted: np.ndarray | None  # by the surrogate, in the form of `spectrum`
     search: Effort
     folder: Path
 
@@ -65,22 +70,42 @@ class Result:
         """Rows of wavelength_nm, Tx, Rx, Ty, Ry."""
         return self.verification.spectrum
 
+    @property
+    def absorption(self) -> np.ndarray:
+        """Rows of wavelength_nm, Ax, Ay."""
+        wavelength, tx, rx, ty, ry = self.spectrum.T
+        return np.column_stack([wavelength, 1 - tx - rx, 1 - ty - ry])
+
     def as_dict(self) -> dict[str, Any]:
         """The content of result.json."""
+        lines = zip(self.resonances, self.tolerances.resonances, strict=True)
+        outer = zip(outer_names(self.recipe), self.verification.outer, strict=True)
         return {
             "format": FORMAT,
             "met": self.met,
             "verified": True,  # no result is made without the solver's verification
             "period_nm": self.period_nm,
+            "period_y_nm": round(self.layout.cell.y),
             "thickness_nm": self.thickness_nm,
-            "resonances": [asdict(each) for each in self.resonances],
+            "resonances": [asdict(line) | asdict(slopes) for line, slopes in lines],
             "dark_modes": [{"wavelength_nm": each} for each in self.verification.dark_nm],
             "targets": [_target_entry(verdict) for verdict in self.targets],
             "fabrication": self.recipe.fabrication.model_dump()
             | {"passed": not self.violations, "violations": list(map(asdict, self.violations))},
+            "tolerable_edge_error_nm": self.tolerances.edge_error_nm,
+            "outer_patterns": [
+                {
+                    "pattern": name,
+                    "met": each.met,
+                    "targets": list(map(_target_entry, each.verdicts)),
+                }
+                for name, each in outer
+            ],
+            "monte_carlo": self.monte_carlo and asdict(self.monte_carlo),
             "solver": {
                 "plane_waves": self.verification.orders,
                 "spectrum_uncertainty": self.verification.spectrum_uncertainty,
+                "ladder": list(map(asdict, self.verification.ladder)),
             },
             "search": asdict(self.search),
             "notes": list(self.recipe.notes),

@@ -31,7 +31,7 @@ def wanted_text(target: Target) -> str:
     assert isinstance(target, ResonanceTarget)
     return (
         f"{target.wavelength_nm:g} ± {target.tolerance_nm:.2g} nm, "
-        f"Q {target.q:g} ± {100 * target.q_tolerance:g}%{light}"
+        f"Q {target.aimed_q:g} ± {100 * target.q_tolerance:g}%{light}"
         + (f", {target.clear_nm:g} nm clear" if target.clear_nm else "")
     )
 
@@ -75,7 +75,7 @@ def summary(result: Result) -> str:
     layout, found = result.layout, result.resonances
     lines = [
         f"{headline(result)}: period {layout.period} nm, thickness {result.thickness_nm} nm, "
-        f"{layout.material.area / layout.cell.area:.1%} material",
+        f"{layout.material.area / layout.box.area:.1%} material",
         *target_lines(result),
         f"Resonances in the band, at {result.verification.orders} plane waves: {len(found)}",
         *(f"  {reached_text(each)}" for each in found[:_LISTED]),

@@ -15,7 +15,9 @@ def focus(recipe: Recipe) -> Wavelengths:
     return with_target_lines(recipe, band, device.periods[1], device.periods_y[1])
 
 
-def with_target_lines(recipe: Recipe, band: Wavelengths, period: int, period_y: int) -> Wavelengths:
+def with_target_lines(
+    recipe: Recipe, band: Wavelengths, period: float, period_y: float
+) -> Wavelengths:
     """The band, widened to hold every target's whole line, but never into diffraction or past what
     is known of a material."""
     lines = _around_targets(recipe, 0.01, recipe.band.wavelength_nm) if recipe.target else band

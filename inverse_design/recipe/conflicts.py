@@ -26,12 +26,20 @@ def conflicts(recipe: Recipe) -> Iterator[tuple[Target, Target, str]]:
             at, why = _contradiction(one, other, band, None), ""
         elif one.quantity == other.quantity or one.is_phase or other.is_phase:
             continue
-        elif lossless and one.analyzer == other.analyzer == "all" and _T_AND_R == {one.quantity, other.quantity}:
+        elif (
+            lossless
+            and one.analyzer == other.analyzer == "all"
+            and {one.quantity, other.quantity} == _T_AND_R
+        ):
             at, why = _contradiction(one, other, band, 1.0), ": without loss, T and R sum to 1"
         else:
             at, why = _contradiction(one, other, band, -math.inf), ": together they are above 1"
         if at is not None:
-            yield one, other, f"at {at:g} nm{why}" + '; "c4v" makes x and y alike' * (not same_light)
+            yield (
+                one,
+                other,
+                f"at {at:g} nm{why}" + '; "c4v" makes x and y alike' * (not same_light),
+            )
     for line, neighbour in itertools.permutations(targets.resonance, 2):
         if _crowds(line, neighbour):
             yield line, neighbour, f"within clear_nm = {line.clear_nm:g}"
@@ -50,7 +58,9 @@ def _crowds(line: ResonanceTarget, neighbour: ResonanceTarget) -> bool:
     return near and line.polarization == neighbour.polarization != "any"
 
 
-def _contradiction(one: CurveTarget, other: CurveTarget, band: Wavelengths, least_sum: float | None) -> float | None:
+def _contradiction(
+    one: CurveTarget, other: CurveTarget, band: Wavelengths, least_sum: float | None
+) -> float | None:
     """Where the two are farthest apart, if that is more than their allowances can bridge. They are
     the same quantity or, given `least_sum`, two that sum to between that and 1."""
     spans = one.span(band), other.span(band)

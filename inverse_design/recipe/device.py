@@ -66,7 +66,9 @@ class Device(Table):
         if self.shapes == (TILTED_BARS,) * 2 and self.symmetry not in ("none", "mirror-x"):
             raise ValueError('tilted bars have one mirror; symmetry is "none" or "mirror-x"')
         if isinstance(self.hole or self.pillar, tuple) and self.symmetry not in _OF_A_ROW:
-            raise ValueError('several shapes lie in a row along x; symmetry is "none" or "mirror-y"')
+            raise ValueError(
+                'several shapes lie in a row along x; symmetry is "none" or "mirror-y"'
+            )
         return self
 
     @property

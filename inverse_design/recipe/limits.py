@@ -134,10 +134,14 @@ def _require_possible(recipe: Recipe) -> None:
         raise recipe.refusal(targets.key(one), f"it contradicts {targets.key(other)} {where}")
     for curve in targets.curves:
         if curve.quantity == "absorption" and not loses_light(recipe):
-            raise recipe.refusal(targets.key(curve), "no material absorbs in the band; give one a k")
+            raise recipe.refusal(
+                targets.key(curve), "no material absorbs in the band; give one a k"
+            )
     if spread := recipe.monte_carlo:
         rules = recipe.fabrication
-        if 4 * (spread.roughness_nm + spread.edge_sigma_nm) > min(rules.min_width_nm, rules.min_gap_nm):
+        if 4 * (spread.roughness_nm + spread.edge_sigma_nm) > min(
+            rules.min_width_nm, rules.min_gap_nm
+        ):
             cause = "roughness_nm and edge_sigma_nm may sum to a quarter of the finest rule at most"
             raise recipe.refusal("monte_carlo", cause)
         if 8 * spread.thickness_sigma_nm > recipe.device.thicknesses[0]:

@@ -16,6 +16,7 @@ from inverse_design.recipe.table import Table
 from inverse_design.recipe.values import AxisUnit, FilmThickness, Number, beside, listed, number
 
 MAX_FILMS = 40  # on each side
+_CLEAR = 1e-10  # a tabulated k below this would show in no Q that the solver can find
 
 
 class Material(Table):
@@ -27,7 +28,7 @@ class Material(Table):
     name: str | None = None
     file: str | None = None
     unit: AxisUnit = None
-    dispersion: Dispersion | None = Field(None, exclude=True)
+    dispersion: Dispersion | None = Field(default=None, exclude=True)
 
     @model_validator(mode="after")
     def _resolved(self, info: ValidationInfo) -> Self:
@@ -69,7 +70,8 @@ class Material(Table):
         """n + ik, within `range_nm`."""
         wavelengths = np.asarray(wavelength_nm, float)
         if self.dispersion:
-            return self.dispersion.index(wavelengths.ravel()).reshape(wavelengths.shape)
+            index = self.dispersion.index(wavelengths.ravel()).reshape(wavelengths.shape)
+            return np.where(index.imag < _CLEAR, index.real, index)
         return np.full(wavelengths.shape, complex(self.n, self.k))
 
     def at(self, wavelength_nm: float) -> "Material":

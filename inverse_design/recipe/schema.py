@@ -44,6 +44,11 @@ class Fabrication(Table):
         return self
 
     @property
+    def erosions(self) -> tuple[float, ...]:
+        """Of each pattern that counts: the drawn one, and any eroded and dilated ones."""
+        return (0.0, self.edge_error_nm, -self.edge_error_nm) if self.edge_error_nm else (0.0,)
+
+    @property
     def designed(self) -> "Fabrication":
         """The rules that a design must keep for its biased mask to keep these."""
         if not self.bias_nm:
@@ -112,7 +117,8 @@ class Recipe(Table):
     @property
     def files(self) -> list[Path]:
         """That it names."""
-        named = [each.file for each in (*self.target.spectrum, *self.device.materials.values())]
+        named = [each.file for each in self.target.spectrum]
+        named += [each.file for each in self.device.materials.values()]
         return [beside(self.source.parent, file) for file in named if file]
 
     @property

@@ -119,11 +119,22 @@ class CurveTarget(Target):
 
     def _require_in_scale(self, key: str) -> None:
         if (getattr(self, key) or 0) > self.full_scale:
-            raise ValueError(f"{key} must be at most {self.full_scale:g}, not {getattr(self, key):g}")
+            raise ValueError(
+                f"{key} must be at most {self.full_scale:g}, not {getattr(self, key):g}"
+            )
 
     @property
     def is_phase(self) -> bool:
         return self.quantity.endswith("phase")
+
+    @property
+    def label(self) -> str:
+        """What is measured, in words."""
+        passed = {"all": "", "same": "co-polarised ", "cross": "cross-polarised "}
+        name = self.quantity.replace("-phase", " phase in degrees")
+        if self.analyzer in passed:
+            return passed[self.analyzer] + name
+        return f"{name} through an analyzer for {self.analyzer}"
 
     @property
     def full_scale(self) -> float:

@@ -1,16 +1,18 @@
 """What the solver is asked in a search, and the linear model of the misses around its answer."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
-from inverse_design.fullwave.response import frequencies, stack_of
+from inverse_design.fullwave.response import Response, frequencies
 from inverse_design.fullwave.sensitivity import Moves, nudged
 from inverse_design.fullwave.solve import Solution, solve
-from inverse_design.fullwave.structure import Structure
-from inverse_design.geometry.lattice import Symmetry
+from inverse_design.fullwave.structure import Stack, Structure
+from inverse_design.geometry.lattice import Lattice, Symmetry
 from inverse_design.geometry.pattern import Pattern
 from inverse_design.leastsquares import Linear
-from inverse_design.recipe.limits import focus
+from inverse_design.recipe.band import focus
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import MIN_Q
 from inverse_design.targets.residuals import residuals
@@ -22,27 +24,42 @@ _NUDGE_NM = 1e-6
 
 def solved(
     recipe: Recipe,
-    pattern: Pattern,
+    patterns: Sequence[Pattern],
     period: Tensor,
     thickness: Tensor,
     symmetry: Symmetry,
+    lattice: Lattice,
     orders: int,
-) -> Solution:
-    """Near the targets, with the poles that they could care about."""
-    broadest = [0 if each.clear_nm else each.q / 4 for each in recipe.target.resonance]
+) -> list[Solution]:
+    """The drawn pattern and any outer ones, near the targets, with the poles that matter there."""
+    broadest = [0 if each.clear_nm else each.aimed_q / 4 for each in recipe.target.resonance]
     min_q = max(min([*broadest, 5.0 if broadest else 20.0]), 0.9 * MIN_Q)
-    structure = Structure(pattern, thickness / period, stack_of(recipe.device), symmetry)
-    return solve(structure, frequencies(focus(recipe), float(period.detach())), orders, min_q)
+    period_nm = float(period.detach())
+    stack, band = Stack.of(recipe.device, period_nm), frequencies(focus(recipe), period_nm)
+    structures = (
+        Structure(each, thickness / period, stack, symmetry, lattice) for each in patterns
+    )
+    return [solve(each, band, orders, min_q) for each in structures]
 
 
+def response_of(periods: Tensor, designs: Sequence[Sequence[Solution]]) -> Response:
+    """From what `solved` gave for each design."""
+    return Response.with_outer(
+        [Response.solved(periods, each) for each in zip(*designs, strict=True)]
+    )
+
+
+@torch.no_grad()
 def linearised(
-    recipe: Recipe, solution: Solution, period: float, moves: Moves, blur: float
+    recipe: Recipe,
+    solutions: Sequence[Solution],
+    period: float,
+    moves: Sequence[Moves],
+    blur: float,
 ) -> Linear:
     """With a column for each move, which should be about a nanometre."""
-    small = Moves(
-        moves.points, *(_NUDGE_NM * each for each in (moves.areas, moves.thickness, moves.period))
-    )
-    with torch.no_grad():
-        misses = residuals(recipe, nudged(solution, period, small), blur)
+    pairs = zip(solutions, moves, strict=True)
+    responses = [nudged(solution, period, each * _NUDGE_NM) for solution, each in pairs]
+    misses = residuals(recipe, Response.with_outer(responses), blur)
     values = misses.values.numpy()
     return Linear(values[0], misses.one_sided.numpy(), (values[1:] - values[0]).T / _NUDGE_NM)

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import shapely
 
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
+from inverse_design.recipe.device import Device
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.journal import Journal
 from inverse_design.verify.verification import Verification
@@ -27,10 +29,11 @@ class Finished:
     material: str  # well-known binary, in hexadecimal
     met: bool
     strain: float
+    period_y: int = 0  # counts only where the lattice leaves it free
 
-    @property
-    def layout(self) -> Layout:
-        return Layout(self.period, shapely.from_wkb(self.material))
+    def layout(self, device: Device) -> Layout:
+        cell = Cell.of(device, self.period, self.period_y).on_grid()
+        return Layout(cell, shapely.from_wkb(self.material))
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -102,8 +105,9 @@ class Search(ABC):
         verified = self._verify(layout, thickness)
         self.counts.solver += verified.solves
         strain = max(verdict.strain for verdict in verified.verdicts)
+        shape = layout.material.wkb_hex
         return Finished(
-            layout.period, thickness, layout.material.wkb_hex, verified.met, strain
+            layout.period, thickness, shape, verified.met, strain, round(layout.cell.y)
         ), verified
 
     def _step(self, name: str, work: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""How visible a line is: the swing of T within three linewidths on either side of its pole."""
+"""How visible a line is: the swing of T or R within three linewidths on either side of its pole."""
 
 import math
 
@@ -24,5 +24,5 @@ def contrast(response: Response, poles: Tensor, band: tuple[float, float], point
     )
     grid = around(wavelength, q, points).clamp(*band)
     powers = response.powers(grid.flatten(1)).view(*grid.shape, 4)
-    transmission = torch.where(x_share[..., None] >= 0.5, powers[..., 0], powers[..., 2])
-    return transmission.amax(-1) - transmission.amin(-1)
+    own = torch.where(x_share[..., None, None] >= 0.5, powers[..., :2], powers[..., 2:])
+    return (own.amax(-2) - own.amin(-2)).amax(-1)

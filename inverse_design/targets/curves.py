@@ -12,6 +12,7 @@ from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import CurveTarget, MaskTarget, SpectrumTarget, Wavelengths
 from inverse_design.targets.contrast import around
 from inverse_design.targets.misses import Misses
+from inverse_design.targets.quantities import measured
 
 _FINEST_STEP, _WIDEST_STEP, _MOST_STEPS = 1.3e-3, 2.7e-3, 300  # of the even grid; relative
 _POINTS_PER_LINE, _POINTS_PER_SWING, _MOST_FOR_A_TARGET = 13, 6, 100
@@ -25,12 +26,12 @@ def curve_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Mi
     if not curves:
         return
     spans = [curve.span(band) for curve in curves]
-    grid, powers = _sampled(recipe, response, spans, blur)
+    grid, scattering = _sampled(recipe, response, spans, blur)
     edges = torch.cat([grid[:, :1], (grid[:, 1:] + grid[:, :-1]) / 2, grid[:, -1:] + 1], 1)
     for curve, span in zip(curves, spans, strict=True):
         width = max(span[1] - span[0], 1e-9)
         shares = (edges.clamp(span[0], span[0] + width).diff(dim=1) / width)[..., None]
-        values, weight = powers[..., curve.columns], recipe.target.weight(curve)
+        values, weight = measured(curve, scattering, grid), recipe.target.weight(curve)
         if isinstance(curve, MaskTarget):
             excess = _excess(curve, values)
             if blur:  # a mean, so that a narrow line counts as little as it is seen
@@ -46,8 +47,11 @@ def curve_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Mi
 
 def _excess(mask: MaskTarget, values: Tensor) -> Tensor:
     """How far each value is beyond a narrower mask, on both sides, in units of the margin."""
-    margin = min((mask.max - mask.min) / (3 if mask.min and mask.max < 1 else 1.5), _MASK_MARGIN)
-    sides = [mask.min - values] * (mask.min > 0) + [values - mask.max] * (mask.max < 1)
+    lower, upper = mask.sides
+    margin = min(
+        (mask.max - mask.min) / (3 if lower and upper else 1.5), _MASK_MARGIN * mask.full_scale
+    )
+    sides = [mask.min - values] * lower + [values - mask.max] * upper
     return torch.cat(sides, -1) / margin + 1
 
 
@@ -84,20 +88,18 @@ def _gaussian(centres: Tensor, grid: Tensor, sigma: float) -> Tensor:
 def _sampled(
     recipe: Recipe, response: Response, spans: list[Wavelengths], blur: float
 ) -> tuple[Tensor, Tensor]:
-    """Ascending wavelengths (designs or 1, points), and Tx, Rx, Ty and Ry there."""
+    """Ascending wavelengths (designs or 1, points), and S there."""
     low, high = min(span[0] for span in spans), max(span[1] for span in spans)
     step = low * min(max(blur, _FINEST_STEP), _WIDEST_STEP)
     steps = min(math.ceil((high - low) / step), _MOST_STEPS) + 1
     even = torch.linspace(low, high, steps + 1, dtype=torch.float64)
     grid, step = (
-        torch.cat([even, torch.tensor(spans).flatten()]).unique()[None],
+        torch.cat([even, torch.tensor(spans, dtype=torch.float64).flatten()]).unique()[None],
         (high - low) / steps,
     )
     if response.grids == "even":
-        # Just off the axis no line is narrower than the grid. Dividing by T + R undoes the loss
-        # that this adds to the broad ones.
-        powers = response.powers(grid / (1 + 0.4j * step / low)).unflatten(-1, (2, 2))
-        return grid, (powers / powers.sum(-1, keepdim=True)).flatten(-2)
+        # Just off the axis no line is narrower than the grid.
+        return grid, response.scattering(grid / (1 + 0.4j * step / low))
     designs = slice(1 if response.grids == "shared" else None)
     wavelength, q = response.wavelength_nm[designs].detach(), response.poles.q[designs].detach()
     near = (wavelength - (low + high) / 2).abs() < (high - low) / 2 + step
@@ -106,7 +108,7 @@ def _sampled(
     if not blur:
         parts.append(torch.tensor(_steep_points(recipe.target.curves, step))[None])
     grid = torch.cat([part.expand(len(q), -1) for part in parts], 1).clamp(low, high).sort().values
-    return grid, response.powers(grid)
+    return grid, response.scattering(grid)
 
 
 def _steep_points(curves: tuple[CurveTarget, ...], step: float) -> np.ndarray:
@@ -114,7 +116,9 @@ def _steep_points(curves: tuple[CurveTarget, ...], step: float) -> np.ndarray:
     points = [np.zeros(0)]
     for curve in curves:
         wavelengths = np.array(curve.wavelength_nm)
-        swings = np.abs(np.diff(curve.bounds(wavelengths)[0])) * _POINTS_PER_SWING
+        swings = (
+            np.abs(np.diff(curve.bounds(wavelengths)[0])) * _POINTS_PER_SWING / curve.full_scale
+        )
         needed = np.cumsum([0, *(swings - np.diff(wavelengths) / max(step, 1e-9)).clip(0)])
         count = min(math.ceil(needed[-1]), _MOST_FOR_A_TARGET)
         points.append(

@@ -10,24 +10,24 @@ from inverse_design.targets.verdict import Fit, Verdict
 
 @dataclass(frozen=True)
 class Spectrum:
-    """On a grid that resolves every line. The columns are Tx, Rx, Ty and Ry."""
+    """What a target measures, on a grid that resolves every line: a column for each light."""
 
     wavelength_nm: np.ndarray
-    powers: np.ndarray
+    values: np.ndarray
     uncertainty: np.ndarray
 
     def taken_as_exact(self) -> "Spectrum":
-        return replace(self, uncertainty=np.zeros_like(self.powers))
+        return replace(self, uncertainty=np.zeros_like(self.values))
 
 
 def judge_curve(target: CurveTarget, band: Wavelengths, spectrum: Spectrum) -> Verdict:
     """For the worse polarisation, if it holds for both."""
     grid = np.unique(np.clip([*spectrum.wavelength_nm, *target.wavelength_nm], *target.span(band)))
     verdicts = []
-    for column in target.columns:
+    for column in range(len(target.lights)):
         values, uncertainty = (
             np.interp(grid, spectrum.wavelength_nm, each[:, column])
-            for each in (spectrum.powers, spectrum.uncertainty)
+            for each in (spectrum.values, spectrum.uncertainty)
         )
         verdicts.append(_verdict(target, grid, values, uncertainty))
     return max(verdicts, key=lambda verdict: verdict.strain)
@@ -60,9 +60,9 @@ def _verdict(
             if values[worst] - low[worst] < high[worst] - values[worst]
             else f"at most {target.max:g}"
         )
-        strain = 1 + at_worst.max() / min(target.max - target.min, 0.1)
+        strain = 1 + at_worst.max() / min(target.max - target.min, 0.1 * target.full_scale)
         checks = [
-            (strain, f"the {target.quantity} is {fit.worst_value:.3f} {there}, and must be {bound}")
+            (strain, f"the {target.label} is {fit.worst_value:.3f} {there}, and must be {bound}")
         ]
     else:
         most_rms, most = target.allowance

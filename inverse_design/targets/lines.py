@@ -34,7 +34,8 @@ class Lines:
 
     @staticmethod
     def of(recipe: Recipe) -> "Lines | None":
-        spectra, band = recipe.target.spectrum, recipe.band.wavelength_nm
+        spectra = [each for each in recipe.target.spectrum if not each.is_phase]
+        band = recipe.band.wavelength_nm
         if not spectra:
             return None
         poles: list[complex] = []
@@ -44,9 +45,8 @@ class Lines:
             poles += [p for p in found if all(abs(p - k) > 0.3 * k.imag for k in known)]
         values = torch.tensor(poles, dtype=torch.complex128)
         starts, ends = zip(*(each.span(band) for each in spectra), strict=True)
-        shown = {"x", "y"} & set(
-            "".join(each.polarization.replace("any", "xy") for each in spectra)
-        )
+        lights = {light for each in spectra for light in each.lights}
+        shown = lights if lights <= {"x", "y"} else {"x", "y"}
         return Lines(values.real, values.real / (2 * values.imag), (min(starts), max(ends)), shown)
 
     def distances(self, response: Response, dark_q: float = _DARK_Q) -> tuple[Tensor, Tensor]:

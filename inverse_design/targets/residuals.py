@@ -6,19 +6,23 @@ from inverse_design.targets.curves import curve_misses
 from inverse_design.targets.misses import Misses
 from inverse_design.targets.resonances import resonance_misses
 
+_DRIFT = 0.5  # no line stays quite still as the edges move
+
 
 def residuals(recipe: Recipe, response: Response, blur: float = 0.0) -> Misses:
     """Nothing finer than `blur`, a fraction of the wavelength, is told apart: an inexact response
     can't see past its own error, and a line feels its target only once the two overlap."""
-    return Misses.joined(
-        [*resonance_misses(recipe, response, blur), *curve_misses(recipe, response, blur)]
-    )
+    parts = [*resonance_misses(recipe, response, blur), *curve_misses(recipe, response, blur)]
+    for outer in response.outer:
+        parts += curve_misses(recipe.off_edge, outer, blur)
+    return Misses.joined(parts)
 
 
 def allowance(recipe: Recipe, each_spectrum: float, rest: float) -> float:
     """Squared misses, weighted as the residuals are: some for each spectrum, which can't be matched
     exactly, and some for all the other targets together."""
-    targets = recipe.target
-    spectra = sum(targets.weight(each) * len(each.columns) for each in targets.spectrum)
+    targets, patterns = recipe.target, len(recipe.fabrication.erosions)
+    spectra = sum(targets.weight(each) * len(each.lights) for each in targets.spectrum)
     others = max(map(targets.weight, (*targets.resonance, *targets.mask)), default=0)
-    return each_spectrum * spectra + rest * others
+    drifts = sum(map(targets.weight, targets.resonance)) * (patterns - 1)
+    return each_spectrum * spectra * patterns + rest * others + _DRIFT * drifts

@@ -1,5 +1,6 @@
 """The smooth side of resonance targets."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.fullwave.response import Response
-from inverse_design.recipe.limits import focus
+from inverse_design.recipe.band import focus
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import MIN_Q, ResonanceTarget
 from inverse_design.targets.contrast import contrast
@@ -16,6 +17,7 @@ from inverse_design.targets.misses import Misses
 from inverse_design.targets.verdict import MIN_SHARE
 
 _MARGIN = 0.03  # a search aims this far inside a bound on a share or a contrast
+_Q_MARGIN, _Q_ROOM = 0.1, 5.0  # and this far above a bound on Q, up to this many times higher
 _CONTRAST_POINTS = 15
 _Q_PER_BLUR = 15  # relative errors in Q go with those in wavelength
 _UNSERVED = 1e4  # the residual of a target for which no pole is left
@@ -39,8 +41,24 @@ def resonance_misses(recipe: Recipe, response: Response, blur: float) -> Iterato
         weight = recipe.target.weight(target)
         yield Misses.of(rows[:, :2], False, weight)
         yield Misses.of(rows[:, 2:], True, weight)
+        for outer in response.outer:
+            yield Misses.of(_drift(target, response, outer, pole[:, None]), False, weight)
         if target.clear_nm:
             yield Misses.of(_crowding(target, response, pole[:, None], blur), True, weight)
+
+
+def _drift(target: ResonanceTarget, response: Response, outer: Response, own: Tensor) -> Tensor:
+    """How the line changes as the edges move. Errors of the response cancel, so no blur applies."""
+    rows, poles = torch.arange(len(own))[:, None], response.poles
+    shifts = (outer.wavelength_nm / response.wavelength_nm[rows, own]).clamp(1e-3, 1e3).log()
+    overlap = (outer.poles.signature * poles.signature[rows, own].conj()).sum(-1).abs()
+    same = (20 * shifts.abs() - overlap**2).argmin(1, keepdim=True)
+    sharpness = (outer.poles.q[rows, same] / poles.q[rows, own]).abs().clamp(1e-9, 1e9).log()
+    if target.min_q:
+        sharpness = sharpness.clamp(max=0)
+    wider = target.off_edge()
+    detuning = shifts[rows, same] * target.wavelength_nm / wider.tolerance_nm
+    return torch.cat([detuning, sharpness / wider.q_tolerance], 1)
 
 
 def _crowding(target: ResonanceTarget, response: Response, own: Tensor, blur: float) -> Tensor:
@@ -57,7 +75,9 @@ def _crowding(target: ResonanceTarget, response: Response, own: Tensor, blur: fl
 def _of_every_pole(target: ResonanceTarget, response: Response, blur: float) -> Tensor:
     poles, tolerance = response.poles, max(target.tolerance_nm / target.wavelength_nm, blur)
     detuning = (response.wavelength_nm / target.wavelength_nm).clamp(1e-3, 1e3).log()
-    sharpness = (poles.q.abs() / target.q).clamp(1e-9, 1e9).log()
+    sharpness = (poles.q.abs() / target.aimed_q).clamp(1e-9, 1e9).log()
+    if target.min_q:  # a far sharper line is too hard to tell from a dark one
+        sharpness = sharpness - sharpness.clamp(_Q_MARGIN, math.log(_Q_ROOM))
     share = {"x": poles.x_share, "y": 1 - poles.x_share, "any": torch.ones_like(detuning)}
     impurity = MIN_SHARE + _MARGIN - share[target.polarization]
     q_tolerance = max(target.q_tolerance, _Q_PER_BLUR * blur)

@@ -23,6 +23,8 @@ class Resonance:
     q_uncertainty: float  # relative
     x_share_uncertainty: float
     contrast_uncertainty: float
+    q_radiative: float | None = None
+    q_absorptive: float | None = None  # None without loss
 
     def taken_as_exact(self) -> "Resonance":
         return replace(self, **{name: 0.0 for name in vars(self) if "uncertainty" in name})
@@ -57,6 +59,11 @@ class Verdict:
     def met(self) -> bool:
         return not self.causes
 
+    def including(self, other: "Verdict", name: str) -> "Verdict":
+        """With the verdict on another pattern, which must hold too."""
+        causes = (*self.causes, *(f"{name}, {cause}" for cause in other.causes))
+        return replace(self, causes=causes, strain=max(self.strain, other.strain))
+
 
 def judge(targets: Sequence[ResonanceTarget], resonances: Sequence[Resonance]) -> list[Verdict]:
     """Gives each target a resonance of its own: as many met as can be, and then the nearest."""
@@ -74,7 +81,7 @@ def judge(targets: Sequence[ResonanceTarget], resonances: Sequence[Resonance]) -
 
 
 def _verdict(target: ResonanceTarget, found: Resonance, resonances: Sequence[Resonance]) -> Verdict:
-    shift, ratio = found.wavelength_nm - target.wavelength_nm, found.q / target.q
+    shift = found.wavelength_nm - target.wavelength_nm
     checks = [
         (
             (abs(shift) + found.wavelength_uncertainty_nm) / target.tolerance_nm,
@@ -82,11 +89,7 @@ def _verdict(target: ResonanceTarget, found: Resonance, resonances: Sequence[Res
             f"({abs(shift) / target.linewidth_nm:.2g} linewidths), "
             f"and the tolerance is {target.tolerance_nm:.3g} nm",
         ),
-        (
-            (abs(ratio - 1) + ratio * found.q_uncertainty) / target.q_tolerance,
-            f"Q is off by {ratio - 1:+.1%} ± {ratio * found.q_uncertainty:.1%}, "
-            f"and the tolerance is {target.q_tolerance:.1%}",
-        ),
+        _sharpness(target, found),
     ]
     if target.polarization != "any":
         share = found.x_share if target.polarization == "x" else 1 - found.x_share
@@ -112,6 +115,20 @@ def _verdict(target: ResonanceTarget, found: Resonance, resonances: Sequence[Res
             _clearance(target, found, each) for each in others if _alike(target, found, each)
         ]
     return Verdict.of(target, found, checks)
+
+
+def _sharpness(target: ResonanceTarget, found: Resonance) -> tuple[float, str]:
+    ratio = found.q / target.aimed_q
+    if target.min_q:
+        return (
+            1 + (1 - ratio * (1 - found.q_uncertainty)) / 0.1,
+            f"Q is {found.q:.1f} ± {found.q_uncertainty:.1%}, and must be at least {target.min_q:g}",
+        )
+    return (
+        (abs(ratio - 1) + ratio * found.q_uncertainty) / target.q_tolerance,
+        f"Q is off by {ratio - 1:+.1%} ± {ratio * found.q_uncertainty:.1%}, "
+        f"and the tolerance is {target.q_tolerance:.1%}",
+    )
 
 
 def _alike(target: ResonanceTarget, found: Resonance, other: Resonance) -> bool:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from inverse_design.fullwave.solve import Band, depth_degree
+from inverse_design.fullwave.medium import Band
+from inverse_design.fullwave.permittivity import is_lossy
+from inverse_design.fullwave.solve import depth_degree
 from inverse_design.fullwave.structure import Structure
 
 RUNGS = (121, 221, 441, 885, 1517, 2561, 4001)
@@ -16,10 +18,14 @@ _SAFETY = 1.25
 
 
 def affordable(structure: Structure, band: Band, orders: int) -> bool:
-    """The solver holds a square matrix for each depth mode, and about fourteen more."""
+    """The solver holds a square matrix for each depth mode, and about fourteen more; twice
+    as many where the layer absorbs strongly."""
     symmetry = structure.symmetry
     side = 2 * orders / 2 ** (symmetry.mirror_x + symmetry.mirror_y)
-    return 8 * side**2 * (depth_degree(structure, band, orders) + 15) <= MAX_BYTES
+    media = structure.stack.over(band)
+    is_complex = is_lossy(complex(media.material.middle / media.fill.middle) ** 2)
+    matrices = (depth_degree(structure, band, orders) + 15) * (1 + is_complex)
+    return 8 * side**2 * matrices <= MAX_BYTES
 
 
 def rungs(structure: Structure, band: Band) -> list[int]:

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from inverse_design.fullwave.response import Response
-from inverse_design.recipe.targets import Wavelengths
+from inverse_design.recipe.targets import CurveTarget, Wavelengths
 from inverse_design.targets.contrast import around
 from inverse_design.targets.fit import Spectrum
+from inverse_design.targets.quantities import measured
 from inverse_design.targets.verdict import Resonance
 from inverse_design.verify.ladder import remaining_error
 
@@ -32,27 +33,38 @@ def fine_grid(response: Response, band: Wavelengths) -> Tensor:
     return torch.cat([even_grid(band), extra[needed]]).clamp(*band).round(decimals=7).unique()
 
 
-def uncertain_spectrum(
+def uncertain_spectra(
+    curves: Sequence[CurveTarget],
     orders: Sequence[int],
     responses: Sequence[Response],
     lines: Sequence[Resonance],
     band: Wavelengths,
-) -> Spectrum:
-    """From the last three rungs of the ladder.
-
-    Two rungs can't differ by more than 1, however far a narrow line has moved. So each point is
-    also given the swing of the spectrum within the nearest line's uncertainty.
-    """
+    floor: float,
+) -> list[Spectrum]:
+    """From the last three rungs of the ladder, and no surer than `floor` of the full scale."""
+    if not curves:
+        return []
     grid = fine_grid(responses[-1], band)
-    *earlier, top = (response.powers(grid)[0] for response in responses[-3:])
-    error = remaining_error(orders[-3:], [(each - top).abs() for each in earlier]).numpy()
-    wavelengths, powers = grid.numpy(), top.numpy()
+    answers, spectra = [response.scattering(grid)[0] for response in responses[-3:]], []
+    for curve in curves:
+        *earlier, top = (measured(curve, each, grid) for each in answers)
+        error = remaining_error(orders[-3:], [(each - top).abs() for each in earlier])
+        arrays = grid.numpy(), top.numpy(), error.numpy() + floor * curve.full_scale
+        spectra.append(_with_swings(*arrays, lines))
+    return spectra
+
+
+def _with_swings(
+    wavelengths: np.ndarray, values: np.ndarray, error: np.ndarray, lines: Sequence[Resonance]
+) -> Spectrum:
+    """Two rungs can't differ by more than 1, however far a narrow line has moved. So each point is
+    also given the swing of the spectrum within the nearest line's uncertainty."""
     for line in lines:
         shift, linewidth = line.wavelength_uncertainty_nm, line.wavelength_nm / line.q
         (near,) = np.where(np.abs(wavelengths - line.wavelength_nm) <= linewidth + 2 * shift)
         if shift > 0.1 * linewidth:
             starts, ends = np.searchsorted(wavelengths, wavelengths[near] + [[-shift], [shift]])
             for point, start, end in zip(near, starts, ends, strict=True):
-                swing = np.abs(powers[start : max(end, point + 1)] - powers[point]).max(0)
+                swing = np.abs(values[start : max(end, point + 1)] - values[point]).max(0)
                 error[point] = np.maximum(error[point], swing)
-    return Spectrum(wavelengths, powers, error)
+    return Spectrum(wavelengths, values, error)

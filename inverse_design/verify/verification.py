@@ -2,62 +2,81 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.optimize
 import torch
-from torch import Tensor
 
-from inverse_design.fullwave.response import Response, frequencies, stack_of
+from inverse_design.fullwave.response import frequencies, powers
 from inverse_design.fullwave.solve import Solution, forbidden_modes, solve
-from inverse_design.fullwave.structure import Structure
+from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.geometry.layout import Layout
-from inverse_design.recipe.limits import with_target_lines
-from inverse_design.recipe.schema import Device, Recipe
+from inverse_design.recipe.band import with_target_lines
+from inverse_design.recipe.device import Device
+from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import MIN_Q, Wavelengths
-from inverse_design.targets.contrast import contrast
 from inverse_design.targets.fit import Spectrum, judge_curve
 from inverse_design.targets.verdict import Resonance, Verdict, judge
-from inverse_design.verify.ladder import TOP_WITHOUT_MIRRORS, USUAL_TOP, remaining_error, rungs
-from inverse_design.verify.spectra import POINTS_PER_LINE, even_grid, fine_grid, uncertain_spectrum
+from inverse_design.verify.ladder import TOP_WITHOUT_MIRRORS, USUAL_TOP, rungs
+from inverse_design.verify.rungs import MARGIN, Rung, Step, convergence, lines_of, spectrum_error
+from inverse_design.verify.spectra import fine_grid, uncertain_spectra
 
 # The solver climbs until it is this sure: a third of the default tolerances.
 _WAVELENGTH_GOAL, _Q_GOAL, _SPECTRUM_GOAL = 1.7e-4, 0.017, 0.002
-# No rung is trusted more than these, over its number of plane waves: relative λ, and relative Q.
-_WAVELENGTH_FLOOR, _Q_FLOOR = 0.05, 7.0
-_MARGIN = 1.02  # poles are followed this far beyond the band, as they move from rung to rung
 _DARK_ORDERS = 885
+_PER_MISFIT = 5.0  # the error in a spectrum, away from its lines, over that in an index
 
 
 @dataclass(frozen=True)
 class Verification:
     resonances: list[Resonance]  # by rising wavelength
+    poles: list[int]  # which of the solution's each of them is
     dark_nm: list[float]
-    verdicts: list[Verdict]
-    spectrum: np.ndarray  # rows of wavelength, Tx, Rx, Ty, Ry
+    verdicts: list[Verdict]  # count the outer patterns too
+    wavelength_nm: np.ndarray
+    scattering: np.ndarray  # (wavelengths, 4, 4)
+    curves: list[Spectrum]  # for each spectrum and mask target
     spectrum_uncertainty: float  # rms
-    orders: int
-    solves: int
+    ladder: list[Step]
     solution: Solution
+    outer: tuple["Verification", ...] = ()  # of the eroded and the dilated pattern
 
     @property
     def met(self) -> bool:
         return all(verdict.met for verdict in self.verdicts)
 
+    @property
+    def orders(self) -> int:
+        return self.ladder[-1].plane_waves
 
-@dataclass(frozen=True)
-class _Rung:
-    orders: int
-    solution: Solution
-    response: Response
-    figures: Tensor  # (poles, 5): log λ, log Q, x share, top share, contrast
-    powers: Tensor  # on the even grid
+    @property
+    def solves(self) -> int:
+        return sum(len(each.ladder) for each in (self, *self.outer))
+
+    @property
+    def solutions(self) -> list[Solution]:
+        return [each.solution for each in (self, *self.outer)]
+
+    @property
+    def spectrum(self) -> np.ndarray:
+        """Rows of wavelength, Tx, Rx, Ty, Ry."""
+        return np.column_stack([self.wavelength_nm, powers(torch.tensor(self.scattering))])
 
 
-def structure_of(layout: Layout, thickness_nm: int, device: Device) -> Structure:
+def structure_of(layout: Layout, thickness_nm: float, device: Device) -> Structure:
     thickness = torch.tensor(thickness_nm / layout.period, dtype=torch.float64)
-    return Structure(layout.pattern, thickness, stack_of(device), layout.symmetry)
+    stack = Stack.of(device, layout.period)
+    return Structure(layout.pattern, thickness, stack, layout.symmetry, layout.cell.lattice)
+
+
+def solved_band(recipe: Recipe, layout: Layout) -> Wavelengths:
+    low, high = recipe.band.wavelength_nm
+    return with_target_lines(recipe, (low / MARGIN, high * MARGIN), *layout.cell.size)
+
+
+def outer_names(recipe: Recipe) -> list[str]:
+    error = recipe.fabrication.edge_error_nm
+    return [f"{how} by {error:g} nm" for how in ("eroded", "dilated") if error]
 
 
 @torch.no_grad()
@@ -65,97 +84,61 @@ def verify(
     recipe: Recipe, layout: Layout, thickness_nm: int, climbing: Callable[[int], object] = id
 ) -> Verification:
     """`climbing` is told the number of plane waves before each solve."""
-    structure, band = structure_of(layout, thickness_nm, recipe.device), recipe.band.wavelength_nm
-    wide = with_target_lines(recipe, (band[0] / _MARGIN, band[1] * _MARGIN), layout.period)
+    structure = structure_of(layout, thickness_nm, recipe.device)
+    drawn = _verified(recipe, layout, structure, climbing)
+    outer = tuple(
+        _verified(recipe.off_edge, layout, replace(structure, pattern=layout.eroded(depth)), id)
+        for depth in recipe.fabrication.erosions[1:]
+    )
+    verdicts = drawn.verdicts
+    for name, each in zip(outer_names(recipe), outer, strict=True):
+        pairs = zip(verdicts, each.verdicts, strict=True)
+        verdicts = [own.including(other, name) for own, other in pairs]
+    return replace(drawn, verdicts=verdicts, outer=outer)
+
+
+def _verified(
+    recipe: Recipe, layout: Layout, structure: Structure, climbing: Callable[[int], object]
+) -> Verification:
+    band, wide = recipe.band.wavelength_nm, solved_band(recipe, layout)
     omega = frequencies(wide, layout.period)
     mirrored = structure.symmetry.mirror_x or structure.symmetry.mirror_y
     enough = TOP_WITHOUT_MIRRORS if recipe.target and not mirrored else USUAL_TOP
-    ladder: list[_Rung] = []
+    ladder: list[Rung] = []
     for orders in rungs(structure, omega):
         climbing(orders)
         solution = solve(structure, omega, orders, 0.9 * MIN_Q)
-        ladder.append(_rung(orders, solution, layout.period, band, wide))
+        ladder.append(Rung.of(orders, solution, layout.period, band, wide))
         if len(ladder) < 3:
             continue
-        found, spectrum_error = _resonances(ladder), _spectrum_error(ladder)
+        lines, error = lines_of(ladder), spectrum_error(ladder)
+        found = list(lines.values())
+        floor = _PER_MISFIT * float(solution.misfit(torch.linspace(*omega, 41).double()).max())
         climbed = [rung.orders for rung in ladder], [rung.response for rung in ladder]
-        spectrum = uncertain_spectrum(*climbed, found, wide) if recipe.target.curves else None
-        verdicts = _verdicts(recipe, found, spectrum)
+        curves = uncertain_spectra(recipe.target.curves, *climbed, found, wide, floor)
+        verdicts = verdicts_of(recipe, found, curves)
         reached = [verdict.reached for verdict in verdicts]  # may lie just beyond the band's edge
-        resonances = [r for r in found if band[0] <= r.wavelength_nm <= band[1] or r in reached]
-        settled = spectrum_error <= _SPECTRUM_GOAL and all(map(_settled, resonances))
-        if (settled or orders >= enough) and not _in_doubt(recipe, verdicts, found, spectrum):
+        lines = {
+            n: r for n, r in lines.items() if band[0] <= r.wavelength_nm <= band[1] or r in reached
+        }
+        settled = error <= _SPECTRUM_GOAL and all(map(_settled, lines.values()))
+        if (settled or orders >= enough) and not _in_doubt(recipe, verdicts, found, curves):
             break
     top, forbidden = ladder[-1], forbidden_modes(structure, omega, min(orders, _DARK_ORDERS))
     dark_nm = (2 * math.pi * layout.period / torch.cat([top.solution.dark, forbidden])).tolist()
     grid = fine_grid(top.response, band)
     return Verification(
-        resonances=resonances,
+        resonances=list(lines.values()),
+        poles=list(lines),
         dark_nm=sorted(each for each in dark_nm if band[0] <= each <= band[1]),
         verdicts=verdicts,
-        spectrum=torch.column_stack([grid, top.response.powers(grid)[0]]).numpy(),
-        spectrum_uncertainty=spectrum_error,
-        orders=orders,
-        solves=len(ladder),
+        wavelength_nm=grid.numpy(),
+        scattering=top.response.scattering(grid)[0].numpy(),
+        curves=curves,
+        spectrum_uncertainty=error + floor,
+        ladder=convergence(ladder, list(lines)),
         solution=top.solution,
     )
-
-
-def _rung(
-    orders: int, solution: Solution, period: int, band: Wavelengths, wide: Wavelengths
-) -> _Rung:
-    response = Response.solved(torch.tensor([period], dtype=torch.float64), [solution])
-    poles, count = solution.poles, len(solution.poles.omega)
-    swing = contrast(response, torch.arange(max(count, 1))[None], wide, POINTS_PER_LINE)
-    wavelength, swing = response.wavelength_nm[0, :count], swing[0, :count]
-    figures = [wavelength.log(), poles.q.log(), poles.x_share, poles.top_share, swing]
-    powers = response.powers(even_grid(band))[0]
-    return _Rung(orders, solution, response, torch.stack(figures, 1), powers)
-
-
-def _changes(rung: _Rung, top: _Rung) -> Tensor:
-    """How each pole of `top` differs from the one with the likest field on an earlier rung."""
-    changes = top.figures[:, None] - rung.figures
-    overlap = top.solution.poles.signature.conj() @ rung.solution.poles.signature.T
-    cost = 1 - overlap.abs() ** 2 + 20 * changes[..., 0].abs() + 0.05 * changes[..., 1].abs()
-    own, other = scipy.optimize.linear_sum_assignment(cost.clamp(max=1.5).numpy())
-    # A pole that the earlier rung lacks came from beyond the margin, and may have been anything.
-    result = torch.ones_like(top.figures)
-    result[:, 0] = _MARGIN - 1
-    matched = cost.numpy()[own, other] < 1.5
-    result[own[matched]] = changes[own[matched], other[matched]].abs()
-    return result
-
-
-def _resonances(ladder: list[_Rung]) -> list[Resonance]:
-    *earlier, top = ladder
-    changes = [_changes(rung, top) for rung in earlier]
-    errors = remaining_error([rung.orders for rung in ladder], changes)
-    found = [
-        Resonance(
-            wavelength_nm=math.exp(log_wavelength),
-            q=math.exp(log_q),
-            x_share=x_share,
-            top_share=top_share,
-            contrast=swing,
-            wavelength_uncertainty_nm=math.exp(log_wavelength)
-            * max(error[0], _WAVELENGTH_FLOOR / top.orders),
-            q_uncertainty=max(math.expm1(error[1]), _Q_FLOOR / top.orders),
-            x_share_uncertainty=error[2],
-            contrast_uncertainty=error[4],
-        )
-        for (log_wavelength, log_q, x_share, top_share, swing), error in zip(
-            top.figures.tolist(), errors.tolist(), strict=True
-        )
-    ]
-    sharp = (each for each in found if each.q >= MIN_Q)
-    return sorted(sharp, key=lambda each: (round(each.wavelength_nm, 3), -each.x_share))
-
-
-def _spectrum_error(ladder: list[_Rung]) -> float:
-    *earlier, top = ladder
-    changes = [(rung.powers - top.powers).square().mean(0).sqrt().max() for rung in earlier]
-    return float(remaining_error([rung.orders for rung in ladder], changes))
 
 
 def _settled(found: Resonance) -> bool:
@@ -165,16 +148,16 @@ def _settled(found: Resonance) -> bool:
     )
 
 
-def _verdicts(recipe: Recipe, found: list[Resonance], spectrum: Spectrum | None) -> list[Verdict]:
-    curves = recipe.target.curves
-    fits = [judge_curve(each, recipe.band.wavelength_nm, spectrum) for each in curves if spectrum]
+def verdicts_of(recipe: Recipe, found: list[Resonance], curves: list[Spectrum]) -> list[Verdict]:
+    pairs = zip(recipe.target.curves, curves, strict=True)
+    fits = [judge_curve(target, recipe.band.wavelength_nm, each) for target, each in pairs]
     return [*judge(recipe.target.resonance, found), *fits]
 
 
 def _in_doubt(
-    recipe: Recipe, verdicts: list[Verdict], found: list[Resonance], spectrum: Spectrum | None
+    recipe: Recipe, verdicts: list[Verdict], found: list[Resonance], curves: list[Spectrum]
 ) -> bool:
     """Whether a target is missed by the uncertainty alone, which more plane waves would shrink."""
     lines = [each.taken_as_exact() for each in found]
-    hoped = _verdicts(recipe, lines, spectrum and spectrum.taken_as_exact())
+    hoped = verdicts_of(recipe, lines, [each.taken_as_exact() for each in curves])
     return any(hope.met and not verdict.met for hope, verdict in zip(hoped, verdicts, strict=True))

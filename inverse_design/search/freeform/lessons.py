@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from inverse_design.fullwave.response import frequencies
+from inverse_design.geometry.lattice import Lattice
 from inverse_design.models.data import draw_frequencies
 from inverse_design.models.maps import network_map, random_pattern
-from inverse_design.models.prediction import conditions
-from inverse_design.recipe.limits import focus
+from inverse_design.models.prediction import Predictor
+from inverse_design.recipe.band import focus
 from inverse_design.search.freeform.polish import Solved
 from surrogate.dataset import Dataset, Description
 from surrogate.model import Model
@@ -22,20 +23,19 @@ _STEPS, _OTHERS = 60, 64
 
 
 def lesson(solved: Solved, model: Model, random: np.random.Generator) -> Lesson:
-    recipe, draft, domain = solved.workshop.recipe, solved.draft, model.card.domain
+    recipe, draft = solved.workshop.recipe, solved.draft
     band = frequencies(focus(recipe), draft.period)
     omega = draw_frequencies(band, 1, int(random.integers(2**32)))[0]
-    named = conditions(recipe.device, *torch.tensor([draft.period, draft.thickness]).double())
     arrays = (
-        torch.stack([named[name] for name in domain.parameters]),
-        network_map(draft.level.pattern).double(),
+        Predictor(model, recipe).parameters(torch.tensor(draft.sizes[None]))[0],
+        network_map(draft.level.pattern(), draft.cell.centred).double(),
         torch.view_as_real(omega),
-        torch.view_as_real(solved.solution.scattering(omega)),
+        torch.view_as_real(solved.solutions[0].scattering(omega)),
     )
     return [array.round(decimals=7).tolist() for array in arrays]
 
 
-def taught(model: Model, lessons: Sequence[Lesson]) -> Model:
+def taught(model: Model, lessons: Sequence[Lesson], lattice: Lattice) -> Model:
     """A copy for this run alone. A cached or shipped model never changes."""
     parameters, maps, omega, scattering = (
         torch.tensor(part, dtype=torch.float64) for part in zip(*lessons, strict=True)
@@ -52,9 +52,10 @@ def taught(model: Model, lessons: Sequence[Lesson]) -> Model:
         no_poles[..., 0],
         no_poles,
     )
+    patterns = (random_pattern(seed, lattice)[0] for seed in range(_OTHERS))
     others = replace(
         data[torch.arange(_OTHERS) % len(data)],
-        maps=torch.stack([network_map(random_pattern(seed)[0]) for seed in range(_OTHERS)]),
+        maps=torch.stack([network_map(each, lattice.centred) for each in patterns]),
         omega=draw_frequencies(domain.omega, _OTHERS, 0),
     )
     return corrected(model, data, others, _STEPS)

@@ -23,7 +23,7 @@ _POPULATIONS, _SIZE, _SPREAD = 8, 12, 0.12
 
 
 def topology_search(objective: MapObjective, starts: Maps, random: np.random.Generator) -> Maps:
-    """Adam on the densities, the period and the thickness. As it goes the projection steepens, the
+    """Adam on the densities and the sizes. As it goes the projection steepens, the
     blur narrows, the rules tighten, and the worse designs drop out."""
     maps = starts
     moments = [_Moments(torch.zeros_like(each)) for each in (maps.density, maps.sizes)]
@@ -70,7 +70,7 @@ class _Moments:
 def evolution_search(
     objective: MapObjective, starts: Maps, random: np.random.Generator, generations: int = 36
 ) -> Maps:
-    """CMA-ES on a coarse map that is added to each start, and on its period and thickness."""
+    """CMA-ES on a coarse map that is added to each start, and on its sizes."""
     starts = starts[:_POPULATIONS]
     best, least = starts, torch.full((len(starts),), torch.inf, dtype=torch.float64)
     layouts = [_gene_layout(index) for index in starts.symmetry.tolist()]
@@ -79,10 +79,10 @@ def evolution_search(
     def score(asked: list[np.ndarray]) -> np.ndarray:
         nonlocal best, least
         coarse = torch.stack(
-            [torch.tensor(genes[2:])[layouts[n // _SIZE]] for n, genes in enumerate(asked)]
+            [torch.tensor(genes[3:])[layouts[n // _SIZE]] for n, genes in enumerate(asked)]
         )
-        density = parents.density + resampled(coarse.float(), parents.density.shape[-1])
-        sizes = parents.sizes + torch.tensor(np.array([genes[:2] for genes in asked]))
+        density = parents.density + resampled(coarse.float(), parents.density.shape[1:])
+        sizes = parents.sizes + torch.tensor(np.array([genes[:3] for genes in asked]))
         maps = replace(parents, density=density.clamp(0, 1), sizes=sizes.clamp(0, 1))
         losses = objective(maps, strictness=0.5, guidance=0.5)
         lowest, child = losses.view(-1, _SIZE).min(1)
@@ -93,7 +93,7 @@ def evolution_search(
         least = least.minimum(lowest)
         return losses.numpy()
 
-    origins = [np.zeros(int(layout.max()) + 3) for layout in layouts]
+    origins = [np.zeros(int(layout.max()) + 4) for layout in layouts]
     evolve(origins, score, _SPREAD, _SIZE, generations, random)
     return best
 

@@ -14,14 +14,15 @@ from inverse_design.fabrication.repair import Workshop
 from inverse_design.fullwave.response import Response
 from inverse_design.geometry.lattice import SYMMETRIES, Symmetry
 from inverse_design.geometry.pixels import (
+    eroded,
     filtered,
     projected,
     random_levels,
-    resampled,
     slope,
     symmetrised,
 )
-from inverse_design.models.maps import MAP_PIXELS
+from inverse_design.geometry.space import sizes_at
+from inverse_design.models.maps import network_maps
 from inverse_design.search.linearisation import BLUR
 from inverse_design.targets.lines import Lines
 from inverse_design.targets.residuals import residuals
@@ -35,7 +36,7 @@ _BATCH = 32
 @dataclass(frozen=True)
 class Maps:
     density: Tensor  # (designs, x, y), from 0 to 1
-    sizes: Tensor  # (designs, 2): period and thickness, from 0 to 1 across their ranges
+    sizes: Tensor  # (designs, 3): period, thickness and period along y, from 0 to 1 across their ranges
     symmetry: Tensor  # (designs,): an index into SYMMETRY_NAMES
 
     def __len__(self) -> int:
@@ -51,24 +52,23 @@ class Maps:
 
 @dataclass(frozen=True)
 class MapObjective:
-    """A differentiable `loss`, and a batched black box. `respond` takes periods, thicknesses and
-    the maps that a network sees."""
+    """A differentiable `loss`, and a batched black box. `respond` takes sizes in nanometres and the
+    maps that a network sees."""
 
     workshop: Workshop
-    respond: Callable[[Tensor, Tensor, Tensor], Response]
+    respond: Callable[[Tensor, Tensor], Response]
 
     @cached_property
     def lines(self) -> Lines | None:
         return Lines.of(self.workshop.recipe)
 
     def lengths(self, maps: Maps) -> Tensor:
-        """Periods and thicknesses in nanometres, as (2, designs)."""
-        device = self.workshop.recipe.device
-        low, high = torch.tensor([device.periods, device.thicknesses], dtype=torch.float64).T
-        return (low + (high - low) * maps.sizes).T
+        """The sizes in nanometres."""
+        return sizes_at(self.workshop.recipe.device, maps.sizes)
 
     def levels(self, maps: Maps) -> Tensor:
-        level = filtered(maps.density, _FILTER / min(self.workshop.features, _MOST_FEATURES)) - 0.5
+        sigma = _FILTER / min(self.workshop.features, _MOST_FEATURES)
+        level = filtered(maps.density, sigma, self.workshop.lattice) - 0.5
         for index in maps.symmetry.unique().tolist():
             if index:
                 mirrored = symmetrised(level, SYMMETRIES[SYMMETRY_NAMES[index]])
@@ -85,15 +85,21 @@ class MapObjective:
     ) -> Tensor:
         """`strictness` weighs the rules, and `guidance` a wanted spectrum's poles, if given.
         The logarithm keeps far starts from dwarfing near ones."""
-        level, (period, thickness) = self.levels(maps), self.lengths(maps)
-        response = self.respond(
-            period, thickness, resampled(projected(level, steepness), MAP_PIXELS)
+        level, sizes, workshop = self.levels(maps), self.lengths(maps), self.workshop
+        period = sizes[:, 0].detach()
+        versions = [level] + [
+            eroded(level, (depth / period).float()[:, None, None])
+            for depth in workshop.recipe.fabrication.erosions[1:]
+        ]
+        seen = (
+            network_maps(projected(each, steepness), workshop.lattice.centred) for each in versions
         )
+        response = Response.with_outer([self.respond(sizes, each) for each in seen])
         loss = residuals(self.workshop.recipe, response, blur).squares.log1p()
         if guidance is not None and self.lines:
             apart, stray = self.lines.distances(response)
             loss = loss + guidance * apart + stray
-        return loss + strictness * self._fineness(level, period.detach())
+        return loss + strictness * self._fineness(level, period)
 
     @torch.no_grad()
     def __call__(
@@ -108,8 +114,8 @@ class MapObjective:
         An edge bends, or meets another, within a radius of about |∇φ| / |φ″|. Away from the edges φ
         itself joins the slope, so that a feature is felt before it is born.
         """
-        level, rules = torch.nn.functional.avg_pool2d(level, 2), self.workshop.recipe.fabrication
-        dx, dy, side = slope(level, -2), slope(level, -1), level.shape[-1]
+        level, rules = torch.nn.functional.avg_pool2d(level, 2), self.workshop.rules
+        dx, dy, side = slope(level, -2), slope(level, -1), level.shape[-2]
         xx, yy = (
             (level.roll(1, axis) + level.roll(-1, axis) - 2 * level) * side**2 for axis in (-2, -1)
         )
@@ -141,11 +147,11 @@ class MapObjective:
             best, losses = Maps.joined([best, maps])[rank[:keep]], losses[:keep]
         return best
 
-    def single(self, share: Tensor, period: float, thickness: float, symmetry: Symmetry) -> Maps:
+    def single(self, share: Tensor, lengths: Sequence[float], symmetry: Symmetry) -> Maps:
         device, index = self.workshop.recipe.device, list(SYMMETRIES.values()).index(symmetry)
         sizes = [
-            (length - low) / max(high - low, 1)
-            for length, (low, high) in ((period, device.periods), (thickness, device.thicknesses))
+            (length - low) / (high - low) if low < high else 0
+            for length, (low, high) in zip(lengths, device.sizes, strict=True)
         ]
         density = symmetrised(share.float(), symmetry)[None]
         return Maps(density, torch.tensor([sizes], dtype=torch.float64), torch.tensor([index]))
@@ -159,8 +165,9 @@ class MapObjective:
         return Maps(density, one.sizes.lerp(maps.sizes, strength.double()), maps.symmetry)
 
     def _random(self, count: int, symmetry: str, generator: torch.Generator) -> Maps:
-        level = random_levels(max(count, 1), self.workshop.pixels, SYMMETRIES[symmetry], generator)
-        sizes = torch.rand(count, 2, generator=generator, dtype=torch.float64)
+        pixels, lattice = self.workshop.pixels, self.workshop.lattice
+        level = random_levels(max(count, 1), pixels, SYMMETRIES[symmetry], generator, lattice)
+        sizes = torch.rand(count, 3, generator=generator, dtype=torch.float64)
         return Maps(
             (0.5 + 0.7 * level[:count]).clamp(0, 1),
             sizes,

@@ -1,6 +1,6 @@
 """Gauss-Newton steps that move a pattern's edge, on the solver's answers and within the rules."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,12 @@ from inverse_design.fabrication.repair import Surveyed, Workshop
 from inverse_design.fullwave.response import Response
 from inverse_design.fullwave.sensitivity import Moves
 from inverse_design.fullwave.solve import Solution
-from inverse_design.geometry.lattice import Symmetry
+from inverse_design.geometry.lattice import Cell, Lattice, Symmetry
+from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.level import Level
-from inverse_design.geometry.pattern import Pattern
 from inverse_design.leastsquares import Linear, Proposal
-from inverse_design.search.linearisation import linearised, solved
+from inverse_design.recipe.schema import Recipe
+from inverse_design.search.linearisation import linearised, response_of, solved
 from inverse_design.targets.residuals import residuals
 
 
@@ -25,18 +26,31 @@ class Draft:
     period: float
     thickness: float
 
+    @property
+    def cell(self) -> Cell:
+        lattice = self.level.lattice
+        return Cell(self.period, self.period * lattice.aspect, lattice.centred)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.array([self.period, self.thickness, self.cell.y])
+
     def as_json(self) -> list[Any]:
-        return [self.level.values.tolist(), vars(self.level.symmetry), self.period, self.thickness]
+        level = self.level
+        fields = level.values.tolist(), vars(level.symmetry), self.period, self.thickness
+        return [*fields, *astuple(level.lattice)]
 
     @staticmethod
     def from_json(fields: list[Any]) -> "Draft":
-        values, mirrors, period, thickness = fields
-        return Draft(
-            Level(torch.tensor(values, dtype=torch.float64), Symmetry(**mirrors)), period, thickness
-        )
+        values, mirrors, period, thickness, *lattice = fields
+        values = torch.tensor(values, dtype=torch.float64)
+        return Draft(Level(values, Symmetry(**mirrors), Lattice(*lattice)), period, thickness)
+
+    def resized(self, cell: Cell, thickness: float) -> "Draft":
+        return Draft(replace(self.level, lattice=cell.lattice), cell.x, thickness)
 
     def on_grid(self) -> "Draft":
-        return Draft(self.level, round(self.period), round(self.thickness))
+        return self.resized(self.cell.on_grid(), round(self.thickness))
 
 
 @dataclass(frozen=True)
@@ -46,18 +60,18 @@ class Stage:
     strictness: float  # the miss that a nanometre against the rules counts as
     steps: int
     reach: float  # of the first step, in units of the finest rule
-    resizes: bool = True  # whether period and thickness may move
+    resizes: bool = True  # whether the sizes may move
 
-    def solution(
-        self, workshop: Workshop, draft: Draft, pattern: Pattern | None = None
-    ) -> Solution:
+    def solutions(self, recipe: Recipe, draft: Draft, layout: Layout | None) -> list[Solution]:
         """Of the draft's own smooth pattern, unless its polygons are given."""
-        mirrors = draft.level.symmetry
+        level, mirrors = draft.level, draft.level.symmetry
         orders = round(self.orders * 1.5 ** (mirrors.mirror_x + mirrors.mirror_y))
         period, thickness = torch.tensor([draft.period, draft.thickness], dtype=torch.float64)
-        return solved(
-            workshop.recipe, pattern or draft.level.pattern, period, thickness, mirrors, orders
-        )
+        patterns = [
+            layout.eroded(depth) if layout else level.pattern(depth / draft.period)
+            for depth in recipe.fabrication.erosions
+        ]
+        return solved(recipe, patterns, period, thickness, mirrors, level.lattice, orders)
 
 
 @dataclass(frozen=True)
@@ -65,13 +79,11 @@ class Solved:
     workshop: Workshop
     stage: Stage
     draft: Draft
-    solution: Solution
+    solutions: list[Solution]
 
     @cached_property
     def response(self) -> Response:
-        return Response.solved(
-            torch.tensor([self.draft.period], dtype=torch.float64), [self.solution]
-        )
+        return response_of(torch.tensor([self.draft.period], dtype=torch.float64), [self.solutions])
 
     @cached_property
     def target_squares(self) -> float:
@@ -87,10 +99,9 @@ class Solved:
 
     @cached_property
     def _room(self) -> np.ndarray:
-        """How far period and thickness may move, as (down and up, 2)."""
-        device, draft = self.workshop.recipe.device, self.draft
-        ranges = np.transpose([device.periods, device.thicknesses])
-        return (ranges - [draft.period, draft.thickness]) * self.stage.resizes
+        """How far the sizes may move, as (down and up, 3)."""
+        ranges = np.transpose(self.workshop.recipe.device.sizes)
+        return (ranges - self.draft.sizes) * self.stage.resizes
 
     @property
     def _searched(self) -> np.ndarray:
@@ -100,17 +111,19 @@ class Solved:
     def _linear(self) -> Linear:
         draft, survey, strictness = self.draft, self._survey, self.stage.strictness
         count, more = len(survey.directions), int(self._searched.sum())
-        relative = torch.diag(
-            1 / torch.tensor([draft.period, draft.thickness], dtype=torch.float64)
-        )
-        period, thickness = torch.nn.functional.pad(relative[:, self._searched], (count, 0))
+        recipe, edge = self.workshop.recipe, survey.edge
+        relative = torch.tensor(np.diag(1 / draft.sizes)[:, self._searched])
+        period, thickness, period_y = torch.nn.functional.pad(relative, (count, 0))
+        aspect = (period_y - period) * (not recipe.device.tied_aspect)
         areas = torch.nn.functional.pad(
-            survey.shifts * survey.edge.lengths / draft.period, (0, 0, 0, more)
+            survey.shifts * edge.lengths / draft.cell.y, (0, 0, 0, more)
         )
-        moves = Moves(survey.edge.points, areas, thickness - period, period)
-        targets = linearised(
-            self.workshop.recipe, self.solution, draft.period, moves, self.stage.blur
+        places = (
+            (edge.points - depth / draft.period * edge.normals) / edge.size
+            for depth in recipe.fabrication.erosions
         )
+        moves = [Moves(each, areas, thickness - period, period, aspect) for each in places]
+        targets = linearised(recipe, self.solutions, draft.period, moves, self.stage.blur)
         slopes = strictness * np.pad(survey.linear.jacobian, ((0, 0), (0, more)))
         rules = replace(survey.linear, values=strictness * survey.linear.values, jacobian=slopes)
         return Linear.joined([targets, rules])
@@ -120,7 +133,9 @@ class Solved:
         if not count:  # a uniform layer has no edge to move
             return Proposal(draft, self.squares, 0)
         step, length = self._survey.step(self._linear, reach, tuple(self._room[:, self._searched]))
-        sizes = np.array([draft.period, draft.thickness], float)
-        sizes[self._searched] += step[count:]
-        moved = Draft(self._survey.moved(step[:count]), *sizes.tolist())
+        sizes, moved = draft.sizes, replace(draft, level=self._survey.moved(step[:count]))
+        if self._searched.any():
+            sizes[self._searched] += step[count:]
+            period, thickness, period_y = sizes.tolist()
+            moved = moved.resized(Cell.of(self.workshop.recipe.device, period, period_y), thickness)
         return Proposal(moved, self._linear.squares(step), length)

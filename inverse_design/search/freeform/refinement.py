@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.pattern import Pattern
 from inverse_design.leastsquares import minimised
-from inverse_design.recipe.limits import focus
+from inverse_design.recipe.band import focus
 from inverse_design.recipe.targets import SpectrumTarget
 from inverse_design.search.freeform.polish import Draft, Solved, Stage
 from inverse_design.search.linearisation import BLUR
 from inverse_design.search.rounds import Counts, Finished
 from inverse_design.targets.fit import Spectrum, judge_curve
+from inverse_design.targets.quantities import measured
 from inverse_design.targets.verdict import Fit, Verdict
 from inverse_design.verify.spectra import fine_grid
 from inverse_design.verify.verification import Verification
@@ -40,9 +40,10 @@ class Refinement:
     workshop: Workshop
     counts: Counts
 
-    def measured(self, stage: Stage, draft: Draft, pattern: Pattern | None = None) -> Solved:
-        self.counts.solver += 1
-        return Solved(self.workshop, stage, draft, stage.solution(self.workshop, draft, pattern))
+    def measured(self, stage: Stage, draft: Draft, layout: Layout | None = None) -> Solved:
+        solutions = stage.solutions(self.workshop.recipe, draft, layout)
+        self.counts.solver += len(solutions)
+        return Solved(self.workshop, stage, draft, solutions)
 
     def polished(self, draft: Draft, hopeless: float) -> Solved:
         """Quick solves, with a blur that narrows. Squared misses above `hopeless` end it early."""
@@ -64,17 +65,18 @@ class Refinement:
         recipe, band = self.workshop.recipe, self.workshop.recipe.band.wavelength_nm
         if not recipe.target.spectrum:
             return draft, 0.0
-        level, layout = self.workshop.made(draft.level, round(draft.period))
+        level, layout = self.workshop.made(draft.level, draft.cell.on_grid())
         fitted = self.measured(_FINAL, draft := replace(draft, level=level))
-        coarse, fine = (
-            self.measured(stage, draft, layout.pattern) for stage in (_FINAL, _LAST_LOOK)
-        )
+        coarse, fine = (self.measured(stage, draft, layout) for stage in (_FINAL, _LAST_LOOK))
         grid = fine_grid(fitted.response, focus(recipe))
-        powers, less, more = (
-            each.response.powers(grid)[0].numpy() for each in (fitted, coarse, fine)
+        answers, strain = (
+            [each.response.scattering(grid)[0] for each in (fitted, coarse, fine)],
+            0.0,
         )
-        likely = Spectrum(grid.numpy(), powers, _LIKELY_UNCERTAINTY * abs(more - less))
-        strain = max(judge_curve(each, band, likely).strain for each in recipe.target.spectrum)
+        for target in recipe.target.spectrum:
+            values, less, more = (measured(target, each, grid).numpy() for each in answers)
+            likely = Spectrum(grid.numpy(), values, _LIKELY_UNCERTAINTY * abs(more - less))
+            strain = max(strain, judge_curve(target, band, likely).strain)
         return self._stepped(fine), strain
 
     def attempts(
@@ -83,14 +85,14 @@ class Refinement:
         """Each verification's own solve corrects the next."""
         before = math.inf
         while True:
-            level, layout = self.workshop.made(draft.level, round(draft.period))
+            level, layout = self.workshop.made(draft.level, draft.cell.on_grid())
             finished, verification = verified(layout, round(draft.thickness))
             yield finished
             stalled = self.workshop.recipe.target.spectrum and finished.strain > 0.97 * before
             if stalled or any(map(_too_uncertain, verification.verdicts)):
                 return
             draft, before = replace(draft, level=level), finished.strain
-            draft = self._stepped(Solved(self.workshop, _FINAL, draft, verification.solution))
+            draft = self._stepped(Solved(self.workshop, _FINAL, draft, verification.solutions))
 
     def _descended(self, stage: Stage, draft: Draft) -> tuple[Draft, float]:
         measure, reach = (

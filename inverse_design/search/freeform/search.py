@@ -15,11 +15,13 @@ from inverse_design import progress
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.fullwave.response import Response
 from inverse_design.fullwave.solve import DARK_Q
-from inverse_design.geometry.lattice import SYMMETRIES
+from inverse_design.geometry.lattice import SYMMETRIES, Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.pixels import projected
-from inverse_design.models.prediction import predict_maps
+from inverse_design.geometry.pixels import grid_of, projected, resampled, symmetrised
+from inverse_design.models.core import Core
+from inverse_design.models.prediction import Predictor
 from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.targets import CurveTarget
 from inverse_design.search.freeform.lessons import Lesson, lesson, taught
 from inverse_design.search.freeform.methods import METHODS, STARTS
 from inverse_design.search.freeform.objective import SYMMETRY_NAMES, MapObjective, Maps
@@ -50,6 +52,7 @@ class FreeformSearch(Search):
     ) -> None:
         super().__init__(recipe, model, verify, journal)
         self._workshop, self._start = Workshop(recipe), start
+        self._grid = grid_of(self._workshop.pixels, self._workshop.lattice)
         self._refinement = Refinement(self._workshop, self.counts)
 
     def _polished(self) -> Iterator[Polished]:
@@ -91,11 +94,13 @@ class FreeformSearch(Search):
     def _explore(
         self, random: np.random.Generator, round_: int, lessons: list[Lesson], nearest: list[Any]
     ) -> Any:
-        model = taught(self._model, lessons) if round_ > 1 else self._model
+        learns = round_ > 1 and Core.of(self._recipe).is_whole
+        model = taught(self._model, lessons, self._workshop.lattice) if learns else self._model
+        predictor = Predictor(model, self._recipe)
 
-        def respond(period: Tensor, thickness: Tensor, maps: Tensor) -> Response:
+        def respond(sizes: Tensor, maps: Tensor) -> Response:
             self.counts.surrogate += len(maps)
-            return predict_maps(model, self._recipe.device, period, thickness, maps)
+            return predictor.of_maps(sizes, maps)
 
         objective, method = MapObjective(self._workshop, respond), self._recipe.search.method
         if self._start and round_ == 0:
@@ -121,9 +126,9 @@ class FreeformSearch(Search):
         return best, [lesson(each, self._model, random) for each in ranked]
 
     def _given(self, objective: MapObjective, start: Layout) -> Maps:
-        device, share = self._recipe.device, torch.tensor(start.coverage(self._workshop.pixels))
-        thickness = sum(device.thicknesses) / 2
-        return objective.single(share, start.period, thickness, SYMMETRIES[device.symmetry])
+        device, share = self._recipe.device, torch.tensor(start.coverage(self._grid))
+        sizes = start.cell.x, sum(device.thicknesses) / 2, start.cell.y
+        return objective.single(share, sizes, SYMMETRIES[device.symmetry])
 
     def _starts(
         self, objective: MapObjective, round_: int, nearest: list[Any], random: np.random.Generator
@@ -132,25 +137,33 @@ class FreeformSearch(Search):
             return objective.around(self._given(objective, self._start), STARTS, random)
         starts = [objective.screened(_SCREENED, STARTS, self._symmetries(round_), 2 * BLUR, random)]
         for draft in map(Draft.from_json, nearest):
-            share = projected(draft.level.on_pixels(self._workshop.pixels))
-            again = objective.single(share, draft.period, draft.thickness, draft.level.symmetry)
+            share = projected(resampled(draft.level.values, self._grid))
+            again = objective.single(share, draft.sizes.tolist(), draft.level.symmetry)
             starts.insert(0, objective.around(again, _REVISITS, random))
         return Maps.joined(starts)
 
     def _symmetries(self, round_: int) -> list[str]:
         """A pattern may have more mirrors than the recipe asks for. They make polarisations pure,
         keep stray lines dark and are quick to solve, so lines and masks try them first."""
-        own = self._recipe.device.symmetry
-        allowed = [name for name, each in SYMMETRIES.items() if each.includes(SYMMETRIES[own])]
+        device, targets = self._recipe.device, self._recipe.target
+        own = device.symmetry
+        allowed = [
+            name
+            for name, each in SYMMETRIES.items()
+            if each.includes(SYMMETRIES[own]) and (device.lattice == "square" or not each.diagonal)
+        ]
         mirrored = [name for name in allowed if name != "c4v"] or allowed
-        if self._recipe.target.spectrum:
+        if targets.spectrum or any(map(_may_need_no_mirror, targets.mask)):
             return [own] * 4 + allowed
         return mirrored[-1:] if round_ <= 2 else mirrored
 
     def _cleaned(self, objective: MapObjective, one: Maps, level: Tensor) -> Draft:
-        period, thickness = objective.lengths(one)[:, 0].tolist()
+        period, thickness, period_y = objective.lengths(one)[0].tolist()
+        cell = Cell.of(self._recipe.device, period, period_y)
         symmetry = SYMMETRIES[SYMMETRY_NAMES[int(one.symmetry)]]
-        return Draft(self._workshop.level(level.numpy() > 0, period, symmetry), period, thickness)
+        if (grid := grid_of(len(level), cell.lattice)) != level.shape:
+            level = symmetrised(resampled(level, grid), symmetry)
+        return Draft(self._workshop.level(level.numpy() > 0, cell, symmetry), period, thickness)
 
     def _polish(self, random: np.random.Generator, start: list[Any]) -> Any:
         enough = self._enough(_ROUNDS)
@@ -167,3 +180,8 @@ class FreeformSearch(Search):
 
     def _attempts(self, random: np.random.Generator, point: list[Any]) -> Iterator[Finished]:
         return self._refinement.attempts(Draft.from_json(point), self._verified)
+
+
+def _may_need_no_mirror(curve: CurveTarget) -> bool:
+    """A mirror keeps x and y apart, and makes left and right alike."""
+    return curve.analyzer not in ("all", "same") or curve.polarization in ("left", "right")

@@ -1,12 +1,13 @@
 """Puts a polished design on the 1 nm grid, and corrects it there.
 
-Rounding moves a resonance by about its tolerance. So the residuals are linearised in the period,
-the thickness and every vertex, and of many roundings nearby the one that they favour is verified.
+Rounding moves a resonance by about its tolerance. So the residuals are linearised in the sizes and in
+every vertex, and of many roundings nearby the one that they favour is verified.
 The verification's own solve then gives the next linear model.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -14,48 +15,43 @@ import torch
 
 from inverse_design.fabrication.rules import violations
 from inverse_design.fullwave.solve import Solution
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.space import HoleSpace, on_grid, outline_normals
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.holes.objective import Solver
-from inverse_design.search.holes.polish import least_step, moves, solution_of
+from inverse_design.search.holes.polish import least_step, moves
 from inverse_design.search.linearisation import linearised
 
 _ORDERS = 441
-_ROUNDINGS = 100  # for each choice of period and thickness
+_ROUNDINGS = 100  # for each choice of the sizes
 _JITTER_NM = 0.3
 _REACH = 0.03  # in sides of the cube: as far as the linear model is trusted
 
 
-@dataclass(frozen=True)
-class Design:
-    """In whole nanometres. The hole's vertices are measured from the cell's centre."""
+class Design(NamedTuple):
+    """In whole nanometres."""
 
-    period: int
+    layout: Layout
     thickness: int
-    hole: list[list[float]]
-
-    @property
-    def layout(self) -> Layout:
-        return Layout.perforated(self.period, np.array(self.hole))
-
-    @property
-    def numbers(self) -> np.ndarray:
-        return np.array([self.period, self.thickness, *np.ravel(self.hole)])
+    numbers: list[float]
 
 
 class Correction:
     def __init__(self, recipe: Recipe, space: HoleSpace, point: np.ndarray) -> None:
         self._recipe, self._space, self._point = recipe, space, point
         self._vertices = space.vertices(space.designs(torch.tensor(point[None])))
-        numbers = self._numbers(point[None])[0]
-        self.anchor(numbers, solution_of(Solver(recipe, space, _ORDERS), numbers))
+        self._solver, numbers = Solver(recipe, space, _ORDERS), self._numbers(point[None])[0]
+        self.anchor(numbers, self._solver.polygons(*space.unpacked(numbers)))
 
-    def anchor(self, numbers: np.ndarray, solution: Solution) -> None:
+    def anchor(self, numbers: np.ndarray, solutions: list[Solution]) -> None:
         """Only a vertex's move along its normal changes anything."""
-        normals = outline_normals(torch.tensor(numbers[2:]).view(-1, 2)).numpy()
-        tangents = scipy.linalg.block_diag(np.eye(2), *normals[..., None])
-        linear = linearised(self._recipe, solution, numbers[0], moves(numbers, tangents), 0)
+        normals = outline_normals(self._space.unpacked(numbers)[1]).flatten(0, 1).numpy()
+        is_square = self._recipe.device.lattice == "square"
+        sizes = np.array([[0.5**0.5, 0], [0, 1], [0.5**0.5, 0]]) if is_square else np.eye(3)
+        tangents = scipy.linalg.block_diag(sizes, *normals[..., None])
+        changes = moves(self._solver, numbers, tangents)
+        linear = linearised(self._recipe, solutions, numbers[0], changes, 0)
         self._anchor, self._linear = numbers, replace(linear, jacobian=linear.jacobian @ tangents.T)
 
     def proposals(self, random: np.random.Generator) -> Iterator[Design]:
@@ -66,28 +62,37 @@ class Correction:
         )
         order = np.argsort((self._linear.misses(options - self._anchor) ** 4).sum(1), kind="stable")
         # Should no rounding obey the rules, holes nearer the middle of the cube have more room.
-        middle = np.where(np.arange(len(aimed[0])) < self._space.hole.dimension, 0.5, aimed[0])
+        middle = np.where(np.arange(len(aimed[0])) < self._space.motif.dimension, 0.5, aimed[0])
         safer = self._rounded(np.linspace(aimed[0], middle, 30))
-        for period, thickness, *hole in np.concatenate([options[order], safer]).tolist():
-            design = Design(round(period), round(thickness), np.reshape(hole, (-1, 2)).tolist())
-            if not violations(design.layout, self._recipe):
-                yield design
+        motif = self._space.motif
+        for numbers in np.concatenate([options[order], safer]):
+            period, thickness, period_y = map(round, numbers[:3].tolist())
+            cell, outlines = (
+                Cell(period, period_y, motif.is_centred),
+                self._space.unpacked(numbers)[1],
+            )
+            layout = Layout.of_shapes(cell, outlines.numpy(), motif.pillars)
+            if not violations(layout, self._recipe):
+                yield Design(layout, thickness, numbers.tolist())
 
-    def _numbers(self, points: np.ndarray) -> np.ndarray:
-        return self._space.numbers(points, self._vertices)
+    def _numbers(self, points: np.ndarray, whole: bool = False) -> np.ndarray:
+        return self._space.numbers(points, self._vertices, whole)
 
     def _rounded(self, points: np.ndarray) -> np.ndarray:
-        numbers = torch.tensor(self._numbers(points))
-        outlines = on_grid(numbers[:, 2:].unflatten(1, (-1, 2)), numbers[:, 0])
-        return torch.cat([numbers[:, :2].round(), outlines.flatten(1)], 1).numpy()
+        sizes, outlines = self._space.unpacked(self._numbers(points, whole=True))
+        return torch.cat([sizes, on_grid(outlines, sizes[:, ::2]).flatten(1)], 1).numpy()
 
     def _aimed_freely(self) -> np.ndarray:
         return self._aimed(self._point, len(self._point))
 
     def _aimed(self, point: np.ndarray, axes: int | None = None) -> np.ndarray:
-        """Moved along its first axes, by default the hole's, to where the misses should vanish."""
-        axes = axes or self._space.hole.dimension
-        slopes, apart = self._linear.jacobian, self._numbers(point[None])[0] - self._anchor
+        """Moved along its first axes, by default the motif's in a cell on the grid, to where the
+        misses should vanish."""
+        slopes, apart = (
+            self._linear.jacobian,
+            self._numbers(point[None], not axes)[0] - self._anchor,
+        )
+        axes = axes or self._space.motif.dimension
         tangents = self._space.tangents(point, self._vertices)[:, :axes]
         here = replace(
             self._linear, values=self._linear.values + slopes @ apart, jacobian=slopes @ tangents
@@ -96,7 +101,7 @@ class Correction:
         return point + np.pad(step, (0, len(point) - axes))
 
     def _roundings(self, point: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        axes = self._space.hole.dimension
+        axes = self._space.motif.dimension
         nm_per_side = np.abs(self._space.tangents(point, self._vertices)[:, :axes]).max(0).clip(10)
         jitter = random.normal(size=(_ROUNDINGS, axes)) * _JITTER_NM / nm_per_side
         return self._rounded((point + np.pad(jitter, ((0, 0), (0, len(point) - axes)))).clip(0, 1))

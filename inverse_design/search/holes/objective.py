@@ -9,10 +9,10 @@ from torch import Tensor
 
 from inverse_design.fullwave.response import Response
 from inverse_design.fullwave.solve import Solution
-from inverse_design.geometry.pattern import perforated
+from inverse_design.geometry.lattice import Lattice
 from inverse_design.geometry.space import Designs, HoleSpace
 from inverse_design.recipe.schema import Recipe
-from inverse_design.search.linearisation import BLUR, solved
+from inverse_design.search.linearisation import BLUR, response_of, solved
 from inverse_design.targets.residuals import residuals
 
 VERTICES = 96
@@ -46,10 +46,17 @@ class Solver:
     orders: int
 
     def __call__(self, designs: Designs) -> Response:
-        outlines = self.space.hole.outline(designs.hole, VERTICES)
-        solutions = list(map(self.polygon, designs.period, designs.thickness, outlines))
-        return Response.solved(designs.period, solutions)
+        outlines = self.space.motif.outlines(designs.values, designs.cell, VERTICES)
+        return response_of(designs.sizes[:, 0], list(map(self.polygons, designs.sizes, outlines)))
 
-    def polygon(self, period: Tensor, thickness: Tensor, outline: Tensor) -> Solution:
-        pattern, symmetry = perforated(outline / period), self.space.hole.symmetry
-        return solved(self.recipe, pattern, period, thickness, symmetry, self.orders)
+    def polygons(self, sizes: Tensor, outlines: Tensor) -> list[Solution]:
+        motif, cell = self.space.motif, sizes[::2]
+        patterns = [motif.pattern(each, cell) for each in self.versions(outlines)]
+        lattice = Lattice(float((cell[1] / cell[0]).detach()), motif.is_centred)
+        return solved(
+            self.recipe, patterns, sizes[0], sizes[1], motif.symmetry, lattice, self.orders
+        )
+
+    def versions(self, outlines: Tensor) -> list[Tensor]:
+        """As drawn, and then any eroded and dilated ones."""
+        return [self.space.eroded(outlines, depth) for depth in self.recipe.fabrication.erosions]

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from inverse_design.fullwave.response import Response
 from inverse_design.fullwave.sensitivity import Moves
 from inverse_design.fullwave.solve import Solution
 from inverse_design.leastsquares import Linear, Proposal
 from inverse_design.search.holes.objective import VERTICES, Solver
-from inverse_design.search.linearisation import linearised
+from inverse_design.search.linearisation import linearised, response_of
 from inverse_design.targets.residuals import residuals
 
 _SPACING = 0.004  # periods between the points at which a moving edge is weighed
@@ -31,27 +31,23 @@ class Solved:
         return self.solver.space.numbers(self.point[None], VERTICES)[0]
 
     @cached_property
-    def _solution(self) -> Solution:
-        return solution_of(self.solver, self._numbers)
+    def _solutions(self) -> list[Solution]:
+        return self.solver.polygons(*self.solver.space.unpacked(self._numbers))
 
     @cached_property
     def squares(self) -> float:
-        response = Response.solved(torch.tensor(self._numbers[:1]), [self._solution])
+        response = response_of(torch.tensor(self._numbers[:1]), [self._solutions])
         return float(residuals(self.solver.recipe, response, self.blur).squares)
 
     @cached_property
     def _linear(self) -> Linear:
-        changes = moves(self._numbers, self.solver.space.tangents(self.point, VERTICES))
-        return linearised(self.solver.recipe, self._solution, self._numbers[0], changes, self.blur)
+        solver, numbers = self.solver, self._numbers
+        changes = moves(solver, numbers, solver.space.tangents(self.point, VERTICES))
+        return linearised(solver.recipe, self._solutions, numbers[0], changes, self.blur)
 
     def proposal(self, reach: float) -> Proposal[np.ndarray]:
         step = least_step(self._linear, self.point, reach)
         return Proposal(self.point + step, self._linear.squares(step), np.abs(step).max())
-
-
-def solution_of(solver: Solver, numbers: np.ndarray) -> Solution:
-    values = torch.tensor(numbers)
-    return solver.polygon(values[0], values[1], values[2:].view(-1, 2))
 
 
 def least_step(linear: Linear, point: np.ndarray, reach: float) -> np.ndarray:
@@ -60,20 +56,28 @@ def least_step(linear: Linear, point: np.ndarray, reach: float) -> np.ndarray:
     return (point + linear.step(_DAMPING, box)).clip(0, 1) - point
 
 
-def moves(numbers: np.ndarray, tangents: np.ndarray) -> Moves:
-    """For a design's period, thickness and vertices, and changes of them (numbers, moves)."""
-    values, changes = torch.tensor(numbers), torch.tensor(tangents).T
-    period, thickness = changes[:, 0] / values[0], changes[:, 1] / values[1]
-    outline = values[2:].view(-1, 2) / values[0]
-    shifts = changes[:, 2:].unflatten(1, (-1, 2)) / values[0] - period[:, None, None] * outline
+def moves(solver: Solver, numbers: np.ndarray, tangents: np.ndarray) -> list[Moves]:
+    """For each version of a design, from its numbers and changes of them (numbers, moves)."""
+    (sizes, outlines), (resized, shifts) = map(solver.space.unpacked, (numbers, tangents.T))
+    cell, (period, thickness, period_y) = sizes[::2], (resized / sizes).T
+    aspect = (period_y - period) * ((period_y - period).abs() > 1e-6 * period.abs())
+    stretch = (resized / sizes)[:, None, None, ::2]
+    sign = -1 if solver.space.motif.pillars else 1
+    return [
+        Moves(points, sign * lost, thickness - period, period, aspect)
+        for each in solver.versions(outlines)
+        for points, lost in [_along_edges(each / cell, (shifts - stretch * each) / cell)]
+    ]
 
-    sides = outline.roll(-1, 0) - outline
+
+def _along_edges(outlines: Tensor, shifts: Tensor) -> tuple[Tensor, Tensor]:
+    """Points of the cell, and the area that the inside loses around each as the vertices shift."""
+    sides = (outlines.roll(-1, -2) - outlines).flatten(0, 1)
     pieces = (sides.norm(dim=1) / _SPACING).floor().long() + 1
     side = torch.repeat_interleave(pieces)
-    along = ((torch.arange(len(side)) - (pieces.cumsum(0) - pieces)[side] + 0.5) / pieces[side])[
-        :, None
-    ]
-    shifts = shifts[:, side] * (1 - along) + shifts.roll(-1, 1)[:, side] * along
+    along = (torch.arange(len(side)) - (pieces.cumsum(0) - pieces)[side] + 0.5) / pieces[side]
+    starts, ends = (each.flatten(1, 2)[:, side] for each in (shifts, shifts.roll(-1, -2)))
+    shifts = starts.lerp(ends, along.double()[:, None])
     dx, dy = (sides / pieces[:, None])[side].T
-    gained = shifts[..., 1] * dx - shifts[..., 0] * dy  # the hole's loss
-    return Moves(0.5 + outline[side] + along * sides[side], gained, thickness - period, period)
+    points = 0.5 + outlines.flatten(0, 1)[side] + along[:, None] * sides[side]
+    return points, shifts[..., 1] * dx - shifts[..., 0] * dy

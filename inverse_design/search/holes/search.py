@@ -11,7 +11,7 @@ from inverse_design.errors import InputError
 from inverse_design.fullwave.response import Response
 from inverse_design.geometry.space import Designs, HoleSpace
 from inverse_design.leastsquares import minimised
-from inverse_design.models.prediction import predict
+from inverse_design.models.prediction import Predictor
 from inverse_design.search.holes.candidates import Candidates, screen
 from inverse_design.search.holes.correction import Correction, Design
 from inverse_design.search.holes.methods import METHODS
@@ -36,12 +36,18 @@ class HoleSearch(Search):
         return HoleSpace(self._recipe)
 
     def _predicted(self, designs: Designs) -> Response:
-        self.counts.surrogate += len(designs.period)
-        return predict(self._model, self._space.hole, self._recipe.device, designs)
+        predictor, motif = Predictor(self._model, self._recipe), self._space.motif
+        erosions = self._recipe.fabrication.erosions
+        self.counts.surrogate += len(designs.sizes) * len(erosions)
+        versions = (Designs(designs.sizes, motif.eroded(designs.values, by)) for by in erosions)
+        return Response.with_outer(list(map(predictor.of_shapes, versions)))
 
     def _solved(self, designs: Designs) -> Response:
-        self.counts.solver += len(designs.period)
+        self._count_solves(len(designs.sizes))
         return Solver(self._recipe, self._space, _QUICK_ORDERS)(designs)
+
+    def _count_solves(self, designs: int) -> None:
+        self.counts.solver += designs * len(self._recipe.fabrication.erosions)
 
     def _polished(self) -> Iterator[Polished]:
         tried: list[list[float]] = []
@@ -73,7 +79,7 @@ class HoleSearch(Search):
 
     def _polish(self, _: np.random.Generator, start: list[float], enough: float) -> Any:
         def measure(orders: int, blur: float, point: np.ndarray) -> Solved:
-            self.counts.solver += 1
+            self._count_solves(1)
             return Solved(Solver(self._recipe, self._space, orders), blur, point)
 
         quick = functools.partial(measure, _QUICK_ORDERS, BLUR)
@@ -87,13 +93,13 @@ class HoleSearch(Search):
 
     def _attempts(self, random: np.random.Generator, point: list[float]) -> Iterator[Finished]:
         correction = Correction(self._recipe, self._space, np.array(point))
-        self.counts.solver += 1
+        self._count_solves(1)
         tried: list[Design] = []
         while (design := next(correction.proposals(random), None)) and design not in tried:
             tried.append(design)
             finished, verified = self._verified(design.layout, design.thickness)
             yield finished
-            correction.anchor(design.numbers, verified.solution)
+            correction.anchor(np.array(design.numbers), verified.solutions)
         if not tried:
             raise InputError(
                 f"{self._recipe.source}: fabrication: no hole on the 1 nm grid obeys "
