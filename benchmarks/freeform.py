@@ -21,7 +21,7 @@ from inverse_design import progress
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.fullwave.response import frequencies
 from inverse_design.fullwave.solve import solve
-from inverse_design.geometry.lattice import NO_SYMMETRY
+from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.recipe.reading import revised
 from inverse_design.verify.verification import structure_of, verify
@@ -35,12 +35,12 @@ _FIRST_SEED = 2**31  # far above those of the training data
 
 def hidden_targets(case: int) -> dict:
     recipe = qd.load_recipe(STACK)
-    workshop, period = Workshop(recipe), recipe.device.periods[0]
+    workshop, cell = Workshop(recipe), Cell(*recipe.device.periods)
     draws = itertools.count()
     while True:
         generator = torch.Generator().manual_seed(_FIRST_SEED + 1000 * case + next(draws))
         solid = random_levels(1, workshop.pixels, NO_SYMMETRY, generator)[0].numpy() > 0
-        _, layout = workshop.made(workshop.level(solid, period, NO_SYMMETRY), period)
+        _, layout = workshop.made(workshop.level(solid, cell, NO_SYMMETRY), cell)
         thickness = recipe.device.thicknesses[0]
         if case % 2 == 0:
             found = verify(recipe, layout, thickness).resonances
@@ -48,7 +48,7 @@ def hidden_targets(case: int) -> dict:
                 return {"resonance": targets}
             continue
         structure = structure_of(layout, thickness, recipe.device)
-        q = solve(structure, frequencies(recipe.band.wavelength_nm, period), 221, 2).poles.q
+        q = solve(structure, frequencies(recipe.band.wavelength_nm, cell.x), 221, 2).poles.q
         if len(q) and q.max() < _SHARPEST_Q:
             found = verify(recipe, layout, thickness)
             wavelengths, tx, _, ty, _ = found.spectrum.clip(0).T

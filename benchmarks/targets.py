@@ -13,8 +13,7 @@ import torch
 
 import inverse_design as qd
 from inverse_design import progress
-from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.space import HoleSpace, on_grid
+from inverse_design.geometry.space import HoleSpace
 from inverse_design.output.summary import wanted_text
 from inverse_design.recipe.reading import revised
 from inverse_design.verify.verification import verify
@@ -36,9 +35,8 @@ def hidden_targets(recipe: qd.Recipe, count: int, random: np.random.Generator) -
     while True:
         point = space.whole_nanometres(random.uniform(0.03, 0.97, space.dimension))[0]
         design = space.designs(torch.tensor(point[None]))
-        outline = on_grid(space.hole.outline(design.hole, space.vertices(design)), design.period)
-        layout = Layout.perforated(round(float(design.period)), outline[0].numpy())
-        found = verify(recipe, layout, round(float(design.thickness))).resonances
+        numbers = space.rounded(point[None], space.vertices(design))[0]
+        found = verify(recipe, space.layout(numbers), round(numbers[1])).resonances
         if targets := line_targets(found, count, random):
             return targets
 

@@ -13,7 +13,7 @@ from surrogate.dataset import Dataset
 
 
 def moved(data: Dataset) -> Dataset:
-    """Each map shifted at random, and all of them turned alike by one of the lattice's symmetries."""
+    """Each map shifted at random, and all turned alike by one of the lattice's symmetries."""
     maps, scattering = data.maps, data.scattering
     pixels, ports = maps.shape[-1], torch.arange(scattering.shape[-1])
     orders = torch.fft.fftfreq(pixels, 1 / pixels)

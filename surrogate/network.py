@@ -53,7 +53,7 @@ class Network(nn.Module, ABC):
         return self.joined(expansion.scattering(omega[:, None]))
 
     def joined(self, blocks: Tensor) -> Tensor:
-        """From the blocks' matrices (designs, blocks, any, i, j) to those between the real ports."""
+        """From the blocks' matrices (designs, blocks, any, i, j) to those of the real ports."""
         ports = self.ports.to(blocks.dtype)
         return torch.einsum("dcfij,cip,cjq->dfpq", blocks[:, self.blocks], ports, ports)
 

@@ -13,7 +13,9 @@ from typer.testing import CliRunner
 
 import inverse_design as qd
 from inverse_design.cli import app
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.pattern import Polygons
 
 DATA = Path(__file__).parent / "data"
 Q200 = DATA / "acceptance" / "phc_q200.toml"
@@ -22,7 +24,14 @@ SOI = {"kind": "freeform", "period_nm": 880, "substrate": 1.444, "band": (1450, 
 
 
 def recipe_file(
-    band=(1400, 1700), targets=(), rules=None, search=None, masks=(), spectra=(), **device
+    band=(1400, 1700),
+    targets=(),
+    rules=None,
+    search=None,
+    masks=(),
+    spectra=(),
+    spread=None,
+    **device,
 ):
     """Slab A's stack, with changes, written to the working folder."""
     tables = [
@@ -33,15 +42,24 @@ def recipe_file(
         *(("[[target.spectrum]]", target) for target in spectra),
         ("[fabrication]", rules or {}),
         ("[search]", search or {}),
+        *([("[monte_carlo]", spread)] if spread else []),
     ]
     lines = [
         line
         for header, keys in tables
-        for line in (header, *(f"{key} = {json.dumps(value)}" for key, value in keys.items()))
+        for line in (header, *(f"{key} = {_toml(value)}" for key, value in keys.items()))
     ]
     path = Path("recipe.toml")
     path.write_text("\n".join(lines))
     return path
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value)
 
 
 def recipe(*arguments, **keywords):
@@ -62,7 +80,12 @@ def disc(x, y, radius):
 
 
 def with_holes(period, *holes):
-    return Layout.wrapped(period, Layout.wrapped(period, shapely.union_all(holes)).empty)
+    return Layout.wrapped(Cell(period, period), shapely.union_all(holes)).inverted
+
+
+def perforated(outline):
+    """A slab with one hole, from the hole's anticlockwise outline about the cell's centre."""
+    return Polygons((outline.flip(0) + 0.5,), background=1.0)
 
 
 def slab_a():
@@ -90,7 +113,7 @@ def klayout_region(path, cell="UNIT"):
 
 def klayout_faults(path, period, width, gap):
     """How many edge pairs KLayout finds too near, in the material and in the empty space."""
-    cell, material = kdb.Region(kdb.Box(0, 0, period, period)), klayout_region(path)
+    cell, material = kdb.Region(kdb.Box(0, 0, *_sides(period))), klayout_region(path)
     faults = []
     for shape, least in ((material, width), (cell - material, gap)):
         pairs = _tiled(shape, period).width_check(least, False, kdb.Metrics.Projection, 60)
@@ -100,15 +123,15 @@ def klayout_faults(path, period, width, gap):
 
 def klayout_unreached(path, period, width, gap):
     """The area that a disc 2 nm under each rule can't come within 3 nm of, on a 0.1 nm grid."""
-    cell, material = kdb.Region(kdb.Box(0, 0, period, period)), klayout_region(path)
+    cell, material = kdb.Region(kdb.Box(0, 0, *_sides(period))), klayout_region(path)
     finer, areas = kdb.ICplxTrans(10.0), []
     for shape, least in ((material, width), (cell - material, gap)):
         tiled = _tiled(shape, period).transformed(finer)
         edges = tiled.edges() & kdb.Region(
-            kdb.Box(0, 0, period, period).enlarged(least)
+            kdb.Box(0, 0, *_sides(period)).enlarged(least)
         ).transformed(finer)
         centres = tiled - _swept(edges, 5 * (least - 2))
-        near = centres & kdb.Region(kdb.Box(0, 0, period, period).enlarged(least)).transformed(
+        near = centres & kdb.Region(kdb.Box(0, 0, *_sides(period)).enlarged(least)).transformed(
             finer
         )
         reached = near + _swept(near.edges(), 5 * (least - 2) + 31)
@@ -124,9 +147,13 @@ def _swept(edges, radius):
     return region.merged()
 
 
+def _sides(period):
+    return period if isinstance(period, tuple) else (period, period)
+
+
 def _tiled(shape, period):
-    tiled = kdb.Region()
+    tiled, (x, y) = kdb.Region(), _sides(period)
     for i in (-1, 0, 1):
         for j in (-1, 0, 1):
-            tiled += shape.moved(i * period, j * period)
+            tiled += shape.moved(i * x, j * y)
     return tiled.merged()

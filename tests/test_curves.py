@@ -128,7 +128,7 @@ def test_spectra_whose_t_and_r_sum_above_one_are_refused():
 
 def test_a_curve_must_hold_with_the_uncertainty_added():
     grid = np.linspace(*BAND, 31)
-    spectrum = Spectrum(grid, np.tile([0.98, 0.02, 0.5, 0.5], (31, 1)), np.full((31, 4), 0.015))
+    spectrum = Spectrum(grid, np.tile([0.98, 0.5], (31, 1)), np.full((31, 2), 0.015))
     flat = {"quantity": "transmission", "wavelength_nm": [1500, 1600], "values": [0.96, 0.96]}
     for target in (
         MaskTarget(**mask("transmission", min=0.97)),

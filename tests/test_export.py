@@ -14,7 +14,7 @@ import torch
 import inverse_design as qd
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.geometry.gds import gds_bytes
-from inverse_design.geometry.lattice import NO_SYMMETRY
+from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.maps import read_map
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.inputs import Given
@@ -36,7 +36,7 @@ L_SHAPE = shapely.union(shapely.box(0, 0, 150, 450), shapely.box(0, 0, 300, 150)
 
 
 def cell(path, **keywords):
-    return Given(path, **keywords).settled(recipe(), None, None)[1]
+    return Given(path, **keywords).settled(recipe(), None, None, None)[1]
 
 
 def finished(layout, rule=60):
@@ -153,7 +153,9 @@ def test_an_array_of_slab_a_has_every_hole_at_the_exact_pitch(kind):
 def test_an_arrays_border_keeps_the_rules_and_its_inside_is_the_design(seed, size):
     workshop = Workshop(recipe(**SOI))
     solid = random_levels(1, 96, NO_SYMMETRY, torch.Generator().manual_seed(seed))[0].numpy() > 0
-    folder = finished(workshop.made(workshop.level(solid, 880, NO_SYMMETRY), 880)[1])
+    folder = finished(
+        workshop.made(workshop.level(solid, Cell(880, 880), NO_SYMMETRY), Cell(880, 880))[1]
+    )
     material, etched = (
         region(qd.export(folder, array=size, tone=t)[0]) for t in ("material", "etched")
     )

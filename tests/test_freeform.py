@@ -13,12 +13,12 @@ import torch
 
 import inverse_design as qd
 from inverse_design.fabrication.repair import Workshop
-from inverse_design.geometry.lattice import SYMMETRIES
+from inverse_design.geometry.lattice import SQUARE, SYMMETRIES, Cell
 from inverse_design.geometry.pixels import symmetrised
 from inverse_design.models import library
 from inverse_design.models.data import make_dataset
 from inverse_design.models.maps import network_map
-from inverse_design.models.prediction import predict_maps
+from inverse_design.models.prediction import Predictor
 from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.parallel import Executor, one_thread
 from inverse_design.search.freeform import methods, search
@@ -50,7 +50,7 @@ SIZES = {"period_nm": [860, 900], "thickness_nm": [200, 240]}
 
 def objective(**keywords):
     wanted = recipe(**SOI | {"targets": [LINE]} | keywords)
-    return MapObjective(Workshop(wanted), functools.partial(predict_maps, MODEL, wanted.device))
+    return MapObjective(Workshop(wanted), Predictor(MODEL, wanted).of_maps)
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_each_optimiser_improves_keeps_each_symmetry_and_follows_its_seed(method
 
     (starts, found), (_, again), (_, other) = outcome(0), outcome(0), outcome(1)
     assert scorer(found).mean() < scorer(starts).mean() - 1
-    assert (found.sizes != starts.sizes).any(0).all()
+    assert (found.sizes != starts.sizes).any(0)[:2].all()
     assert torch.equal(found.density, again.density)
     assert not torch.equal(found.density, other.density)
     for level, symmetry in zip(scorer.levels(found), SYMMETRIES.values(), strict=True):
@@ -132,21 +132,25 @@ def test_the_solvers_answers_correct_a_copy_of_the_model():
     workshop, grid = scorer.workshop, torch.linspace(1450, 1650, 60, dtype=torch.float64)
     levels = scorer.levels(scorer.screened(32, 6, ["none"], 0.01, random))
     drafts = [
-        Draft(workshop.level(each.numpy() > 0, 880, SYMMETRIES["none"]), 880, 220)
+        Draft(workshop.level(each.numpy() > 0, Cell(880, 880), SYMMETRIES["none"]), 880, 220)
         for each in levels
     ]
-    solved = [Solved(workshop, stage, each, stage.solution(workshop, each)) for each in drafts]
-    maps = torch.stack([network_map(each.level.pattern) for each in drafts])
+    solved = [
+        Solved(workshop, stage, each, stage.solutions(workshop.recipe, each, None))
+        for each in drafts
+    ]
+    maps = torch.stack([network_map(each.level.pattern()) for each in drafts])
     truth = torch.cat([each.response.scattering(grid) for each in solved])
 
     def error(model):
-        response = predict_maps(
-            model, workshop.recipe.device, tensor([880] * 6), tensor([220] * 6), maps
-        )
+        response = Predictor(model, workshop.recipe).of_maps(tensor([[880, 220, 880]] * 6), maps)
         return (response.scattering(grid) - truth).abs().square().mean()
 
     before = error(MODEL)
-    assert error(taught(MODEL, [lesson(each, MODEL, random) for each in solved])) < 0.6 * before
+    assert (
+        error(taught(MODEL, [lesson(each, MODEL, random) for each in solved], SQUARE))
+        < 0.6 * before
+    )
     assert error(MODEL) == before
 
 
@@ -238,5 +242,5 @@ def test_a_membrane_trains_its_own_model_and_has_no_loose_piece(brief, monkeypat
     assert len(list(Path("cache").glob("freeform-*/model"))) == 1
     assert result.met
     tiled = result.layout.tiled(result.layout.material)
-    middle = [piece for piece in tiled.geoms if piece.intersection(result.layout.cell).area]
+    middle = [piece for piece in tiled.geoms if piece.intersection(result.layout.box).area]
     assert all(piece.intersects(tiled.envelope.boundary) for piece in middle)

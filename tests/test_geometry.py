@@ -16,7 +16,7 @@ from shapely import affinity
 
 import inverse_design as qd
 from inverse_design.geometry.gds import as_exported, cell_of, gds_bytes, read_material
-from inverse_design.geometry.lattice import SYMMETRIES
+from inverse_design.geometry.lattice import SYMMETRIES, Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.output.picture import draw_design
 from tests.support import disc, klayout_region, recipe, slab_a, with_holes
@@ -40,7 +40,7 @@ def square(name="UNIT", side=0.3, layer=1):
 def test_overlapping_holes_count_once_also_across_the_cell_edge(x):
     holes = [shapely.Point(at, 400).buffer(150, quad_segs=32) for at in (x, x + 200)]
     layout = with_holes(800, *holes)
-    density = layout.pattern.series(2, 12.0, 1.0)[0][2, 2].real
+    density = layout.pattern.series(2)[2, 2].real
     assert 1 - density == pytest.approx(0.19669, abs=3e-4)
 
 
@@ -49,7 +49,7 @@ def test_rings_within_rings_survive_the_file():
     shape = shapely.Polygon()
     for radius in radii:
         shape = shape.symmetric_difference(disc(400, 400, radius))
-    layout = Layout.wrapped(800, shape)
+    layout = Layout.wrapped(Cell(800, 800), shape)
     FILE.write_bytes(gds_bytes(layout))
     assert sorted(each.holes() for each in klayout_region(FILE).each()) == [0, 1, 1]
     assert read(800) == layout
@@ -72,7 +72,9 @@ def test_900_holes_make_no_polygon_past_the_vertex_limit():
 
 def test_solver_picture_and_file_show_the_same_handedness():
     long_along_x = shapely.box(50, 50, 550, 200).union(shapely.box(50, 50, 200, 350))
-    result = qd.simulate(recipe(thickness_nm=40, substrate=1.45), Layout.wrapped(600, long_along_x))
+    result = qd.simulate(
+        recipe(thickness_nm=40, substrate=1.45), Layout.wrapped(Cell(600, 600), long_along_x)
+    )
     _, _, rx, _, ry = result.spectrum[-1]
     assert rx > ry  # far below resonance, a bar is most polarisable along its length
 
@@ -108,7 +110,7 @@ def test_units_references_and_the_origin_do_not_matter():
     )
     write(top, part, unit=1e-9)
     assert read(600) == Layout.wrapped(
-        600, affinity.translate(shapely.box(0, 0, 200, 200), 500, 500)
+        Cell(600, 600), affinity.translate(shapely.box(0, 0, 200, 200), 500, 500)
     )
 
 

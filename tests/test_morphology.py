@@ -14,7 +14,7 @@ from inverse_design.fabrication.morphology import Brushes, cleaned, disc, pieces
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.gds import gds_bytes
-from inverse_design.geometry.lattice import NO_SYMMETRY, SYMMETRIES
+from inverse_design.geometry.lattice import NO_SYMMETRY, SYMMETRIES, Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.pixels import filtered, random_levels, resampled, symmetrised
 from tests.support import SOI, klayout_faults, klayout_unreached, recipe, with_holes
@@ -27,7 +27,8 @@ def drawn(picture):
 
 def made(solid, period, symmetry=NO_SYMMETRY, **keywords):
     workshop = Workshop(recipe(**SOI | {"period_nm": period} | keywords))
-    layout = workshop.made(workshop.level(solid, period, symmetry), period)[1]
+    cell = Cell(period, period)
+    layout = workshop.made(workshop.level(solid, cell, symmetry), cell)[1]
     Path("cell.gds").write_bytes(gds_bytes(layout))
     return layout, workshop.recipe
 
@@ -49,7 +50,7 @@ def test_noisy_maps_come_out_keeping_the_rules(seed, symmetry):
 
 def test_a_map_that_keeps_the_rules_is_hardly_changed():
     wanted = with_holes(880, round_hole(0, 100, 150), round_hole(400, 500, 60))
-    layout, _ = made(wanted.coverage(96) > 0.5, 880)
+    layout, _ = made(wanted.coverage((96, 96)) > 0.5, 880)
     assert layout.material.symmetric_difference(wanted.material).area < 2 * 2 * np.pi * (150 + 60)
 
 
@@ -73,7 +74,7 @@ def test_filters_and_brushes_do_not_move_a_lit_pixel(pixels):
     for spread in (filtered(lit, 0.1).numpy(), *brushed):
         centred = np.roll(spread, (-5, 0), (0, 1))
         assert np.allclose(centred, np.roll(centred[::-1, ::-1], 1, (0, 1)))
-    assert divmod(int(resampled(lit, 3 * pixels).argmax()), 3 * pixels) == (16, 1)
+    assert divmod(int(resampled(lit, (3 * pixels, 3 * pixels)).argmax()), 3 * pixels) == (16, 1)
 
 
 def test_pieces_are_whole_across_the_edges_and_know_whether_they_run_on():
@@ -91,7 +92,7 @@ def test_specks_pinholes_and_loose_islands_go():
 
 
 def test_a_small_piece_is_reported_even_across_the_edge():
-    pillar = Layout.wrapped(880, shapely.Point(0, 0).buffer(60))
+    pillar = Layout.wrapped(Cell(880, 880), shapely.Point(0, 0).buffer(60))
     for area, broken in ((11000, []), (12000, ["min_area_nm2"])):
         found = violations(pillar, recipe(**SOI, rules={"min_area_nm2": area}))
         assert [each.rule for each in found] == broken

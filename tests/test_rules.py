@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from shapely import affinity
 
 from inverse_design.fabrication.rules import violations
-from inverse_design.geometry.fitting import fit_hole
+from inverse_design.geometry.fitting import fit_motif
 from inverse_design.geometry.gds import gds_bytes
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.space import HoleSpace, on_grid
+from inverse_design.geometry.space import HoleSpace
 from tests.support import disc, klayout_faults, recipe, with_holes
 
 FILE = Path("cell.gds")
@@ -28,12 +29,12 @@ def broken(layout, **keywords):
 @pytest.mark.parametrize(("half", "rules"), [(40, set()), (30, set()), (20, {"min_gap_nm"})])
 def test_a_gap_across_the_cell_edge_counts_whole_at_any_shift(shift, half, rules):
     strip = affinity.translate(shapely.box(half, 0, 600 - half, 600), shift, shift)
-    assert broken(Layout.wrapped(600, strip)) == rules
+    assert broken(Layout.wrapped(Cell(600, 600), strip)) == rules
 
 
 def test_a_checkerboard_breaks_both_rules_at_its_corners():
     squares = shapely.box(0, 0, 300, 300).union(shapely.box(300, 300, 600, 600))
-    assert broken(Layout.wrapped(600, squares)) == {"min_width_nm", "min_gap_nm"}
+    assert broken(Layout.wrapped(Cell(600, 600), squares)) == {"min_width_nm", "min_gap_nm"}
 
 
 @pytest.mark.parametrize(("corner", "rules"), [(30, set()), (15, {"min_gap_nm"})])
@@ -45,7 +46,9 @@ def test_a_membrane_may_hold_strips_but_no_loose_pieces():
     island = with_holes(600, disc(0, 300, 250).difference(disc(0, 300, 100)))
     assert broken(island) == set()
     assert broken(island, substrate=1) == {"islands"}
-    assert broken(Layout.wrapped(600, shapely.box(100, 0, 300, 600)), substrate=1) == set()
+    assert (
+        broken(Layout.wrapped(Cell(600, 600), shapely.box(100, 0, 300, 600)), substrate=1) == set()
+    )
 
 
 @given(st.integers(0, 10**6))
@@ -80,11 +83,10 @@ def test_rounded_holes_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls(
     cube[:, -1] = (200 * cube[:, -1]).round() / 200
     for point in cube:
         design = space.designs(point[None])
-        outline = on_grid(space.hole.outline(design.hole, space.vertices(design)), design.period)
-        layout = Layout.perforated(round(float(design.period)), outline[0].numpy())
+        layout = space.layout(space.rounded(point[None].numpy(), space.vertices(design))[0])
         FILE.write_bytes(gds_bytes(layout))
         assert not violations(layout, wanted)
         assert klayout_faults(FILE, layout.period, 70, 90) == (0, 0)
-        for mirror, promised in vars(space.hole.symmetry).items():
+        for mirror, promised in vars(space.motif.symmetry).items():
             assert getattr(layout.symmetry, mirror) or not promised
-    assert fit_hole(space.hole, layout)[0, 0] == pytest.approx(design.hole[0, 0], abs=0.5)
+    assert fit_motif(space.motif, layout)[0, 0] == pytest.approx(design.values[0, 0], abs=0.5)

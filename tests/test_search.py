@@ -14,9 +14,9 @@ import torch
 import inverse_design as qd
 from inverse_design.geometry.space import HoleSpace
 from inverse_design.models.library import model_for
-from inverse_design.models.prediction import predict
+from inverse_design.models.prediction import Predictor
 from inverse_design.parallel import Executor, one_thread
-from inverse_design.recipe.limits import focus
+from inverse_design.recipe.band import focus
 from inverse_design.recipe.reading import revised
 from inverse_design.search.holes.gradient import descend
 from inverse_design.search.holes.methods import METHODS
@@ -40,7 +40,7 @@ from tests.support import (
 
 def surrogate_objective(wanted):
     space, model = HoleSpace(wanted), model_for(wanted, focus(wanted), Executor(1))
-    return Objective(wanted, space, functools.partial(predict, model, space.hole, wanted.device))
+    return Objective(wanted, space, Predictor(model, wanted).of_shapes)
 
 
 def test_both_faces_and_both_responders_give_one_objective():

@@ -7,12 +7,12 @@ import torch
 from inverse_design.fabrication.repair import Surveyed, Workshop
 from inverse_design.fullwave.response import Response
 from inverse_design.fullwave.sensitivity import nudged
-from inverse_design.geometry.lattice import NO_SYMMETRY
+from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.geometry.space import HoleSpace
 from inverse_design.leastsquares import Linear
 from inverse_design.search.holes.objective import Solver
-from inverse_design.search.holes.polish import moves, solution_of
+from inverse_design.search.holes.polish import moves
 from tests.support import SOI, recipe, tensor
 
 
@@ -22,20 +22,39 @@ def figures(response):
     return powers.flatten(1), response.wavelength_nm, response.poles.q.clamp(max=1e5).log()
 
 
-@pytest.mark.parametrize("symmetry", ["none", "mirror-y", "mirror-xy", "c4v"])
-def test_nudged_spectra_and_poles_match_finite_differences(symmetry):
+WAFER = {"material": "Si", "substrate": "Si", "below": [{"material": "SiO2", "thickness_nm": 2000}]}
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        *({"symmetry": name} for name in ["none", "mirror-y", "mirror-xy", "c4v"]),
+        {"symmetry": "c4v", "superstrate": "water", **WAFER},
+        {"symmetry": "c4v", "material": {"n": 3.48, "k": 0.02}},
+        {"symmetry": "c4v", "material": {"n": 3.48, "k": 0.1}},
+        {"hole": "ellipse", "below": [{"material": 3.48, "thickness_nm": 60}]},
+        {"hole": "ellipse", "lattice": "hexagonal"},
+        {"hole": ["circle", "ellipse"], "lattice": "rectangular", "period_y_nm": [700, 760]},
+        {"hole": None, "pillar": "tilted-bars", "thickness_nm": [380, 420]},
+    ],
+    ids=str,
+)
+def test_nudged_spectra_and_poles_match_finite_differences(device):
     sizes = {"period_nm": [840, 900], "thickness_nm": [200, 240]}
-    wanted = recipe(**SOI | sizes | {"kind": "phc", "hole": "smooth", "symmetry": symmetry})
+    keys = SOI | sizes | {"kind": "phc", "hole": "smooth"} | device
+    wanted = recipe(**{key: value for key, value in keys.items() if value})
     space = HoleSpace(wanted)
     solver, point = Solver(wanted, space, 121), np.linspace(0.45, 0.6, space.dimension)
     numbers, tangents = space.numbers(point[None], 96)[0], space.tangents(point, 96)
-    linear = figures(
-        nudged(solution_of(solver, numbers), numbers[0], moves(numbers, 1e-7 * tangents))
-    )
+
+    def solutions(at):
+        return solver.polygons(*space.unpacked(at))
 
     def solved(at):
-        return figures(Response.solved(tensor(at[:1]), [solution_of(solver, at)]))
+        return figures(Response.solved(tensor(at[:1]), solutions(at)))
 
+    changes = moves(solver, numbers, 1e-7 * tangents)
+    linear = figures(nudged(solutions(numbers)[0], numbers[0], changes[0]))
     for axis, tangent in enumerate(tangents.T, 1):
         ahead, behind = solved(numbers + 2e-4 * tangent), solved(numbers - 2e-4 * tangent)
         for batch, more, less in zip(linear, ahead, behind, strict=True):
@@ -47,7 +66,9 @@ def test_nudged_spectra_and_poles_match_finite_differences(symmetry):
 def test_the_slopes_of_the_rules_predict_a_small_step(seed):
     workshop = Workshop(recipe(**SOI, rules={"min_width_nm": 130, "min_gap_nm": 150}))
     solid = random_levels(1, 96, NO_SYMMETRY, torch.Generator().manual_seed(seed))[0].numpy() > 0
-    here = Surveyed(workshop, Workshop(recipe(**SOI)).level(solid, 880, NO_SYMMETRY), 880)
+    here = Surveyed(
+        workshop, Workshop(recipe(**SOI)).level(solid, Cell(880, 880), NO_SYMMETRY), 880
+    )
     proposal = here.proposal(0.02)
     gained = here.squares - Surveyed(workshop, proposal.point, 880).squares
     assert gained == pytest.approx(here.squares - proposal.squares, rel=0.15)

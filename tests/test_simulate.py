@@ -9,6 +9,7 @@ import shapely
 
 import inverse_design as qd
 from inverse_design.geometry.gds import gds_bytes
+from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.verify.verification import verify
 from tests.support import DATA, command, disc, recipe, recipe_file, slab_a, with_holes
@@ -61,7 +62,7 @@ def test_a_slab_without_a_hole():
 
 
 def test_nothing_but_air(tmp_path):
-    (tmp_path / "air.gds").write_bytes(gds_bytes(Layout.wrapped(600, shapely.Polygon())))
+    (tmp_path / "air.gds").write_bytes(gds_bytes(Layout.wrapped(Cell(600, 600), shapely.Polygon())))
     result = qd.simulate(recipe(), "air.gds")
     assert not result.resonances
     assert np.allclose(result.spectrum[:, 1:], [1, 0, 1, 0], atol=1e-6)

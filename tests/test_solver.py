@@ -12,9 +12,9 @@ from inverse_design.fullwave.solve import solve
 from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.geometry.holes import Circle, Smooth
 from inverse_design.geometry.lattice import NO_SYMMETRY
-from inverse_design.geometry.pattern import PixelMap, Polygons, perforated
+from inverse_design.geometry.pattern import PixelMap, Polygons
 from tests.fmmax_solver import fmmax_solver
-from tests.support import assert_physical, tensor
+from tests.support import assert_physical, perforated, tensor
 
 MEMBRANE, ON_GLASS = Stack(3.48, 1.0), Stack(3.48, 1.444)
 BAND = 3.3, 3.9
@@ -119,10 +119,10 @@ def test_using_a_symmetry_changes_no_answer(name):
 
 def test_a_band_that_diffracts_is_refused_and_one_just_short_of_it_is_right():
     pattern = perforated(Circle().outline(tensor([[0.25]]), 64)[0])
-    structure = Structure(pattern, tensor(0.25), ON_GLASS)
+    structure, threshold = Structure(pattern, tensor(0.25), ON_GLASS), 2 * math.pi / 1.444
     with pytest.raises(ValueError, match="diffraction"):
-        solve(structure, (3.9, structure.threshold), 45)
-    edge = tensor([0.999 * structure.threshold])
+        solve(structure, (3.9, threshold * (1 + 1e-15)), 45)
+    edge = tensor([0.999 * threshold])
     wide = solve(structure, (3.9, float(edge)), 45, min_q=2).scattering(edge)
     assert_physical(wide, 1e-8)
     assert (wide - solve(structure, (float(edge),) * 2, 45).scattering(edge)).abs().max() < 1e-3

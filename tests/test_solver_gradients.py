@@ -9,8 +9,8 @@ from inverse_design.fullwave.solve import solve
 from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.geometry.holes import Ellipse
 from inverse_design.geometry.lattice import NO_SYMMETRY, TWO_MIRRORS
-from inverse_design.geometry.pattern import PixelMap, perforated
-from tests.support import tensor
+from inverse_design.geometry.pattern import PixelMap
+from tests.support import perforated, tensor
 
 
 def assert_slopes_match(function, at, direction, step):

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inverse_design.geometry.holes import Circle
+from inverse_design.geometry.motif import Motif
 from inverse_design.models.data import make_dataset
 from inverse_design.models.maps import network_map, random_pattern
 from inverse_design.parallel import Executor, one_thread
@@ -92,7 +93,7 @@ def test_shipped_models_are_physical_all_over_their_domain_and_refuse_the_rest(f
 
 @pytest.fixture(scope="module")
 def data():
-    return make_dataset(Circle(), NITRIDE, 50, 45, seed=0, executor=Executor(1))
+    return make_dataset(Motif((Circle(),)), NITRIDE, 50, 45, seed=0, executor=Executor(1))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -122,7 +123,7 @@ def test_training_that_is_interrupted_goes_on_to_the_same_weights(data):
 
 
 def test_data_do_not_depend_on_the_number_of_workers():
-    one, two = (make_dataset(Circle(), NITRIDE, 6, 45, 0, Executor(n)) for n in (1, 2))
+    one, two = (make_dataset(Motif((Circle(),)), NITRIDE, 6, 45, 0, Executor(n)) for n in (1, 2))
     assert torch.equal(one.scattering, two.scattering)
     assert torch.equal(one.poles, two.poles)
 

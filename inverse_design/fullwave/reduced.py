@@ -1,7 +1,7 @@
 """The small model: the operator projected on a few dozen fields V.
 
-With A(ω) the projected matrix, B the zero orders' rows of the faces, scaled to the ports, and C what
-the films reflect (−I without films),
+With A(ω) the projected matrix, B the zero orders' rows of the faces, scaled to the ports, and C
+what the films reflect (−I without films),
 
     S(ω) = −2iω B A(ω)⁻¹ Bᵀ + C
 

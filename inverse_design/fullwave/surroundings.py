@@ -81,7 +81,7 @@ class Surroundings:
 
     def ports(self, omega: Tensor, face: Tensor) -> tuple[Tensor, Tensor]:
         """For zero orders: a port's amplitude over the field on the layer's face, and S were that
-        face a perfect mirror. In an absorbing half space the amplitudes are those of power waves."""
+        face a perfect mirror. In an absorbing half space these are power waves."""
         omega = omega.to(torch.complex128)
         n = torch.stack([medium.real(omega) for medium in self.half_spaces], -1)[:, face]
         if not self.is_layered:

@@ -23,7 +23,7 @@ class Pattern(ABC):
         """Of the density ρ."""
 
     def inverse(self, density: Tensor, contrast: complex) -> Tensor:
-        """The series of 1/ε, from that of ρ, if ε is 1 in the fill and `contrast` in the material."""
+        """The series of 1/ε from that of ρ, if ε is 1 in the fill and `contrast` elsewhere."""
         return _one(len(density) // 2) + (1 / contrast - 1) * density
 
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from inverse_design.geometry.holes import Limits
-from inverse_design.geometry.layout import nearest_on_grid
+from inverse_design.geometry.lattice import Cell
+from inverse_design.geometry.layout import Layout, nearest_on_grid
 from inverse_design.geometry.motif import Motif
 from inverse_design.recipe.device import Device
 from inverse_design.recipe.limits import ROUNDING_NM
@@ -94,6 +95,18 @@ class HoleSpace:
         values, rings = torch.tensor(numbers), self.motif.count * (1 + self.motif.is_centred)
         return values[..., :3], values[..., 3:].unflatten(-1, (rings, -1, 2))
 
+    def rounded(self, points: np.ndarray, vertices: int) -> np.ndarray:
+        """The numbers, on the 1 nm grid."""
+        sizes, outlines = self.unpacked(self.numbers(points, vertices, whole=True))
+        centre = (sizes[:, ::2] % 2 / 2)[:, None, None]
+        outlines = nearest_on_grid(outlines, outline_normals(outlines), centre)
+        return torch.cat([sizes, outlines.flatten(1)], 1).numpy()
+
+    def layout(self, rounded: np.ndarray) -> Layout:
+        sizes, outlines = self.unpacked(rounded)
+        cell = Cell(round(float(sizes[0])), round(float(sizes[2])), self.motif.is_centred)
+        return Layout.of_shapes(cell, outlines.numpy(), self.motif.pillars)
+
     def eroded(self, outlines: Tensor, depth: float) -> Tensor:
         """Once the material has lost `depth` at every edge."""
         return outlines + (-depth if self.motif.pillars else depth) * outline_normals(outlines)
@@ -114,8 +127,3 @@ def outline_normals(outline: Tensor) -> Tensor:
     """For vertices (..., vertices, 2): square to the chord between each one's neighbours."""
     tangent = torch.nn.functional.normalize(outline.roll(-1, -2) - outline.roll(1, -2), dim=-1)
     return tangent.flip(-1) * torch.tensor([1, -1])
-
-
-def on_grid(outlines: Tensor, cell: Tensor) -> Tensor:
-    """Outlines (designs, rings, vertices, 2) about the cell's centre, moved to the 1 nm grid."""
-    return nearest_on_grid(outlines, outline_normals(outlines), (cell % 2 / 2)[:, None, None])

@@ -100,7 +100,7 @@ class Device(Table):
 
     @property
     def sizes(self) -> tuple[Span, Span, Span]:
-        """The ranges of period, thickness and period along y. The last is empty where it is tied."""
+        """The ranges of period, thickness and period along y, which is 0 where it is tied."""
         return self.periods, self.thicknesses, (0, 0) if self.tied_aspect else self.periods_y
 
     @property

@@ -113,7 +113,8 @@ def _require_few_modes(recipe: Recipe, wavelength: float, period: int, period_y:
         raise recipe.refusal(
             "device",
             f"at {wavelength:g} nm the cell holds {volume:.0f} cubic wavelengths, past the limit "
-            f"of {MAX_CUBIC_WAVES:g}; shorten period_nm or thickness_nm, or raise the band's low end",
+            f"of {MAX_CUBIC_WAVES:g}; shorten period_nm or thickness_nm, "
+            "or raise the band's low end",
         )
 
 

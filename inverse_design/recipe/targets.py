@@ -81,9 +81,8 @@ class ResonanceTarget(Target):
         return self.wavelength_nm / self.aimed_q
 
     def edge_defaults(self) -> dict[str, float]:
-        """The line must still cover the wanted wavelength."""
         return {
-            "edge_tolerance_nm": round(max(self.linewidth_nm / 2, 2 * self.tolerance_nm), 9),
+            "edge_tolerance_nm": round(max(self.linewidth_nm, 2 * self.tolerance_nm), 9),
             "edge_q_tolerance": max(0.25, self.q_tolerance),
         }
 

@@ -18,6 +18,7 @@ from inverse_design.targets.verdict import MIN_SHARE
 
 _MARGIN = 0.03  # a search aims this far inside a bound on a share or a contrast
 _Q_MARGIN, _Q_ROOM = 0.1, 5.0  # and this far above a bound on Q, up to this many times higher
+DRIFT_AIM = 0.5  # a drift of this share of its tolerance is a miss of 1, so a search keeps at it
 _CONTRAST_POINTS = 15
 _Q_PER_BLUR = 15  # relative errors in Q go with those in wavelength
 _UNSERVED = 1e4  # the residual of a target for which no pole is left
@@ -57,7 +58,7 @@ def _drift(target: ResonanceTarget, response: Response, outer: Response, own: Te
     if target.min_q:
         sharpness = sharpness.clamp(max=0)
     wider = target.off_edge()
-    detuning = shifts[rows, same] * target.wavelength_nm / wider.tolerance_nm
+    detuning = shifts[rows, same] * target.wavelength_nm / (DRIFT_AIM * wider.tolerance_nm)
     return torch.cat([detuning, sharpness / wider.q_tolerance], 1)
 
 

@@ -122,7 +122,8 @@ def _sharpness(target: ResonanceTarget, found: Resonance) -> tuple[float, str]:
     if target.min_q:
         return (
             1 + (1 - ratio * (1 - found.q_uncertainty)) / 0.1,
-            f"Q is {found.q:.1f} ± {found.q_uncertainty:.1%}, and must be at least {target.min_q:g}",
+            f"Q is {found.q:.1f} ± {found.q_uncertainty:.1%}, "
+            f"and must be at least {target.min_q:g}",
         )
     return (
         (abs(ratio - 1) + ratio * found.q_uncertainty) / target.q_tolerance,

@@ -36,7 +36,7 @@ _BATCH = 32
 @dataclass(frozen=True)
 class Maps:
     density: Tensor  # (designs, x, y), from 0 to 1
-    sizes: Tensor  # (designs, 3): period, thickness and period along y, from 0 to 1 across their ranges
+    sizes: Tensor  # (designs, 3): period, thickness and period along y, each from 0 to 1
     symmetry: Tensor  # (designs,): an index into SYMMETRY_NAMES
 
     def __len__(self) -> int:

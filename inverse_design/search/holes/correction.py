@@ -1,8 +1,8 @@
 """Puts a polished design on the 1 nm grid, and corrects it there.
 
-Rounding moves a resonance by about its tolerance. So the residuals are linearised in the sizes and in
-every vertex, and of many roundings nearby the one that they favour is verified.
-The verification's own solve then gives the next linear model.
+Rounding moves a resonance by about its tolerance. So the residuals are linearised in the sizes and
+in every vertex, and of many roundings nearby the one that they favour is verified. The
+verification's own solve then gives the next linear model.
 """
 
 from collections.abc import Iterator
@@ -15,9 +15,8 @@ import torch
 
 from inverse_design.fabrication.rules import violations
 from inverse_design.fullwave.solve import Solution
-from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.space import HoleSpace, on_grid, outline_normals
+from inverse_design.geometry.space import HoleSpace, outline_normals
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.holes.objective import Solver
 from inverse_design.search.holes.polish import least_step, moves
@@ -64,23 +63,15 @@ class Correction:
         # Should no rounding obey the rules, holes nearer the middle of the cube have more room.
         middle = np.where(np.arange(len(aimed[0])) < self._space.motif.dimension, 0.5, aimed[0])
         safer = self._rounded(np.linspace(aimed[0], middle, 30))
-        motif = self._space.motif
         for numbers in np.concatenate([options[order], safer]):
-            period, thickness, period_y = map(round, numbers[:3].tolist())
-            cell, outlines = (
-                Cell(period, period_y, motif.is_centred),
-                self._space.unpacked(numbers)[1],
-            )
-            layout = Layout.of_shapes(cell, outlines.numpy(), motif.pillars)
-            if not violations(layout, self._recipe):
-                yield Design(layout, thickness, numbers.tolist())
+            if not violations(layout := self._space.layout(numbers), self._recipe):
+                yield Design(layout, round(numbers[1]), numbers.tolist())
 
     def _numbers(self, points: np.ndarray, whole: bool = False) -> np.ndarray:
         return self._space.numbers(points, self._vertices, whole)
 
     def _rounded(self, points: np.ndarray) -> np.ndarray:
-        sizes, outlines = self._space.unpacked(self._numbers(points, whole=True))
-        return torch.cat([sizes, on_grid(outlines, sizes[:, ::2]).flatten(1)], 1).numpy()
+        return self._space.rounded(points, self._vertices)
 
     def _aimed_freely(self) -> np.ndarray:
         return self._aimed(self._point, len(self._point))
