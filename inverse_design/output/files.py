@@ -8,6 +8,7 @@ from inverse_design.fabrication.bias import biased
 from inverse_design.geometry.gds import gds_bytes
 from inverse_design.output.folder import ABSORPTION, BIASED_MASK, RunFolder
 from inverse_design.output.picture import picture
+from inverse_design.output.report import report
 from inverse_design.output.result import Result
 from inverse_design.output.touchstone import touchstone_bytes
 from inverse_design.recipe.conflicts import loses_light
@@ -25,6 +26,7 @@ def write_files(result: Result, folder: RunFolder) -> None:
         contents[BIASED_MASK] = gds_bytes(biased(result.layout, bias))
     if loses_light(result.recipe):
         contents[ABSORPTION] = _table("Ax,Ay", wavelengths, result.absorption[:, 1:])
+    contents["report.html"] = report(result, [*contents, "report.html", "result.json"])
     folder.drop_earlier(keep=contents)
     listed = result.as_dict() | {"files": list(contents)}
     contents["result.json"] = (json.dumps(listed, indent=2) + "\n").encode()

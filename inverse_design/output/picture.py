@@ -1,104 +1,64 @@
-"""summary.png: the tiled design beside its spectrum and targets."""
+"""summary.png: the tiled design beside the spectra that its targets are about."""
 
 import io
 import textwrap
-from typing import Any
+import warnings
 
-import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import PathPatch, Rectangle
-from matplotlib.path import Path
 
-from inverse_design.geometry.layout import rings
+from inverse_design.output.panels import Panel, close_ups, line_quantity, panels
+from inverse_design.output.plots import BAD, GOOD, MATERIAL, draw_design, draw_panel
 from inverse_design.output.result import Result
-from inverse_design.output.summary import headline, rule_lines, target_lines
-from inverse_design.recipe.schema import Recipe
+from inverse_design.output.summary import rule_lines, target_lines
+from inverse_design.output.wording import headline, printable, sizes_text
 
-MATERIAL = "#3d4f66"
-_X, _Y, _TARGET, _GOOD, _BAD = "#0072b2", "#d55e00", "#009e73", "#1a7f37", "#c62828"
-_LINE_INCHES = 0.19
+__all__ = ["MATERIAL", "draw_design", "picture"]
+
+_PANELS, _LINES = 4, 24
+_WIDTH, _PLOTS, _LINE = 12.0, 5.6, 0.17  # in inches
 
 
 def picture(result: Result) -> bytes:
-    lines = [*target_lines(result), *rule_lines(result), *result.recipe.notes]
-    lines = [
-        part for line in lines for part in textwrap.wrap(line, 135, subsequent_indent=" " * 11)
-    ]
-    heights = 4.2, _LINE_INCHES * len(lines)
-    figure = Figure(figsize=(11.5, sum(heights) + 0.5), layout="constrained")
-    axes = figure.subplot_mosaic("ds\ntt", width_ratios=(1, 1.75), height_ratios=heights)
+    lines, shown = _caption(result), _shown(result)
+    below = _LINE * len(lines) + 0.2
+    figure = Figure(figsize=(_WIDTH, height := _PLOTS + below))
+    top, bottom = 1 - 1.05 / height, (below + 0.6) / height
     figure.suptitle(
-        f"{result.recipe.source.stem}: {headline(result).lower()}",
-        color=_GOOD if result.met else _BAD,
+        printable(f"{result.recipe.source.stem}: {headline(result).lower()}"),
+        y=1 - 0.15 / height,
+        color=GOOD if result.met else BAD,
         fontweight="bold",
         parse_math=False,
     )
-    draw_design(axes["d"], result)
-    _draw_spectrum(axes["s"], result)
-    axes["t"].axis("off")
-    axes["t"].text(0, 1, "\n".join(lines), va="top", family="monospace", size=9, in_layout=False)
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=110)
+    design = figure.add_axes((0.06, bottom, 0.28, top - bottom))
+    draw_design(design, result)
+    design.set_title(sizes_text(result).replace(", ", ",\n") + "; dark is material", size=10)
+    rows, columns = min(len(shown), 2), 1 + (len(shown) > 2)
+    grid = figure.add_gridspec(
+        rows, columns, left=0.42, right=0.975, top=top, bottom=bottom, hspace=0.65, wspace=0.32
+    )
+    for count, panel in enumerate(shown):
+        axes = figure.add_subplot(grid[count % 2, count // 2])
+        draw_panel(axes, panel)
+        axes.set_ylabel(textwrap.fill(panel.label.capitalize(), 22))
+    text = printable("\n".join(lines))
+    figure.text(0.02, below / height, text, va="top", family="monospace", size=9, parse_math=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a file's name may be in any script
+        figure.savefig(file := io.BytesIO(), format="png", dpi=100)
     return file.getvalue()
 
 
-def draw_design(axes: Axes, result: Result) -> None:
-    layout, (period, period_y) = result.layout, result.layout.cell.size
-    outlines = [Path(ring, closed=True) for ring in rings(layout.tiled(layout.material))]
-    if outlines:
-        axes.add_patch(PathPatch(Path.make_compound_path(*outlines), color=MATERIAL, linewidth=0))
-    axes.add_patch(Rectangle((0, 0), period, period_y, fill=False, color="#f0b400", linestyle="--"))
-    for each in result.violations:
-        axes.plot(*each.at_nm, "x", color=_BAD, markersize=9, markeredgewidth=2)
-    axes.set(
-        xlim=(-period, 2 * period),
-        ylim=(-period_y, 2 * period_y),
-        aspect="equal",
-        xlabel="x (nm)",
-        ylabel="y (nm)",
-    )
-    axes.set_title(
-        f"Period {period} nm, thickness {result.thickness_nm} nm; dark is material", size=10
-    )
+def _shown(result: Result) -> list[Panel]:
+    whole = panels(result)
+    if not result.targets:
+        return [each for each in whole if each.label in (line_quantity(result), "absorption")]
+    return [*(each for each in whole if each.has_targets), *close_ups(result, whole)][:_PANELS]
 
 
-def _draw_spectrum(axes: Axes, result: Result) -> None:
-    wavelength, tx, _, ty, _ = result.spectrum.T
-    if np.allclose(tx, ty, atol=1e-3):
-        axes.plot(wavelength, tx, color=_X, label="either polarisation")
-    else:
-        axes.plot(wavelength, tx, color=_X, label="E along x")
-        axes.plot(wavelength, ty, color=_Y, label="E along y")
-    _draw_curves(axes, result.recipe)
-    for count, target in enumerate(result.recipe.target.resonance):
-        at, half = target.wavelength_nm, target.linewidth_nm / 2
-        axes.axvspan(at - half, at + half, color=_TARGET, alpha=0.15, linewidth=0)
-        label = None if count else "target, and its linewidth"
-        axes.axvline(at, color=_TARGET, linestyle="--", linewidth=1, label=label)
-    if poles := [each.wavelength_nm for each in result.resonances]:
-        axes.plot(poles, [1.03] * len(poles), "v", color="black", markersize=5, label="resonance")
-    axes.set(xlim=(wavelength[0], wavelength[-1]), ylim=(-0.02, 1.06))
-    axes.set(xlabel="Wavelength (nm)", ylabel="Transmission")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False, fontsize=9)
-    axes.grid(alpha=0.25)
-
-
-def _draw_curves(axes: Axes, recipe: Recipe) -> None:
-    """As transmission, which is 1 − R."""
-    for curves, label in ((recipe.target.spectrum, "wanted"), (recipe.target.mask, "allowed")):
-        for count, curve in enumerate(curves):
-            grid = np.unique(np.clip(curve.wavelength_nm, *curve.span(recipe.band.wavelength_nm)))
-            low, high = np.clip(curve.bounds(grid), 0, 1)
-            low, high = (low, high) if curve.quantity == "transmission" else (1 - high, 1 - low)
-            colour = {"x": _X, "y": _Y, "any": _TARGET}[curve.polarization]
-            style: dict[str, Any] = {
-                "color": colour,
-                "alpha": 0.25,
-                "label": None if count else label,
-                "zorder": 1,
-            }
-            if curve.kind == "spectrum":
-                axes.plot(grid, low, linewidth=6, **style)
-            else:
-                axes.fill_between(grid, low, high, linewidth=1, **style)
+def _caption(result: Result) -> list[str]:
+    whole = [*target_lines(result), *rule_lines(result), *result.recipe.notes]
+    lines = [
+        part for line in whole for part in textwrap.wrap(line, 148, subsequent_indent=" " * 11)
+    ]
+    return lines if len(lines) <= _LINES else [*lines[: _LINES - 1], "and more, in report.html"]

@@ -1,0 +1,34 @@
+"""The resonances that a result is about."""
+
+from inverse_design.output.result import Result
+from inverse_design.targets.verdict import Resonance
+
+_FEW = 4
+
+
+def target_modes(result: Result) -> dict[int, int]:
+    """For each resonance that a target has, by its place in the list, that target's number."""
+    places = {id(line): place for place, line in enumerate(result.resonances)}
+    return {
+        places[id(verdict.reached)]: number
+        for number, verdict in enumerate(result.targets, 1)
+        if isinstance(verdict.reached, Resonance)
+    }
+
+
+def featured(result: Result) -> list[int]:
+    """The places of the targets' resonances, or else of the few that shape the spectrum most."""
+    places = range(len(result.resonances))
+    ranked = sorted(places, key=lambda place: -_influence(result, result.resonances[place]))
+    return list(target_modes(result)) or sorted(ranked[:_FEW])
+
+
+def _influence(result: Result, line: Resonance) -> float:
+    """Its contrast, weighed by how much of it reaches the nearest spectrum or mask target."""
+    weights = []
+    for curve in result.recipe.target.curves:
+        start, end = curve.span(result.recipe.band.wavelength_nm)
+        away = max(start - line.wavelength_nm, line.wavelength_nm - end, 0)
+        share = {"x": line.x_share, "y": 1 - line.x_share}.get(curve.polarization, 1)
+        weights.append(share / (1 + (2 * away * line.q / line.wavelength_nm) ** 2))
+    return line.contrast * max(weights, default=1)

@@ -1,0 +1,79 @@
+"""report.html: one page that needs nothing else."""
+
+import functools
+from collections.abc import Iterable
+from importlib import resources
+
+import jinja2
+import matplotlib
+from matplotlib.colors import to_hex
+
+from inverse_design.output import images, plots, wording
+from inverse_design.output.advice import advice
+from inverse_design.output.featured import featured, target_modes
+from inverse_design.output.folder import ABSORPTION, BIASED_MASK
+from inverse_design.output.listing import listing
+from inverse_design.output.panels import close_ups, panels
+from inverse_design.output.result import Result
+from inverse_design.output.size_advice import was_searched
+from inverse_design.recipe.media import Material
+
+_CONTENTS = {
+    "design.gds": "One cell, UNIT, with the material on layer 1/0. Every figure here is of this.",
+    BIASED_MASK: "The design with the etch bias allowed for. Send this one for fabrication.",
+    "spectrum.csv": "Transmission and reflection, for E along x and along y.",
+    ABSORPTION: "Absorption, for E along x and along y.",
+    "scattering.s4p": "The complex scattering matrix, in Touchstone format.",
+    "summary.png": "The design beside its spectrum.",
+    "report.html": "This page.",
+    "result.json": "The figures and the resolved recipe, for scripts.",
+}
+
+
+def report(result: Result, files: Iterable[str]) -> bytes:
+    whole, places = panels(result), featured(result)
+    spectra = [*whole, *close_ups(result, whole)]
+    page = _template().render(
+        result=result,
+        recipe=result.recipe,
+        verified=result.verification,
+        words=wording,
+        searched=was_searched(result),
+        advice=advice(result),
+        design=images.design_image(result),
+        stack=_stack(result),
+        spectra=[(each, images.plot_image(plots.draw_panel, each)) for each in spectra],
+        featured=places,
+        target_modes=target_modes(result),
+        poles=places and images.plot_image(plots.draw_poles, result),
+        fields=[(place, images.field_image(result, place)) for place in places],
+        field_colours=[to_hex(matplotlib.colormaps[plots.FIELD_COLOURS](n / 8)) for n in range(9)],
+        convergence=places and images.plot_image(plots.draw_convergence, result),
+        listing=listing(result.recipe),
+        files={name: _CONTENTS[name] for name in files},
+    )
+    return wording.printable(page).encode()
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"figures": wording.figures, "as": format}
+    return environment.from_string(
+        (resources.files(__package__) / "report.html").read_text("utf-8")
+    )
+
+
+def _stack(result: Result) -> list[tuple[str, float | None, Material]]:
+    """From the top down: each layer's name, any thickness, and its material."""
+    device = result.recipe.device
+    return [
+        ("Superstrate", None, device.superstrate),
+        *(("Above", film.thickness_nm, film.material) for film in reversed(device.above)),
+        ("Pattern", result.thickness_nm, device.material),
+        ("Its gaps", result.thickness_nm, device.fill),
+        *(("Below", film.thickness_nm, film.material) for film in device.below),
+        ("Substrate", None, device.substrate),
+    ]
