@@ -12,6 +12,8 @@ from inverse_design.recipe.targets import MaskTarget, ResonanceTarget, SpectrumT
 from inverse_design.targets.verdict import Fit, Resonance, Verdict
 from inverse_design.verify.verification import verdicts_of
 
+_NEAR_MISS = 2.0  # in tolerances
+
 
 def advice(result: Result) -> list[str]:
     """First for each missed target, then for the search as a whole."""
@@ -20,7 +22,8 @@ def advice(result: Result) -> list[str]:
     recipe, verified = result.recipe, result.verification
     lines, curves = verified.resonances, verified.curves
     drawn = verdicts_of(recipe, lines, curves)
-    hoped = verdicts_of(recipe, *([e.taken_as_exact() for e in each] for each in (lines, curves)))
+    exact = [each.taken_as_exact() for each in lines], [each.taken_as_exact() for each in curves]
+    hoped = verdicts_of(recipe, *exact)
     loosely = verdicts_of(recipe.off_edge, lines, curves) if verified.outer else drawn
     numbers: dict[str, list[int]] = {}
     for index, verdict in enumerate(drawn):
@@ -43,7 +46,7 @@ def _addressed(tip: str, numbers: list[int]) -> str:
 def _causes(result: Result, verdict: Verdict) -> Iterator[str]:
     of_kind = line_advice if isinstance(verdict.wanted, ResonanceTarget) else curve_advice
     yield from of_kind(result, verdict)
-    if verdict.strain < 3 and (keys := _accepting(verdict)):
+    if verdict.strain < _NEAR_MISS and (keys := _accepting(verdict)):
         yield f"If this design will do, set {keys}."
 
 

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from inverse_design.geometry.motif import Motif
-from inverse_design.output.line_advice import alike_polarisations, is_isotropic, less_loss
+from inverse_design.output.featured import share_of
+from inverse_design.output.line_advice import (
+    BACKGROUND_Q,
+    alike_polarisations,
+    is_isotropic,
+    less_loss,
+)
 from inverse_design.output.result import Result
 from inverse_design.output.size_advice import moving, was_searched
 from inverse_design.output.wording import figures
@@ -26,7 +32,11 @@ def curve_advice(result: Result, verdict: Verdict) -> Iterator[str]:
         yield f"{forbidden} {_fewer_mirrors(result)}"
         return
     yield from alike_polarisations(result, target.polarization)
-    lines = [each for each in result.resonances if _share(target, each) > 0.1]
+    lines = [
+        each
+        for each in result.resonances
+        if share_of(each, target.polarization) > 0.1 and each.q > BACKGROUND_Q
+    ]
     line = min(lines, key=lambda each: _linewidths(each, fit.worst_nm), default=None)
     start, end = target.span(result.recipe.band.wavelength_nm)
     columns = {"x": [1], "y": [2]}.get(target.polarization, [1, 2])
@@ -43,7 +53,7 @@ def curve_advice(result: Result, verdict: Verdict) -> Iterator[str]:
             f"The worst point lies on the resonance at {line.wavelength_nm:.2f} nm. If that line "
             "is not wanted, a shorter period or a thinner layer leaves fewer modes in the range."
         )
-    elif line and _linewidths(line, fit.worst_nm) < 5 and _linewidth(line) > end - start:
+    elif line and _linewidths(line, fit.worst_nm) < 3 and _linewidth(line) > end - start:
         yield (
             f"The range is narrower than the resonance at {line.wavelength_nm:.2f} nm, so that "
             "line's place decides it. Tune the line with the period or the thickness."
@@ -67,12 +77,26 @@ def _forbidden(result: Result, target: CurveTarget, needs_light: bool) -> str:
     dark = kept if target.quantity.startswith("reflection") else changed
     if needs_light and target.analyzer in dark and is_isotropic(result):
         return f"A pattern that answers x and y alike gives circular light no {target.label}."
-    hands = {
-        each.polarization
-        for each in result.recipe.target.curves
-        if each.quantity == target.quantity and each.polarization in _HANDS
-    }
-    return "A pattern with a mirror answers left and right light alike." * (hands == _HANDS)
+    is_chiral = any(_is_opposed(target, each) for each in result.recipe.target.curves)
+    return "A pattern with a mirror answers left and right light alike." * is_chiral
+
+
+def _is_opposed(one: CurveTarget, other: CurveTarget) -> bool:
+    """Whether they ask different things of the two hands at some wavelength."""
+    start, end = one.span((other.wavelength_nm[0], other.wavelength_nm[-1]))
+    if {one.polarization, other.polarization} != _HANDS or one.quantity != other.quantity:
+        return False
+    if start > end or _relative_analyzer(one) != _relative_analyzer(other):
+        return False
+    grid = np.linspace(start, end, 200)
+    (low, high), (other_low, other_high) = one.bounds(grid), other.bounds(grid)
+    return bool(np.maximum(low - other_high, other_low - high).max() > one.allowance[0])
+
+
+def _relative_analyzer(curve: CurveTarget) -> str:
+    if curve.analyzer not in _HANDS:
+        return curve.analyzer
+    return "same" if curve.analyzer == curve.polarization else "cross"
 
 
 def _fewer_mirrors(result: Result) -> str:
@@ -123,10 +147,6 @@ def _promise(line: Resonance, wanted_nm: float) -> float:
 def _fixed_sizes(result: Result) -> str:
     spans = zip(("period_nm", "thickness_nm"), result.recipe.device.sizes, strict=False)
     return " or ".join(key for key, (low, high) in spans if low == high)
-
-
-def _share(target: CurveTarget, line: Resonance) -> float:
-    return {"x": line.x_share, "y": 1 - line.x_share}.get(target.polarization, 1)
 
 
 def _linewidth(line: Resonance) -> float:

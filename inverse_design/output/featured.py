@@ -3,7 +3,7 @@
 from inverse_design.output.result import Result
 from inverse_design.targets.verdict import Resonance
 
-_FEW = 4
+_FEW = 3
 
 
 def target_modes(result: Result) -> dict[int, int]:
@@ -18,9 +18,17 @@ def target_modes(result: Result) -> dict[int, int]:
 
 def featured(result: Result) -> list[int]:
     """The places of the targets' resonances, or else of the few that shape the spectrum most."""
-    places = range(len(result.resonances))
+    places = list(range(len(result.resonances)))
+    wants_y = any(curve.polarization == "y" for curve in result.recipe.target.curves)
+    if result.layout.symmetry.diagonal and not wants_y:  # a line along y is one along x, turned
+        places = [place for place in places if result.resonances[place].x_share > 0.5]
     ranked = sorted(places, key=lambda place: -_influence(result, result.resonances[place]))
-    return list(target_modes(result)) or sorted(ranked[:_FEW])
+    return list(target_modes(result)) or ranked[:_FEW]
+
+
+def share_of(line: Resonance, polarization: str) -> float:
+    """Of its radiated power; all of it where no axis is named."""
+    return {"x": line.x_share, "y": 1 - line.x_share}.get(polarization, 1)
 
 
 def _influence(result: Result, line: Resonance) -> float:
@@ -29,6 +37,7 @@ def _influence(result: Result, line: Resonance) -> float:
     for curve in result.recipe.target.curves:
         start, end = curve.span(result.recipe.band.wavelength_nm)
         away = max(start - line.wavelength_nm, line.wavelength_nm - end, 0)
-        share = {"x": line.x_share, "y": 1 - line.x_share}.get(curve.polarization, 1)
-        weights.append(share / (1 + (2 * away * line.q / line.wavelength_nm) ** 2))
+        weights.append(
+            share_of(line, curve.polarization) / (1 + (2 * away * line.q / line.wavelength_nm) ** 2)
+        )
     return line.contrast * max(weights, default=1)

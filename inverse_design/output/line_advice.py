@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from inverse_design.fabrication.rules import violations
+from inverse_design.output.featured import share_of
 from inverse_design.output.result import Result
 from inverse_design.output.size_advice import moving, was_searched
 from inverse_design.output.wording import figures, material_name
@@ -10,13 +11,14 @@ from inverse_design.recipe.diffraction import longest_period
 from inverse_design.recipe.targets import ResonanceTarget
 from inverse_design.targets.verdict import MIN_SHARE, Resonance, Verdict
 
+BACKGROUND_Q = 8.0  # a broader pole is a fringe of the stack, which no pattern makes sharp
 _AT_RULE_NM = 8.0  # a feature this near to a rule is taken to be held by it
 
 
 def line_advice(result: Result, verdict: Verdict) -> Iterator[str]:
     target, line = verdict.wanted, verdict.reached
     assert isinstance(target, ResonanceTarget)
-    if not isinstance(line, Resonance):
+    if not isinstance(line, Resonance) or line.q < min(BACKGROUND_Q, target.aimed_q / 5):
         yield from _no_line(result, target)
         return
     if abs(line.wavelength_nm - target.wavelength_nm) > target.tolerance_nm:
@@ -28,7 +30,7 @@ def line_advice(result: Result, verdict: Verdict) -> Iterator[str]:
             f"The line is sharper than asked. If that will do, write min_q = {target.q:g} in "
             "place of q. Otherwise it must radiate more, which takes a stronger pattern."
         )
-    if {"x": line.x_share, "y": 1 - line.x_share}.get(target.polarization, 1) < MIN_SHARE:
+    if share_of(line, target.polarization) < MIN_SHARE:
         yield _polarisation(result, target)
     if line.contrast < target.min_contrast:
         yield _faint(line)
@@ -75,12 +77,15 @@ def _no_line(result: Result, target: ResonanceTarget) -> Iterator[str]:
             f"The mode at {min(dark, key=lambda each: abs(each - at)):.1f} nm is dark: the "
             "pattern's symmetry keeps normal light from it. A slight asymmetry makes it show."
         )
-    shortest, longest = at / device.material.n, longest_period(device, at)
-    window = f"between about {shortest:.0f} and {longest} nm" if shortest < longest else "longer"
+    middle = sum(result.recipe.band.wavelength_nm) / 2
+    shortest, longest = middle / device.material.n, longest_period(device, middle)
+    if shortest >= longest:
+        yield "The layer guides no light: its index must be above that of its claddings."
+        return
     yield (
-        "No resonance is left for it. A guided mode meets normal light where the period is the "
-        f"wavelength over the mode's index, so {window}. A longer period or a thicker layer "
-        "brings more modes into the band."
+        "No sharp resonance is left for it. A guided mode meets normal light where the period is "
+        f"the wavelength over the mode's index, so between about {shortest:.0f} and {longest} nm. "
+        "A longer period or a thicker layer brings more modes into the band."
     )
 
 

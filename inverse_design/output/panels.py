@@ -44,6 +44,10 @@ class Panel:
         return any(curve.is_phase for curve in self.curves)
 
     @property
+    def title(self) -> str:
+        return self.label.capitalize() + f": close-up of {self.about}" * bool(self.about)
+
+    @property
     def has_targets(self) -> bool:
         return bool(self.curves or self.lines)
 
@@ -105,7 +109,7 @@ def _details(result: Result) -> Iterator[tuple[str, str, Wavelengths, float]]:
                 if isinstance(each, Resonance | ResonanceTarget)
                 and abs(each.wavelength_nm - line.wavelength_nm) < 20 * _width(line)
             ]
-            if _width(line) < narrow:
+            if _width(line) < narrow or patterns:
                 yield quantity, about, (min(places), max(places)), 4 * _width(line)
     for line in [] if result.targets else [result.resonances[n] for n in featured(result)]:
         if _width(line) < narrow:

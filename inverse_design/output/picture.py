@@ -15,14 +15,14 @@ from inverse_design.output.wording import headline, printable, sizes_text
 __all__ = ["MATERIAL", "draw_design", "picture"]
 
 _PANELS, _LINES = 4, 24
-_WIDTH, _PLOTS, _LINE = 12.0, 5.6, 0.17  # in inches
+_WIDTH, _PLOTS, _LINE = 12.0, 6.2, 0.17  # in inches
 
 
 def picture(result: Result) -> bytes:
     lines, shown = _caption(result), _shown(result)
     below = _LINE * len(lines) + 0.2
     figure = Figure(figsize=(_WIDTH, height := _PLOTS + below))
-    top, bottom = 1 - 1.05 / height, (below + 0.6) / height
+    top, bottom = 1 - 1.3 / height, (below + 0.6) / height
     figure.suptitle(
         printable(f"{result.recipe.source.stem}: {headline(result).lower()}"),
         y=1 - 0.15 / height,
@@ -35,12 +35,13 @@ def picture(result: Result) -> bytes:
     design.set_title(sizes_text(result).replace(", ", ",\n") + "; dark is material", size=10)
     rows, columns = min(len(shown), 2), 1 + (len(shown) > 2)
     grid = figure.add_gridspec(
-        rows, columns, left=0.42, right=0.975, top=top, bottom=bottom, hspace=0.65, wspace=0.32
+        rows, columns, left=0.4, right=0.975, top=top, bottom=bottom, hspace=0.85, wspace=0.2
     )
     for count, panel in enumerate(shown):
         axes = figure.add_subplot(grid[count % 2, count // 2])
         draw_panel(axes, panel)
-        axes.set_ylabel(textwrap.fill(panel.label.capitalize(), 22))
+        title = textwrap.fill(panel.title, 72 // columns)
+        axes.set_title(title, size=10, weight="bold", loc="left", y=1, pad=32)
     text = printable("\n".join(lines))
     figure.text(0.02, below / height, text, va="top", family="monospace", size=9, parse_math=False)
     with warnings.catch_warnings():
@@ -57,7 +58,7 @@ def _shown(result: Result) -> list[Panel]:
 
 
 def _caption(result: Result) -> list[str]:
-    whole = [*target_lines(result), *rule_lines(result), *result.recipe.notes]
+    whole = [*rule_lines(result), *target_lines(result), *result.recipe.notes]
     lines = [
         part for line in whole for part in textwrap.wrap(line, 148, subsequent_indent=" " * 11)
     ]

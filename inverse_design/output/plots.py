@@ -20,7 +20,7 @@ FIELD_COLOURS = "inferno"
 _TARGET = "#009e73"
 _COLOURS = {"x": "#0072b2", "y": "#d55e00", "left": "#7b3294", "right": "#b8860b", "any": _TARGET}
 _NAMES = {"x": "E along x", "y": "E along y", "left": "left-circular", "right": "right-circular"}
-_FIELD_PIXELS = 48
+_FIELD_PIXELS = 40
 _POINTS = 400  # of a wanted spectrum or a band of uncertainty
 _VERTICES = 4000  # past which a picture of the pattern is smaller than its outlines
 
@@ -50,9 +50,10 @@ def draw_field(axes: Axes, result: Result, place: int) -> None:
 def draw_panel(axes: Axes, panel: Panel) -> None:
     _draw_targets(axes, panel)
     solved = _distinct(panel.solved)
-    for trace in solved:
+    for count, trace in enumerate(solved, 1):
+        width = 1.3 if count == len(solved) else 2.4  # so that the last hides no other
         name = _NAMES[trace.light] if len(solved) == len(panel.solved) else "x and y alike"
-        _draw_trace(axes, panel, trace, linewidth=1.4, zorder=3, label=name)
+        _draw_trace(axes, panel, trace, linewidth=width, zorder=3, label=name)
         _draw_uncertainty(axes, panel, trace)
     lights = {trace.light for trace in solved}
     for trace in (each for each in panel.predicted if each.light in lights):
@@ -70,10 +71,10 @@ def draw_poles(axes: Axes, result: Result) -> None:
     for light, marker in (("x", "o"), ("y", "x")):
         own = [(e.wavelength_nm, e.q) for e in lines if (e.x_share >= 0.5) == (light == "x")]
         if own:
-            style = {"color": _COLOURS[light], "fillstyle": "none", "label": f"mostly {light}"}
-            axes.plot(*np.transpose(own), marker, **style)
+            colour, name = _COLOURS[light], f"mostly {light}"
+            axes.plot(*np.transpose(own), marker, color=colour, fillstyle="none", label=name)
     if wanted := [(each.wavelength_nm, each.aimed_q) for each in result.recipe.target.resonance]:
-        axes.plot(*np.transpose(wanted), "+", color=_TARGET, markersize=15, label="wanted")
+        axes.plot(*np.transpose(wanted), "+", color=_TARGET, markersize=13, label="wanted")
     for each in result.verification.dark_nm:
         axes.axvline(each, color="grey", linestyle=":", linewidth=1, label="dark mode")
     places, qs = np.transpose([*((each.wavelength_nm, each.q) for each in lines), *wanted])
@@ -110,9 +111,9 @@ def _distinct(traces: list[Trace]) -> list[Trace]:
     """Only x, where y would hide it."""
     if [each.light for each in traces] != ["x", "y"]:
         return traces
-    x, y = traces
-    apart = x.values - np.interp(x.wavelength_nm, y.wavelength_nm, y.values)
-    return [x] if np.abs(apart).max() < 2e-3 else traces
+    inner, wider = sorted(traces, key=lambda each: np.ptp(each.wavelength_nm))
+    apart = inner.values - np.interp(inner.wavelength_nm, wider.wavelength_nm, wider.values)
+    return traces[:1] if np.abs(apart).max() < 2e-3 else traces
 
 
 def _shown(trace: Trace, panel: Panel) -> slice:
@@ -145,7 +146,7 @@ def _draw_targets(axes: Axes, panel: Panel) -> None:
         at, by = line.wavelength_nm, line.tolerance_nm
         if panel.span[0] <= at <= panel.span[1]:
             axes.axvspan(at - by, at + by, color=_TARGET, alpha=0.2, linewidth=0)
-            axes.axvline(at, color=_TARGET, linestyle="--", linewidth=1, label="wanted")
+            axes.axvline(at, color=_TARGET, linestyle="--", linewidth=1, label="wanted line")
     for curve in panel.curves:
         start, end = curve.span(panel.span)
         if start > end:
@@ -155,7 +156,7 @@ def _draw_targets(axes: Axes, panel: Panel) -> None:
             grid = np.unique(np.clip(curve.wavelength_nm, start, end))
             grid = grid[:: 1 + len(grid) // (3 * _POINTS)]
             wanted = curve.bounds(grid)[0]
-            axes.plot(grid, wanted, color=colour, linewidth=5, alpha=0.3, label="wanted")
+            axes.plot(grid, wanted, color=colour, linewidth=4, alpha=0.3, label="wanted")
         else:
             bounds = np.array(curve.bounds(np.array([start, end])))
             low, high = bounds if curve.is_phase else bounds.clip(0, 1)

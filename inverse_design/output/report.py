@@ -1,6 +1,7 @@
 """report.html: one page that needs nothing else."""
 
 import functools
+import re
 from collections.abc import Iterable
 from importlib import resources
 
@@ -52,14 +53,13 @@ def report(result: Result, files: Iterable[str]) -> bytes:
         listing=listing(result.recipe),
         files={name: _CONTENTS[name] for name in files},
     )
-    return wording.printable(page).encode()
+    page = re.sub(r"\n +\n(?: *\n)*", "\n", page.strip())
+    return wording.printable(page).replace(" ± ", "\u00a0±\u00a0").encode()
 
 
 @functools.cache
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"figures": wording.figures, "as": format}
     return environment.from_string(
         (resources.files(__package__) / "report.html").read_text("utf-8")

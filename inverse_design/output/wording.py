@@ -1,6 +1,7 @@
 """Targets, resonances and cells in words, for every output."""
 
 import math
+import re
 from pathlib import Path
 
 from inverse_design.output.result import Result
@@ -19,7 +20,7 @@ LIGHTS = {
 
 def printable(text: str) -> str:
     """A file's name may hold control codes, or bytes that are no character."""
-    return "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 def figures(value: float, digits: int = 3) -> str:
