@@ -10,7 +10,7 @@ from pathlib import Path
 
 import inverse_design as qd
 from inverse_design import progress
-from inverse_design.output.summary import reached_text
+from inverse_design.output.wording import reached_text
 from inverse_design.recipe.reading import revised
 from tests.support import DATA, klayout_faults
 

@@ -14,7 +14,7 @@ import torch
 import inverse_design as qd
 from inverse_design import progress
 from inverse_design.geometry.space import HoleSpace
-from inverse_design.output.summary import wanted_text
+from inverse_design.output.wording import wanted_text
 from inverse_design.recipe.reading import revised
 from inverse_design.verify.verification import verify
 from tests.support import Q200

@@ -18,7 +18,7 @@ import inverse_design as qd
 from inverse_design.geometry.gds import as_exported, cell_of, gds_bytes, read_material
 from inverse_design.geometry.lattice import SYMMETRIES, Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.output.picture import draw_design
+from inverse_design.output.plots import draw_design
 from tests.support import disc, klayout_region, recipe, slab_a, with_holes
 
 FILE = Path("cell.gds")

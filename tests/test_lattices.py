@@ -108,9 +108,7 @@ def test_a_hexagonal_cell_is_read_back_exported_and_refused_if_it_is_not_hexagon
     result = qd.simulate(wanted, "cell.gds")
     assert klayout_region(result.folder / "design.gds").bbox() == kdb.Box(0, 0, 702, 1216)
     for path in qd.export(result.folder, "gds,dxf", array=(8, 7)):
-        centres = {
-            (h.bbox().center().x, h.bbox().center().y) for h in region(path).holes().each()
-        }
+        centres = {(h.bbox().center().x, h.bbox().center().y) for h in region(path).holes().each()}
         assert {
             (351 * i, 608 * j) for i in range(1, 16) for j in range(1, 14) if (i + j) % 2 == 0
         } <= centres

@@ -17,7 +17,7 @@ import inverse_design as qd
 from inverse_design.geometry.gds import gds_bytes
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.output.advice import advice
+from inverse_design.output.advice.advice import advice
 from inverse_design.output.listing import listing
 from inverse_design.output.panels import close_ups, panels
 from inverse_design.output.report import report

@@ -22,7 +22,7 @@ from inverse_design.verify.verification import verify
 from inverse_design.verify.yields import monte_carlo
 from tests.support import SOI, disc, klayout_faults, klayout_region, recipe, slab_a, with_holes
 
-BAND = 1430, 1560
+BAND = 1420, 1500
 WET = {"band": BAND, "material": "Si", "substrate": "SiO2", "superstrate": 1.33}
 
 

@@ -36,7 +36,11 @@ def fit_motif(motif: Motif, layout: Layout) -> Tensor | None:
     def distances(guess: np.ndarray) -> np.ndarray:
         places = np.arange(60) / 60
         points = shapely.line_interpolate_point(outlines(guess)[:, None], places, normalized=True)
-        return (shapely.distance(points, boundary) * (1 - 2 * tiled.contains(points))).ravel()
+        apart = shapely.distance(points, boundary) * (1 - 2 * tiled.contains(points))
+        return np.append(apart, 1e-3 * guess[2:])  # a corner is no larger than it need be
+
+    free = -np.inf, np.inf
+    spans = [shape.ratios.get(name, free) for shape in motif.shapes for name in shape.parameters]
 
     for first in pieces:
         start = [*first.centroid.coords[0]]
@@ -44,7 +48,9 @@ def fit_motif(motif: Motif, layout: Layout) -> Tensor | None:
             centre = shapely.Point(start[0] + count * size[0] / motif.count, start[1])
             left, bottom, right, top = min(tiled.geoms, key=centre.distance).bounds
             start += shape.guess((right - left) / 2, (top - bottom) / 2)
-        best = scipy.optimize.least_squares(distances, start, x_scale="jac", max_nfev=30)
+        best = scipy.optimize.least_squares(
+            distances, start, bounds=np.transpose([free, free, *spans]), x_scale="jac", max_nfev=60
+        )
         fitted = shapely.area(shapely.polygons(outlines(best.x))).sum() * (1 + motif.is_centred)
         apart = max(abs(best.fun).max(), abs(fitted - drawn.area) / drawn.length)
         if apart <= max(1.5, _TOLERANCE * size[0]):

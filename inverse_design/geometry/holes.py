@@ -153,6 +153,9 @@ class TiltedBar(Rectangle):
         scale = (room / extent.clamp(min=1e-9)).amin(1, keepdim=True).clamp(max=1)
         return torch.cat([corner + scale * sides, corner, tilt], 1)
 
+    def guess(self, x: float, y: float) -> list[float]:
+        return super().guess(0.7 * x, 0.9 * y)
+
     def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
         (x, y), tilt = super().points(values[:, :3], angle), values[:, 3:]
         return x * tilt.cos() - y * tilt.sin(), x * tilt.sin() + y * tilt.cos()

@@ -13,7 +13,7 @@ from inverse_design.geometry.gds import keyholed, new_cell, new_library, saved
 from inverse_design.geometry.gds_reader import CELL
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import rings
-from inverse_design.output.picture import MATERIAL
+from inverse_design.output.plots import MATERIAL
 
 ARRAY = "ARRAY"
 

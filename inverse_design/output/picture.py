@@ -7,12 +7,10 @@ import warnings
 from matplotlib.figure import Figure
 
 from inverse_design.output.panels import Panel, close_ups, line_quantity, panels
-from inverse_design.output.plots import BAD, GOOD, MATERIAL, draw_design, draw_panel
+from inverse_design.output.plots import BAD, GOOD, draw_design, draw_panel
 from inverse_design.output.result import Result
 from inverse_design.output.summary import rule_lines, target_lines
 from inverse_design.output.wording import headline, printable, sizes_text
-
-__all__ = ["MATERIAL", "draw_design", "picture"]
 
 _PANELS, _LINES = 4, 24
 _WIDTH, _PLOTS, _LINE = 12.0, 6.2, 0.17  # in inches

@@ -10,13 +10,13 @@ import matplotlib
 from matplotlib.colors import to_hex
 
 from inverse_design.output import images, plots, wording
-from inverse_design.output.advice import advice
+from inverse_design.output.advice.advice import advice
+from inverse_design.output.advice.sizes import was_searched
 from inverse_design.output.featured import featured, target_modes
 from inverse_design.output.folder import ABSORPTION, BIASED_MASK
 from inverse_design.output.listing import listing
 from inverse_design.output.panels import close_ups, panels
 from inverse_design.output.result import Result
-from inverse_design.output.size_advice import was_searched
 from inverse_design.recipe.media import Material
 
 _CONTENTS = {

@@ -1,6 +1,6 @@
 """A result in words, for the terminal."""
 
-from inverse_design.output.advice import advice
+from inverse_design.output.advice.advice import advice
 from inverse_design.output.featured import target_modes
 from inverse_design.output.folder import BIASED_MASK
 from inverse_design.output.result import Result
@@ -11,10 +11,7 @@ from inverse_design.output.wording import (
     rules_text,
     sizes_text,
     target_rows,
-    wanted_text,
 )
-
-__all__ = ["reached_text", "rule_lines", "summary", "target_lines", "wanted_text"]
 
 _LISTED = 12  # resonances; result.json has them all
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from inverse_design.fabrication.rules import violations
+from inverse_design.output.advice.sizes import moving, was_searched
 from inverse_design.output.featured import share_of
 from inverse_design.output.result import Result
-from inverse_design.output.size_advice import moving, was_searched
 from inverse_design.output.wording import figures, material_name
 from inverse_design.recipe.diffraction import longest_period
 from inverse_design.recipe.targets import ResonanceTarget

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from inverse_design.geometry.motif import Motif
-from inverse_design.output.curve_advice import curve_advice
-from inverse_design.output.line_advice import line_advice
+from inverse_design.output.advice.curves import curve_advice
+from inverse_design.output.advice.lines import line_advice
+from inverse_design.output.advice.sizes import ends_of_ranges, was_searched
 from inverse_design.output.result import Result
-from inverse_design.output.size_advice import ends_of_ranges, was_searched
 from inverse_design.output.wording import rounded_up
 from inverse_design.recipe.targets import MaskTarget, ResonanceTarget, SpectrumTarget, Target
 from inverse_design.targets.verdict import Fit, Resonance, Verdict

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from inverse_design.geometry.motif import Motif
-from inverse_design.output.featured import share_of
-from inverse_design.output.line_advice import (
+from inverse_design.output.advice.lines import (
     BACKGROUND_Q,
     alike_polarisations,
     is_isotropic,
     less_loss,
 )
+from inverse_design.output.advice.sizes import moving, was_searched
+from inverse_design.output.featured import share_of
 from inverse_design.output.result import Result
-from inverse_design.output.size_advice import moving, was_searched
 from inverse_design.output.wording import figures
 from inverse_design.recipe.targets import CurveTarget
 from inverse_design.targets.verdict import Fit, Resonance, Verdict
