@@ -6,7 +6,7 @@ from inverse_design.targets.curves import curve_misses
 from inverse_design.targets.misses import Misses
 from inverse_design.targets.resonances import DRIFT_AIM, resonance_misses
 
-_DRIFT = (0.85 / DRIFT_AIM) ** 2  # no line stays quite still as the edges move
+_DRIFT = (0.95 / DRIFT_AIM) ** 2  # no line stays quite still as the edges move
 
 
 def residuals(recipe: Recipe, response: Response, blur: float = 0.0) -> Misses:

@@ -1,0 +1,43 @@
+"""What `edge_error_nm` buys: `python -m benchmarks.robust`.
+
+Each design is eroded and dilated by 5 nm and verified. The shift is the larger of the two.
+"""
+
+import tempfile
+
+import inverse_design as qd
+from inverse_design.parallel import Executor
+from inverse_design.recipe.reading import revised
+from inverse_design.verify.verification import verify
+from tests.support import DATA
+
+ROBUST = {"edge_error_nm": 5}
+BROAD = {"resonance": [{"wavelength_nm": 1550, "min_q": 30, "tolerance_nm": 0.775}]}
+# The changes to the recipe, and how many seeds are run.
+CASES = {
+    "plain": ({}, 5),
+    "robust": ({"fabrication": ROBUST}, 5),
+    "robust, any Q from 30": ({"fabrication": ROBUST, "target": BROAD}, 2),
+}
+
+
+def measured(job: tuple[str, int]) -> str:
+    name, seed = job
+    recipe = revised(qd.load_recipe(DATA / "acceptance/soi_q300.toml"), **CASES[name][0])
+    with tempfile.TemporaryDirectory() as folder:
+        result = qd.run(recipe, folder, seed=seed)
+    verified = result.verification
+    if not verified.outer:
+        verified = verify(revised(recipe, fabrication=ROBUST), result.layout, result.thickness_nm)
+    drawn, *outer = (each.verdicts[0].reached for each in (verified, *verified.outer))
+    shift = max(abs(each.wavelength_nm - drawn.wavelength_nm) for each in outer)
+    return (
+        f"{name}, seed {seed}: {'met' if result.met else 'MISSED'} in "
+        f"{result.search.seconds:.0f} s, Q {drawn.q:.0f}, worst shift {shift:.2f} nm"
+    )
+
+
+if __name__ == "__main__":
+    jobs = [(name, seed) for name, (_, seeds) in CASES.items() for seed in range(seeds)]
+    for line in Executor().map(measured, jobs):
+        print(line, flush=True)
