@@ -16,7 +16,7 @@ from inverse_design.models.prediction import Predictor
 from inverse_design.output.files import write_files
 from inverse_design.output.folder import RunFolder, claim
 from inverse_design.output.result import Effort, Result
-from inverse_design.parallel import Executor, one_thread
+from inverse_design.parallel import Executor
 from inverse_design.recipe.band import focus
 from inverse_design.recipe.limits import require_searchable
 from inverse_design.recipe.reading import revised
@@ -50,7 +50,7 @@ def run(
     started = time.monotonic()
     recipe = revised(as_recipe(recipe), search={"seed": seed})
     require_searchable(recipe)
-    first = None
+    first, executor = None, Executor(workers)
     if start:
         recipe, first = Given(start, rows, tone).as_start(recipe, period_nm, period_y_nm)
     elif period_nm or period_y_nm or rows or tone != "material":
@@ -58,17 +58,19 @@ def run(
             "period_nm, period_y_nm, rows and tone describe a start, but none is given"
         )
     job = ["run", recipe.identity, first and first.material.wkb_hex]
-    with claim(out, recipe.source.stem, job, force, _inputs(recipe, start)) as folder, one_thread():
+    with (
+        claim(out, recipe.source.stem, job, force, _inputs(recipe, start)) as folder,
+        executor.here(),
+    ):
         if folder.steps:
             progress.say(f"Resuming the unfinished run in {folder.path}")
-        executor = Executor(workers)
         model = model_for(recipe, focus(recipe), executor)
         verified = functools.cache(_verifier(recipe))
         journal = Journal(recipe.search.seed, folder.steps, folder.save_state)
         search = (
-            HoleSearch(recipe, model, verified, journal)
+            HoleSearch(recipe, model, verified, journal, executor)
             if recipe.device.kind == "phc"
-            else FreeformSearch(recipe, model, verified, journal, first)
+            else FreeformSearch(recipe, model, verified, journal, executor, first)
         )
         design = search.best_design()
         layout = as_exported(design.layout(recipe.device))

@@ -17,7 +17,7 @@ from inverse_design.geometry.space import HoleSpace, sizes_at
 from inverse_design.models.core import Core
 from inverse_design.models.data import make_dataset
 from inverse_design.models.maps import FAMILY
-from inverse_design.parallel import Executor, one_thread
+from inverse_design.parallel import Executor
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import Wavelengths
 from surrogate.dataset import Dataset
@@ -105,7 +105,7 @@ def build(
     test = stored_dataset(motif, domain, effort.test_samples, effort.test_orders, 0, executor)
     size = effort.steps, effort.width, effort.depth
     checkpoint = _home(domain) / ("checkpoint-" + "-".join(map(str, astuple(effort))))
-    with one_thread(), progress.bar("Training the surrogate", effort.steps) as advance:
+    with executor.here(), progress.bar("Training the surrogate", effort.steps) as advance:
         model = train(data, test, *size, start=start, checkpoint=checkpoint, advance=advance)
     checkpoint.unlink(missing_ok=True)
     return model

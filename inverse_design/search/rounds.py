@@ -10,6 +10,7 @@ import shapely
 
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
+from inverse_design.parallel import Executor
 from inverse_design.recipe.device import Device
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.journal import Journal
@@ -63,9 +64,10 @@ class Search(ABC):
         model: Model,
         verify: Callable[[Layout, int], Verification],
         journal: Journal,
+        executor: Executor,
     ) -> None:
         self._recipe, self._model, self._verify, self._journal = recipe, model, verify, journal
-        self.counts = Counts()
+        self._executor, self.counts = executor, Counts()
 
     @abstractmethod
     def _polished(self) -> Iterator[Polished]:

@@ -20,6 +20,7 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.pixels import grid_of, projected, resampled, symmetrised
 from inverse_design.models.core import Core
 from inverse_design.models.prediction import Predictor
+from inverse_design.parallel import Executor
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import CurveTarget
 from inverse_design.search.freeform.lessons import Lesson, lesson, taught
@@ -48,9 +49,10 @@ class FreeformSearch(Search):
         model: Model,
         verify: Callable[[Layout, int], Verification],
         journal: Journal,
+        executor: Executor,
         start: Layout | None = None,
     ) -> None:
-        super().__init__(recipe, model, verify, journal)
+        super().__init__(recipe, model, verify, journal, executor)
         self._workshop, self._start = Workshop(recipe), start
         self._grid = grid_of(self._workshop.pixels, self._workshop.lattice)
         self._refinement = Refinement(self._workshop, self.counts)

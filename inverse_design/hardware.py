@@ -1,0 +1,56 @@
+"""Where torch computes: on which device, and on how many threads.
+
+Threads inside one operation change the order of its sums, and so the last digits that a search then
+magnifies. So each operation keeps to one thread, and whole operations run side by side.
+"""
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+from inverse_design.errors import InputError
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+_THREADS = contextvars.ContextVar("threads", default=1)
+
+
+def chosen_device(name: str) -> str:
+    """From "auto", "cpu" or "cuda"."""
+    name, has_gpu = name.strip().lower(), torch.cuda.is_available()
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"device: must be one of auto, cpu, cuda, not {name!r}")
+    if name == "cuda" and not has_gpu:
+        raise InputError("device: torch finds no CUDA GPU; install its CUDA build, or use cpu")
+    return "cuda" if has_gpu and name != "cpu" else "cpu"
+
+
+@contextlib.contextmanager
+def computing(device: str = "cpu", threads: int = 1) -> Iterator[None]:
+    """New tensors go to the device, and `side_by_side` may use the threads."""
+    before, token = torch.get_num_threads(), _THREADS.set(threads if device == "cpu" else 1)
+    torch.set_num_threads(1)
+    try:
+        with contextlib.nullcontext() if device == "cpu" else torch.device(device):
+            yield
+    finally:
+        torch.set_num_threads(before)
+        _THREADS.reset(token)
+
+
+def side_by_side(work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    """In the order of the items. Calls to this from inside `work` keep to their own thread."""
+    items, threads, gradients = list(items), _THREADS.get(), torch.is_grad_enabled()
+    if threads == 1 or len(items) < 2:
+        return list(map(work, items))
+    return list(_pool(threads).map(torch.set_grad_enabled(gradients)(work), items))
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
