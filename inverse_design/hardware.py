@@ -7,17 +7,21 @@ magnifies. So each operation keeps to one thread, and whole operations run side 
 import contextlib
 import contextvars
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import ParamSpec, TypeVar, cast
 
 import torch
 
 from inverse_design.errors import InputError
 
+Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+_GPU = "cuda"
 _THREADS = contextvars.ContextVar("threads", default=1)
+_DEVICE = contextvars.ContextVar("device", default="cpu")
 
 
 def chosen_device(name: str) -> str:
@@ -27,20 +31,32 @@ def chosen_device(name: str) -> str:
         raise InputError(f"device: must be one of auto, cpu, cuda, not {name!r}")
     if name == "cuda" and not has_gpu:
         raise InputError("device: torch finds no CUDA GPU; install its CUDA build, or use cpu")
-    return "cuda" if has_gpu and name != "cpu" else "cpu"
+    return _GPU if has_gpu and name != "cpu" else "cpu"
 
 
 @contextlib.contextmanager
 def computing(device: str = "cpu", threads: int = 1) -> Iterator[None]:
     """New tensors go to the device, and `side_by_side` may use the threads."""
-    before, token = torch.get_num_threads(), _THREADS.set(threads if device == "cpu" else 1)
-    torch.set_num_threads(1)
-    try:
-        with contextlib.nullcontext() if device == "cpu" else torch.device(device):
-            yield
-    finally:
-        torch.set_num_threads(before)
-        _THREADS.reset(token)
+    with contextlib.ExitStack() as undo:
+        undo.callback(_THREADS.reset, _THREADS.set(threads if device == "cpu" else 1))
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        if device != _DEVICE.get():
+            undo.callback(_DEVICE.reset, _DEVICE.set(device))
+            undo.enter_context(torch.device(device))
+        if device != "cpu":  # cuBLAS repeats its sums only with a workspace of fixed size
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            undo.callback(
+                torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled()
+            )
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        yield
+
+
+def cached(make: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+    """For tensors that are worth keeping: one copy for each device."""
+    kept = functools.lru_cache(maxsize=32)(lambda _, *arguments: make(*arguments))
+    return cast(Callable[Arguments, Answer], lambda *arguments: kept(_DEVICE.get(), *arguments))
 
 
 def side_by_side(work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
@@ -5,6 +7,7 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True)
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the tests run in several processes
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # so a run starts no workers unless it is told to
 
 
 @pytest.fixture(autouse=True)

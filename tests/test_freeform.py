@@ -15,13 +15,14 @@ import inverse_design as qd
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.geometry.lattice import SQUARE, SYMMETRIES, Cell
 from inverse_design.geometry.pixels import symmetrised
+from inverse_design.hardware import computing
 from inverse_design.models import library
 from inverse_design.models.data import make_dataset
 from inverse_design.models.maps import network_map
 from inverse_design.models.prediction import Predictor
 from inverse_design.models.shipped import SILICON_ON_OXIDE
-from inverse_design.parallel import Executor, one_thread
-from inverse_design.search.freeform import methods, search
+from inverse_design.parallel import Executor
+from inverse_design.search.freeform import exploring, methods, search
 from inverse_design.search.freeform.lessons import lesson, taught
 from inverse_design.search.freeform.objective import MapObjective, Maps
 from inverse_design.search.freeform.polish import Draft, Solved, Stage
@@ -57,7 +58,8 @@ def objective(**keywords):
 def brief(monkeypatch):
     """One small round."""
     monkeypatch.setattr(methods, "_STEPS", 30)
-    for name, value in {"_ROUNDS": 1, "_SCREENED": 128, "STARTS": 8, "_POLISHED": 2}.items():
+    monkeypatch.setattr(exploring, "_SCREENED", 128)
+    for name, value in {"_ROUNDS": 1, "SHARES": 1, "_POLISHED": 2}.items():
         monkeypatch.setattr(search, name, value)
 
 
@@ -94,6 +96,7 @@ def test_the_gradient_by_density_period_and_thickness_matches_finite_differences
 def test_each_optimiser_improves_keeps_each_symmetry_and_follows_its_seed(method, monkeypatch):
     monkeypatch.setattr(methods, "_STEPS", 25)
     monkeypatch.setattr(methods, "_SIZE", 8)
+    monkeypatch.setattr(methods, "_POPULATIONS", 5)
     scorer = objective(**SIZES)
 
     def outcome(seed):
@@ -226,8 +229,10 @@ def test_a_search_resumed_after_any_step_ends_in_the_same_design(brief):
     verified, states = functools.cache(functools.partial(verify, wanted)), []
 
     def outcome(journal):
-        with one_thread():
-            return search.FreeformSearch(wanted, MODEL, verified, journal).best_design()
+        with computing():
+            return search.FreeformSearch(
+                wanted, MODEL, verified, journal, Executor(1)
+            ).best_design()
 
     unbroken = outcome(Journal(0, save=lambda answers: states.append(json.dumps(answers))))
     assert len(states) >= 3

@@ -13,9 +13,10 @@ import torch
 
 import inverse_design as qd
 from inverse_design.geometry.space import HoleSpace
+from inverse_design.hardware import computing
 from inverse_design.models.library import model_for
 from inverse_design.models.prediction import Predictor
-from inverse_design.parallel import Executor, one_thread
+from inverse_design.parallel import Executor
 from inverse_design.recipe.band import focus
 from inverse_design.recipe.reading import revised
 from inverse_design.search.holes.gradient import descend
@@ -163,8 +164,8 @@ def test_a_search_resumed_after_any_step_ends_in_the_same_design():
     verified, states = functools.cache(functools.partial(verify, wanted)), []
 
     def outcome(journal):
-        with one_thread():
-            search = HoleSearch(wanted, model, verified, journal)
+        with computing():
+            search = HoleSearch(wanted, model, verified, journal, Executor(1))
             return search.best_design(), search.counts
 
     unbroken = outcome(Journal(0, save=lambda answers: states.append(json.dumps(answers))))

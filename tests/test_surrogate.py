@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from inverse_design.geometry.holes import Circle
 from inverse_design.geometry.motif import Motif
+from inverse_design.hardware import computing
 from inverse_design.models.data import make_dataset
 from inverse_design.models.maps import network_map, random_pattern
-from inverse_design.parallel import Executor, one_thread
+from inverse_design.parallel import Executor
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, OutsideDomainError
 from surrogate.expansion import Expansion
@@ -98,7 +99,7 @@ def data():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_training_finds_the_poles_on_every_seed(data, seed):
-    with one_thread():
+    with computing():
         errors = train(data[10:], data[:10], steps=400, width=32, seed=seed).card.errors
     assert errors.median_frequency < 5e-4
     assert errors.median_q < 0.05
@@ -113,7 +114,7 @@ def test_training_that_is_interrupted_goes_on_to_the_same_weights(data):
             if next(steps) == stop_after:
                 raise KeyboardInterrupt
 
-        with one_thread():
+        with computing():
             return train(data, data, 520, width=8, advance=advance, **keywords).network.state_dict()
 
     with pytest.raises(KeyboardInterrupt):

@@ -41,7 +41,7 @@ def rule_misses(
         parts += [
             _areas(level, edge, side, rules.min_area_nm2 / period**2, shifts) for side in (-1, 1)
         ]
-    values, slopes = (torch.cat(each).numpy() for each in zip(*parts, strict=True))
+    values, slopes = (torch.cat(each).numpy(force=True) for each in zip(*parts, strict=True))
     return Linear(period * values, np.ones(len(values), bool), slopes)
 
 
@@ -88,7 +88,7 @@ def _areas(
 ) -> tuple[Tensor, Tensor]:
     """For each piece of material (side −1) or hole, by the radius of a disc of its area."""
     pixels = 8 * len(level.values)
-    labels, endless = pieces((side * level.on_pixels(pixels) < 0).numpy())
+    labels, endless = pieces((side * level.on_pixels(pixels) < 0).numpy(force=True))
     shape = torch.tensor(labels.shape)
     within = (edge.points / edge.size * shape + 1.5 * side * edge.normals).floor().long() % shape
     owner = torch.tensor(labels)[*within.T]

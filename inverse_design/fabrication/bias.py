@@ -14,5 +14,5 @@ def biased(layout: Layout, bias_nm: float) -> Layout:
     for ring in rings(grown):
         points = torch.tensor(ring[:-1]) - centre
         rounded = nearest_on_grid(points, outline_normals(points), centre % 1) + centre
-        contours.append(torch.cat([rounded, rounded[:1]]).numpy())
+        contours.append(torch.cat([rounded, rounded[:1]]).numpy(force=True))
     return Layout.clipped(layout.cell, enclosed(contours))

@@ -90,7 +90,7 @@ class Workshop:
             for margin in (MARGIN_NM, MARGIN_NM + 1):
                 level = self._repaired(level, cell.x, margin)
                 yield level
-            solid = level.on_pixels(self.pixels).numpy() > 0
+            solid = level.on_pixels(self.pixels).numpy(force=True) > 0
             level = self.level(solid, cell, level.symmetry, widening)
 
     def _repaired(self, level: Level, period: float, margin_nm: float) -> Level:
@@ -151,7 +151,9 @@ class Surveyed:
         # Each step starts from the last, whose active bounds are nearly the same.
         while damping > _LEAST_DAMPING and factor > 1.3:
             longer = linear.step(damping / factor, box, step)
-            moves = np.abs(np.concatenate([longer[:count] @ self.shifts.numpy(), longer[count:]]))
+            moves = np.abs(
+                np.concatenate([longer[:count] @ self.shifts.numpy(force=True), longer[count:]])
+            )
             if moves.max() > reach:
                 factor **= 0.5
             else:

@@ -8,19 +8,21 @@ the problem into sectors, each of one parity.
 In depth: Legendre polynomials, rotated so that their derivatives are orthogonal too.
 """
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from inverse_design.geometry.lattice import Lattice, Symmetry
+from inverse_design.hardware import cached
 
 Parity = tuple[int, int]  # under x -> -x and y -> -y; 0 where the pattern has no such mirror
+_KEPT_UP_TO = 300  # plane waves; the tables of indices for more would take much memory
 
 
 def bright_sectors(symmetry: Symmetry) -> list[Parity]:
@@ -34,7 +36,7 @@ def dark_sectors(symmetry: Symmetry) -> list[Parity]:
     return [(1, -1), (-1, 1)] if symmetry.mirror_x and symmetry.mirror_y else []
 
 
-@functools.lru_cache(maxsize=32)
+@cached
 def circular_orders(count: int, lattice: Lattice) -> Tensor:
     """The smallest circular set of at least `count` orders (m, n), by rising |G|."""
     stretch = max(lattice.aspect, 1 / lattice.aspect) * (1 + lattice.centred)
@@ -49,6 +51,14 @@ def _steps(lattice: Lattice) -> Tensor:
     return torch.tensor(lattice.reciprocal, dtype=torch.float64)
 
 
+class Rows(NamedTuple):
+    """A row is one transverse amplitude on the top face or, after all those, on the bottom face."""
+
+    face: Tensor
+    g: Tensor
+    is_tm: Tensor
+
+
 class PlaneBasis:
     """One sector. Transverse amplitudes run over `te`, then `tm`; E_z runs over `tm`.
 
@@ -60,6 +70,7 @@ class PlaneBasis:
         self.count, orders = count, circular_orders(count, lattice.nominal)
         mirrored = torch.tensor(parity) != 0
         self.orders = orders[((orders >= 0) | ~mirrored).all(1)]
+        self._kept: dict[tuple[int, Parity], tuple[Tensor, Tensor, Tensor | None]] = {}
         self.parity_x: Parity = parity
         self.parity_y: Parity = (-parity[0], -parity[1])
         self.parity_z: Parity = (-parity[0], parity[1])
@@ -79,7 +90,10 @@ class PlaneBasis:
         self.direction = torch.cat([across[self.te], along[self.tm]])
         self.g = length[self.order]
         self.is_tm = torch.arange(len(self.order)) >= len(self.te)
-        self.exists = ((self.direction != 0) & exists[self.order]).any(1)
+        faces = torch.arange(2).repeat_interleave(len(self.g))
+        self.rows = Rows(faces, self.g.repeat(2), self.is_tm.repeat(2))
+        self.row_exists = ((self.direction != 0) & exists[self.order]).any(1).repeat(2)
+        self.shells = tuple(length.round(decimals=9).unique()[1:].tolist())  # each |G| but 0
 
     def _exists(self, parity: Parity) -> Tensor:
         return ~((self.orders == 0) & (torch.tensor(parity) < 0)).any(1)
@@ -98,17 +112,26 @@ class PlaneBasis:
 
         `sign` is −1 for E_z. Rows and columns run over `orders`.
         """
-        width = len(series)
+        signs, differences, sums = self._entries(len(series), parity)
         real, imaginary = series.real.flatten(), series.imag.flatten()
+        matrix = signs @ real.take(differences)
+        if sums is not None:
+            matrix = matrix - sign * signs @ imaginary.take(sums)
+        return matrix.view(len(self.orders), -1) * self._scale * self._scale[:, None]
+
+    def _entries(self, width: int, parity: Parity) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Each mirror image's sign, and where its G − G′ and G + G′ lie in a flat series."""
+        if (width, parity) in self._kept:
+            return self._kept[width, parity]
+        flips, signs = zip(*_images(parity), strict=True)
         stride = torch.tensor([width, 1])
-        rows = (self.orders @ stride + width**2 // 2)[:, None]
-        matrix = real.new_zeros(())
-        for flips, character in _images(parity):
-            columns = self.orders @ (stride * torch.tensor(flips))
-            matrix = matrix + character * real.take(rows - columns)
-            if not all(parity):  # two mirrors make the series real
-                matrix = matrix - character * sign * imaginary.take(rows + columns)
-        return matrix * self._scale * self._scale[:, None]
+        rows = ((self.orders * stride).sum(1) + width**2 // 2)[:, None]
+        columns = (self.orders * (stride * torch.tensor(flips))[:, None]).sum(2)[:, None]
+        sums = None if all(parity) else (rows + columns).flatten(1)  # two mirrors make f̂ real
+        entries = torch.tensor(signs, dtype=torch.float64), (rows - columns).flatten(1), sums
+        if self.count <= _KEPT_UP_TO:
+            self._kept[width, parity] = entries
+        return entries
 
 
 def _images(parity: Parity) -> Iterator[tuple[tuple[int, ...], int]]:
@@ -117,7 +140,7 @@ def _images(parity: Parity) -> Iterator[tuple[tuple[int, ...], int]]:
         yield flips, math.prod(p for p, flip in zip(parity, flips, strict=True) if flip < 0)
 
 
-plane_basis = functools.lru_cache(maxsize=32)(PlaneBasis)
+plane_basis = cached(PlaneBasis)
 
 
 @dataclass(frozen=True)
@@ -131,7 +154,7 @@ class DepthBasis:
     faces: Tensor  # (2, modes): the values on the top and bottom face
 
 
-@functools.cache
+@cached
 def depth_basis(degree: int) -> DepthBasis:
     n = np.arange(degree + 1)
     norm = np.sqrt(2 * n + 1)
@@ -140,4 +163,4 @@ def depth_basis(degree: int) -> DepthBasis:
     k_squared, modes = np.linalg.eigh(stiffness)
     k_squared[0] = 0
     faces = np.stack([norm, norm * (-1.0) ** n]) @ modes
-    return DepthBasis(torch.from_numpy(np.sqrt(k_squared)), torch.from_numpy(faces))
+    return DepthBasis(torch.as_tensor(np.sqrt(k_squared)), torch.as_tensor(faces))

@@ -8,6 +8,8 @@ and the modes couple only through the surroundings' term Y(ω) on the two faces.
 (count, depth modes, amplitudes), the amplitudes being a, b and c in turn.
 """
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -15,17 +17,18 @@ from inverse_design.fullwave.basis import DepthBasis, PlaneBasis
 from inverse_design.fullwave.medium import Band
 from inverse_design.fullwave.permittivity import Layer, Permittivity
 from inverse_design.fullwave.structure import Structure
+from inverse_design.fullwave.surroundings import Surroundings
+from inverse_design.hardware import side_by_side
 
 # Larger inverses are in single precision, at half the time and memory. They only suggest fields:
 # the small model and its residuals stay in double, and so do the answers.
-_DOUBLE_UP_TO = 400
+_DOUBLE_UP_TO = 150
+_AT_ONCE = 2**18  # entries in a batch of inverses
+_LEAF = 80  # a larger matrix is inverted by halves
 
 
 class Operator:
-    """A(ω) = stiffness − ω² mass + facesᵀ Y(ω) faces, for one sector and one band.
-
-    A face row is one transverse amplitude on the top face or, after all those, on the bottom face.
-    """
+    """A(ω) = stiffness − ω² mass + facesᵀ Y(ω) faces, for one sector and one band."""
 
     def __init__(
         self, structure: Structure, layer: Layer, plane: PlaneBasis, depth: DepthBasis, band: Band
@@ -38,9 +41,6 @@ class Operator:
         self.is_differentiable = self.k.requires_grad or layer.density.requires_grad
         self.te_count, self.transverse_count = len(plane.te), len(plane.g)
         self.g_te, self.g_tm = plane.g[: self.te_count], plane.g[self.te_count :]
-        self.row_face = torch.arange(2).repeat_interleave(self.transverse_count)
-        self.row_g, self.row_is_tm = plane.g.repeat(2), plane.is_tm.repeat(2)
-        self.row_exists = plane.exists.repeat(2)
 
     def stiffness(self, fields: Tensor) -> Tensor:
         a, b, c = fields.tensor_split([self.te_count, self.transverse_count], -1)
@@ -58,14 +58,21 @@ class Operator:
         return (self.face_values.to(fields) @ fields[..., : self.transverse_count]).flatten(1)
 
     def face_load(self, currents: Tensor) -> Tensor:
-        """The transpose of `faces`."""
-        load = self.face_values.T.to(currents) @ currents.unflatten(1, (2, -1))
-        return torch.nn.functional.pad(load, (0, len(self.g_tm)))
+        """The transpose of `faces`, without E_z."""
+        return self.face_values.T.to(currents) @ currents.unflatten(1, (2, -1))
 
     def admittance(self, omega: Tensor) -> Tensor:
         """Y(ω) as (frequencies, rows). On the real axis its real part leaves out what is lost."""
-        rows = self.row_face, self.row_g, self.row_is_tm
-        return self.media.outside.passage(omega, *rows).admittance
+        return self.media.outside.passage(omega, *self.plane.rows).admittance
+
+    def admittance_at(self, *omega: float) -> Tensor:
+        return _admittance_at(self.media.outside, self.plane, omega)
+
+
+@functools.lru_cache(maxsize=32)
+def _admittance_at(outside: Surroundings, plane: PlaneBasis, omega: tuple[float, ...]) -> Tensor:
+    """It is the same for every pattern."""
+    return outside.passage(torch.tensor(omega, dtype=torch.float64), *plane.rows).admittance
 
 
 class Factorisation:
@@ -86,16 +93,24 @@ class Factorisation:
         if size > _DOUBLE_UP_TO:
             single = torch.complex64 if rest.is_complex() else torch.float32
             rest, curl = rest.to(single), curl.to(single)
+        self._order = operator.plane.g.argsort(descending=True, stable=True)
+        self._back = self._order.argsort()
+        rest, curl = (each[self._order][:, self._order] for each in (rest, curl))
         self._modes = rest.new_empty(len(operator.k), size, size)
-        for inverse, k in zip(self._modes, operator.k[:, 0].tolist(), strict=True):
-            inverse.copy_(torch.linalg.inv(rest.add(curl, alpha=k**2)).T)
+
+        def invert(modes: slice) -> None:
+            squares = (operator.k[modes, :, None] ** 2).to(rest)
+            _invert(torch.addcmul(rest, squares, curl), self._modes[modes])
+
+        few = max(1, _AT_ONCE // size**2)
+        side_by_side(invert, (slice(at, at + few) for at in range(0, len(operator.k), few)))
 
         # The faces answer a load on the faces with R = Σ φ_m(face) φ_m(face′) T_m.
-        self._admittance = operator.admittance(torch.tensor([omega], dtype=torch.float64))[0].real
+        self._admittance = operator.admittance_at(omega)[0].real
         top, bottom = operator.face_values
         same, other = torch.tensordot(
             torch.stack([top * top, top * bottom]).to(rest), self._modes, 1
-        )
+        )[:, self._back][..., self._back]
         coupling = torch.cat([torch.cat([same, other], 1), torch.cat([other, same], 1)])
         coupling *= self._admittance
         coupling.diagonal().add_(1)
@@ -111,12 +126,32 @@ class Factorisation:
         transverse[..., te:] += coupling * normal
         transverse = self._each_mode(transverse)
         faces = torch.linalg.lu_solve(*self._faces, operator.faces(transverse).T.to(self._modes)).T
-        transverse -= self._each_mode(operator.face_load(faces * self._admittance)[..., :size])
+        transverse -= self._each_mode(operator.face_load(faces * self._admittance))
         normal += (coupling * transverse[..., te:]) @ self._normal
         fields = torch.cat([transverse, normal], -1)
         return torch.cat([fields.real, fields.imag]) if fields.is_complex() else fields
 
     def _each_mode(self, loads: Tensor) -> Tensor:
-        return (
-            (loads.to(self._modes).transpose(0, 1) @ self._modes).transpose(0, 1).to(self._normal)
-        )
+        answers = loads.to(self._modes)[..., self._order].transpose(0, 1) @ self._modes
+        return answers.transpose(0, 1)[..., self._back].to(self._normal)
+
+
+def _invert(matrices: Tensor, out: Tensor) -> None:
+    """Of symmetric matrices, by products alone, which run twice as fast as LAPACK's inverse.
+
+    The rows go by falling g. Those of high orders are definite, TE one way and TM the other, so
+    they are eliminated safely without pivots. That does not hold in a metal.
+    """
+    size = matrices.shape[-1]
+    if size <= _LEAF or matrices.is_complex():
+        out.copy_(torch.linalg.inv(matrices))
+        return
+    high, low = slice(size // 2), slice(size // 2, None)
+    _invert(matrices[:, high, high], out[:, high, high])
+    driven = matrices[:, low, high] @ out[:, high, high]
+    _invert(
+        matrices[:, low, low].baddbmm(driven, matrices[:, high, low], alpha=-1), out[:, low, low]
+    )
+    out[:, low, high] = -(out[:, low, low] @ driven)
+    out[:, high, low] = out[:, low, high].mT
+    out[:, high, high] -= driven.mT @ out[:, low, high]

@@ -11,7 +11,7 @@ matrices stay real and do not depend on the frequency.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import scipy.fft
 import torch
@@ -37,6 +37,8 @@ class Layer:
     pattern: Pattern
     density: Tensor
     normals: Tensor  # n_x n_x, n_x n_y, n_y n_y
+    # What the sectors share: [[ε]] and [[1/ε]]⁻¹, by the contrast and the parity.
+    products: dict[tuple[complex, Parity], tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     @property
     def filling(self) -> float:
@@ -111,6 +113,8 @@ class Permittivity:
         steps = [0.0, _LINEAR] if spread < _LINEAR else [0.0, min(spread, 0.3), -min(spread, 0.3)]
         fixed = media.material.is_constant and media.fill.is_constant and spread < 1e-14
         self._nodes = [self.contrast * (1 + step) for step in steps[: 1 if fixed else None]]
+        ends = torch.tensor(band, dtype=torch.complex128)
+        self.at_ends = ends[:, None] ** 2 * self.weights(ends)  # ω² times the weights
         self.middle = mass_matrices(layer, basis, self.contrast)
         self.terms: list[tuple[Tensor, Tensor]] = []
         for count, node in enumerate(self._nodes):
@@ -136,7 +140,6 @@ def mass_matrices(layer: Layer, basis: PlaneBasis, contrast: complex) -> Masses:
     x, y, is_real = basis.parity_x, basis.parity_y, not isinstance(contrast, complex)
     permittivity = (contrast - 1) * layer.density
     permittivity[len(permittivity) // 2, len(permittivity) // 2] += 1
-    inverse = layer.pattern.inverse(layer.density, contrast)
 
     def matrix(series: Tensor, parity: Parity, sign: int = 1) -> Tensor:
         if is_real:
@@ -145,13 +148,16 @@ def mass_matrices(layer: Layer, basis: PlaneBasis, contrast: complex) -> Masses:
         parts = (series + mirrored) / 2, (series - mirrored) / 2j
         return _padded(torch.complex(*(basis.multiplier(each, parity, sign) for each in parts)))
 
-    plain, across, jump = {}, {}, {}
-    for parity in {x, y}:
-        plain[parity], other = matrix(permittivity, parity), matrix(inverse, parity)
-        across[parity] = (
-            torch.cholesky_inverse(torch.linalg.cholesky(other)) if is_real else other.inverse()
-        )
-        jump[parity] = plain[parity] - across[parity]
+    if missing := [parity for parity in {x, y} if (contrast, parity) not in layer.products]:
+        series = layer.pattern.inverse(layer.density, contrast)
+        for parity in missing:
+            other = matrix(series, parity)
+            other = (
+                torch.cholesky_inverse(torch.linalg.cholesky(other)) if is_real else other.inverse()
+            )
+            layer.products[contrast, parity] = matrix(permittivity, parity), other
+    plain, across = ({each: layer.products[contrast, each][n] for each in (x, y)} for n in (0, 1))
+    jump = {parity: plain[parity] - across[parity] for parity in plain}
 
     nxx, nxy, nyy = (n.to(plain[x]) for n in map(basis.multiplier, layer.normals, (x, y, y)))
     xx, yy = jump[x] @ nxx, jump[y] @ nyy

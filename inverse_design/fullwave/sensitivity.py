@@ -76,7 +76,9 @@ def nudged(solution: Solution, period_nm: float, moves: Moves) -> Response:
         detuned = slope * (omega - omega[0])[..., None, None]
         moved = blocks[..., 2:].movedim(-1, 0)
         for other, shares in stretched:
-            moved = moved + shares[:, None, None, None] * (other.scattering(omega[0]) - scattering)
+            moved = moved + shares[:, None, None, None] * (
+                other.scattering(omega[0]) - solution.scattering(omega[0])
+            )
         return scattering + detuned + with_unmoved(moved)
 
     return Response(period_nm * (1 + with_unmoved(moves.period)), poles, at_frequencies, "shared")

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,11 +24,15 @@ from inverse_design.fullwave.poles import into_x_and_y, newton_step, perturbed
 from inverse_design.fullwave.reduced import ReducedModel
 from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.fullwave.subspace import Subspace, reduce
+from inverse_design.hardware import side_by_side
 
 DARK_Q = 1e8  # radiation weaker than this is too near the solver's noise to be given a Q
 _WINDOW_RATIO = 1.35  # the widest range of frequencies that one factorisation serves
 # Windows are cut finer, up to a point, until the fits of the materials and of the contrast hold.
 _MISFIT, _CONTRAST_RATIO, _MOST_CUTS = 1e-3, 1.25, 8
+# The sizes of sectors that are solved side by side. With less, threads mostly wait for each other,
+# and more would take too much memory.
+_THREADED = 200, 1300
 _BROADEST_DARK_Q = 5.0
 _SIGNATURE_ORDERS = 13
 _PER_SECTOR = 4 * _SIGNATURE_ORDERS  # a signature has a half for the x sector and one for y
@@ -147,7 +151,11 @@ class Solution:
             structure.pattern is first.layer.pattern
             and structure.lattice == first.structure.lattice
         )
-        layer = first.layer if same else layer_series(structure, first.plane.count)
+        layer = (
+            replace(first.layer, products={})
+            if same
+            else layer_series(structure, first.plane.count)
+        )
         return Solution([each.varied(structure, layer) for each in self.windows], self.turned, self)
 
     def misfit(self, omega: Tensor) -> Tensor:
@@ -198,7 +206,7 @@ def solve(structure: Structure, band: Band, orders: int, min_q: float | None = N
     The results are differentiable in the pattern, the thickness and the frequency.
     """
     windows = _windows(structure, band, orders, bright_sectors(structure.symmetry), min_q)
-    return Solution(list(windows), structure.symmetry.diagonal)
+    return Solution(windows, structure.symmetry.diagonal)
 
 
 @torch.no_grad()
@@ -221,18 +229,26 @@ def depth_degree(structure: Structure, band: Band, orders: int) -> int:
 
 def _windows(
     structure: Structure, band: Band, orders: int, sectors: list[Parity], min_q: float | None
-) -> Iterator[Window]:
+) -> list[Window]:
     edges = _edges(structure.stack, band)
     _require_no_diffraction(structure, (edges[-2], edges[-1]))
     layer = layer_series(structure, orders)
     depth = depth_basis(depth_degree(structure, band, orders))
-    for parity in sectors:
+
+    def sector(parity: Parity) -> list[Window]:
+        windows = []
         plane, start, lowest = plane_basis(orders, structure.lattice, parity), band[0], -math.inf
         for count, edge in enumerate(edges[1:], 2):
             operator = Operator(structure, layer, plane, depth, (start, edge))
             window = _window(operator, min_q, lowest, is_last=count == len(edges))
-            yield window
+            windows.append(window)
             start = lowest = window.serves[1]
+        return windows
+
+    mirrors = structure.symmetry.mirror_x + structure.symmetry.mirror_y
+    threaded = _THREADED[0] <= 2 * orders / 2**mirrors <= _THREADED[1]
+    found = side_by_side(sector, sectors) if threaded else map(sector, sectors)
+    return [window for windows in found for window in windows]
 
 
 def _edges(stack: Stack, band: Band) -> list[float]:
@@ -290,11 +306,13 @@ def _gap_below(edge: float, poles: Tensor) -> float:
 @torch.no_grad()
 def _signature(operator: Operator, fields: Tensor, vectors: Tensor) -> Tensor:
     """Each mode's lowest orders on the faces, laid out alike at any number of plane waves."""
-    order = operator.plane.order.repeat(2)
+    order, (face, _, is_tm) = operator.plane.order.repeat(2), operator.plane.rows
     low = order < _SIGNATURE_ORDERS
     signature = vectors.new_zeros(len(vectors), 2, 2, 2, _SIGNATURE_ORDERS)
+    if not len(vectors):
+        return signature.flatten(1)
     sector = int(min(operator.plane.parity_x) < 0)
-    signature[:, sector, operator.row_face[low], operator.row_is_tm[low].long(), order[low]] = (
-        vectors @ operator.faces(fields)[:, low].to(vectors.dtype)
-    )
+    signature[:, sector, face[low], is_tm[low].long(), order[low]] = vectors @ operator.faces(
+        fields
+    )[:, low].to(vectors.dtype)
     return torch.nn.functional.normalize(signature.flatten(1))

@@ -97,7 +97,7 @@ class Stack:
         for index, medium in zip(self.indices, media.all, strict=True):
             if isinstance(index, Material) and index.dispersion:
                 wavelengths = (2 * math.pi * self.period_nm / omega).clamp(*index.range_nm)
-                exact = torch.tensor(index.index(wavelengths.numpy()))
+                exact = torch.tensor(index.index(wavelengths.numpy(force=True)))
                 error = (medium(omega.to(exact)) - exact) / exact.abs() / exact.imag.clamp(min=1)
                 worst = worst.maximum(torch.view_as_real(error).abs())
         return worst

@@ -41,29 +41,34 @@ class Subspace:
         new.stiffness = torch.cat([self.stiffness, new.stiffness])
         new.mass = torch.cat([self.mass, new.mass], 1)
         new.faces = torch.cat([self.faces, new.faces])
+        stiffness, mass = map(_bordered, self._projected, new._against(fields))
+        new._projected = stiffness, mass
         return new
 
     @cached_property
     def _projected(self) -> tuple[Tensor, Tensor]:
-        rows = self.fields.flatten(1)
-        return self.stiffness @ rows.T, self.mass @ rows.T
+        return self._against(self.fields)
+
+    def _against(self, fields: Tensor) -> tuple[Tensor, Tensor]:
+        return self.stiffness @ fields.flatten(1).T, self.mass @ fields.flatten(1).T
 
     def model(self) -> ReducedModel:
         return ReducedModel(self.operator, *self._projected, self.faces)
 
-    def driven_residuals(self, omega: float, currents: Tensor) -> Tensor:
-        """What is left of face currents by the best fields in the space. If nothing absorbs, the
-        ports are closed so that all stays real."""
-        at = torch.tensor([omega], dtype=torch.complex128)
-        admittance = self.operator.admittance(at)
-        inertia = omega**2 * self.operator.permittivity.weights(at)
-        if not self.operator.media.absorbs:
+    def driven_residuals(self, currents: Tensor) -> Tensor:
+        """What the best fields in the space leave of face currents, at both ends of the band. If
+        nothing absorbs, the ports are closed so that all stays real."""
+        operator = self.operator
+        admittance, inertia = operator.admittance_at(*operator.band), operator.permittivity.at_ends
+        if not operator.media.absorbs:
             admittance, inertia = admittance.real, inertia.real
         (stiffness, mass), faces = self._projected, self.faces.to(inertia)
-        outside = faces * admittance
-        matrix = stiffness - (inertia.view(-1, 1, 1) * mass).sum(0) + outside @ faces.T
-        vectors = torch.linalg.solve(matrix, faces @ currents.T.to(faces)).T
-        return self._residuals(vectors, inertia, vectors @ outside - currents)[0]
+        outside = faces * admittance[:, None]
+        matrices = stiffness - (inertia[..., None, None] * mass).sum(1) + outside @ faces.T
+        vectors = torch.linalg.solve(matrices, (faces @ currents.T.to(faces))[None]).mT
+        on_faces = (vectors @ outside - currents).flatten(0, 1)
+        inertia = inertia.repeat_interleave(len(currents), 0)
+        return self._residuals(vectors.flatten(0, 1), inertia, on_faces)[0]
 
     def pole_residuals(self, omega: Tensor, vectors: Tensor) -> Tensor:
         """A(ω) on each mode, relative to its mass term."""
@@ -82,8 +87,12 @@ class Subspace:
             return torch.cat([values.real, values.imag]) if values.is_complex() else values
 
         masses = parts((inertia[..., None] * vectors[:, None]).flatten(1)) @ self.mass.flatten(0, 1)
-        loads = self.operator.face_load(parts(on_faces)).flatten(1)
-        return torch.addmm(loads - masses, parts(vectors), self.stiffness), masses
+        residuals = torch.addmm(masses, parts(vectors), self.stiffness, beta=-1)
+        transverse = residuals.view(-1, *self.fields.shape[1:])[
+            ..., : self.operator.transverse_count
+        ]
+        transverse += self.operator.face_load(parts(on_faces))
+        return residuals, masses
 
 
 @dataclass(frozen=True)
@@ -101,28 +110,25 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
     # Off the exact middle, where a user may well have put a resonance of the closed layer.
     inverse = Factorisation(operator, band[0] + 0.5137 * (band[1] - band[0]))
     currents = _face_currents(operator, band[1])
-    loads = operator.face_load(currents)
+    loads = torch.nn.functional.pad(operator.face_load(currents), (0, len(operator.g_tm)))
     space = Subspace(operator, loads[:0])
-    thresholds = operator.media.outside.thresholds(_shells(operator)[:_SHELLS], band)
     for _ in range(_MAX_STEPS):
         space = space.extended(inverse.solve(loads))
-        residuals = torch.cat([space.driven_residuals(omega, currents) for omega in band])
-        residuals = _principal(residuals, _DRIVEN_RESIDUAL * math.sqrt(band[0]))
+        residuals = _principal(
+            space.driven_residuals(currents), _DRIVEN_RESIDUAL * math.sqrt(band[0])
+        )
         if not len(residuals):
             model = space.model()
             if min_q is None:
                 none = torch.zeros(0, model.size, dtype=torch.complex128)
                 return Reduction(space.fields, model, none[:, 0], none)
+            thresholds = operator.media.outside.thresholds(operator.plane.shells[:_SHELLS], band)
             poles, vectors = find_poles(model, band, min_q, thresholds)
             residuals = _principal(space.pole_residuals(poles, vectors), _POLE_RESIDUAL)
             if not len(residuals):
                 return Reduction(space.fields, model, poles, vectors)
         loads = residuals.view(-1, *loads.shape[1:])
     raise ArithmeticError("the solver's small model did not converge")
-
-
-def _shells(operator: Operator) -> list[float]:
-    return operator.plane.g.round(decimals=9).unique()[1:].tolist()
 
 
 def _face_currents(operator: Operator, omega: float) -> Tensor:
@@ -139,8 +145,13 @@ def _face_currents(operator: Operator, omega: float) -> Tensor:
     lattice, films = operator.structure.lattice, media.outside.film_media
     first_shell = max(lattice.reciprocal[0], lattice.reciprocal[1] * (1 + lattice.centred))
     farthest = max(guided, first_shell, *(each.middle.real * omega for each in films))
-    driven = operator.row_exists & (operator.row_g <= 1.05 * farthest)
+    driven = operator.plane.row_exists & (operator.plane.rows.g <= 1.05 * farthest)
     return torch.nn.functional.one_hot(torch.where(driven)[0], len(driven)).double()
+
+
+def _bordered(known: Tensor, columns: Tensor) -> Tensor:
+    """A symmetric matrix, from its first block and all its further columns."""
+    return torch.cat([torch.cat([known, columns[..., : known.shape[-1], :].mT], -2), columns], -1)
 
 
 def _principal(rows: Tensor, smallest: float) -> Tensor:

@@ -89,7 +89,7 @@ class Surroundings:
         _, gain, direct = self.passage(omega, face, torch.zeros(len(face)), face < 0)
         return n.sqrt() * gain, -2j * omega[:, None] * n * direct - 1
 
-    def thresholds(self, shells: list[float], band: Band) -> list[complex]:
+    def thresholds(self, shells: tuple[float, ...], band: Band) -> list[complex]:
         """The branch points at which an order starts to propagate in a half space, unless the films
         hide it."""
         found = []

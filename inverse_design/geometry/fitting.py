@@ -30,7 +30,9 @@ def fit_motif(motif: Motif, layout: Layout) -> Tensor | None:
 
     def outlines(guess: np.ndarray) -> np.ndarray:
         """The first shape's centre, then the values."""
-        rings = motif.outlines(torch.tensor(guess[None, 2:]), cell, 128)[0, : motif.count].numpy()
+        rings = motif.outlines(torch.tensor(guess[None, 2:]), cell, 128)[0, : motif.count].numpy(
+            force=True
+        )
         return shapely.linearrings(rings + guess[:2] + (size[0] * (1 - 1 / motif.count) / 2, 0))
 
     def distances(guess: np.ndarray) -> np.ndarray:

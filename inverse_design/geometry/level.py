@@ -140,7 +140,7 @@ class Level:
         """Polygons through the points of `edge`, rounded to whole nanometres."""
         pad, grid = 4, self.on_pixels(pixels)
         shape, size = torch.tensor(grid.shape), torch.tensor(cell.size, dtype=torch.float64)
-        framed = np.pad(np.pad(grid.numpy(), pad, "wrap"), 1, constant_values=-1)
+        framed = np.pad(np.pad(grid.numpy(force=True), pad, "wrap"), 1, constant_values=-1)
         contours = []
         for path in measure.find_contours(framed, 0):
             nodes = torch.tensor(path).round().long().unique_consecutive(dim=0) - pad - 1
@@ -150,7 +150,7 @@ class Level:
             places = torch.where(framing, (nodes % shape + 0.5) / shape, points / self.size)
             normals = torch.nn.functional.normalize(gradients)
             centred = nearest_on_grid((places - 0.5) * size, normals, size % 2 / 2)
-            contours.append((centred + size * (0.5 + nodes // shape).double()).numpy())
+            contours.append((centred + size * (0.5 + nodes // shape).double()).numpy(force=True))
         return Layout.clipped(cell, enclosed(contours))
 
     def _pitch(self, grid: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 # Six Gauss points integrate a wave over four radians of phase to 3e-9.
-_NODES, _WEIGHTS = (torch.from_numpy(part) for part in np.polynomial.legendre.leggauss(6))
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 _PHASE_PER_PIECE = 4.0
 
 
@@ -99,9 +99,9 @@ def _enclosed_series(rings: tuple[Tensor, ...], reach: int) -> Tensor:
     edge = torch.repeat_interleave(pieces)
     position = torch.arange(len(edge)) - (pieces.cumsum(0) - pieces)[edge]
     steps = (edges / pieces[:, None])[edge]
-    along = position[:, None] + (_NODES + 1) / 2
+    along = position[:, None] + torch.tensor(_NODES + 1) / 2
     x, y = (starts[edge, None] + along[..., None] * steps[:, None]).flatten(0, 1).T
-    dy = (steps[:, 1, None] * _WEIGHTS / 2).flatten()
+    dy = (steps[:, 1, None] * torch.tensor(_WEIGHTS) / 2).flatten()
 
     positive = torch.arange(1, reach + 1, dtype=torch.float64)
     along_x = torch.cat([x[None], _waves(positive, x) / (-2j * math.pi * positive[:, None])])

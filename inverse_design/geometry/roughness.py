@@ -25,6 +25,6 @@ def roughened(
     for ring in rings(shapely.segmentize(layout.tiled(layout.material), correlation / 4)):
         waves = np.cos(2 * np.pi * (ring[:-1] / size) @ orders.T + phases)
         moves = offset + sigma * np.sqrt(2 / _WAVES) * waves.sum(1, keepdims=True)
-        points = ring[:-1] + moves * outline_normals(torch.tensor(ring[:-1])).numpy()
+        points = ring[:-1] + moves * outline_normals(torch.tensor(ring[:-1])).numpy(force=True)
         contours.append(np.vstack([points, points[:1]]))
     return layout.pattern_of(enclosed(contours))

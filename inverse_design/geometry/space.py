@@ -88,7 +88,7 @@ class HoleSpace:
         designs = self.designs(torch.tensor(points))
         sizes = designs.sizes.round() if whole else designs.sizes
         outlines = self.motif.outlines(designs.values, sizes[:, ::2], vertices)
-        return torch.cat([sizes, outlines.flatten(1)], 1).numpy()
+        return torch.cat([sizes, outlines.flatten(1)], 1).numpy(force=True)
 
     def unpacked(self, numbers: np.ndarray) -> tuple[Tensor, Tensor]:
         """The sizes (..., 3) and the outlines (..., rings, vertices, 2)."""
@@ -100,12 +100,12 @@ class HoleSpace:
         sizes, outlines = self.unpacked(self.numbers(points, vertices, whole=True))
         centre = (sizes[:, ::2] % 2 / 2)[:, None, None]
         outlines = nearest_on_grid(outlines, outline_normals(outlines), centre)
-        return torch.cat([sizes, outlines.flatten(1)], 1).numpy()
+        return torch.cat([sizes, outlines.flatten(1)], 1).numpy(force=True)
 
     def layout(self, rounded: np.ndarray) -> Layout:
         sizes, outlines = self.unpacked(rounded)
         cell = Cell(round(float(sizes[0])), round(float(sizes[2])), self.motif.is_centred)
-        return Layout.of_shapes(cell, outlines.numpy(), self.motif.pillars)
+        return Layout.of_shapes(cell, outlines.numpy(force=True), self.motif.pillars)
 
     def eroded(self, outlines: Tensor, depth: float) -> Tensor:
         """Once the material has lost `depth` at every edge."""

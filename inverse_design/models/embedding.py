@@ -17,8 +17,6 @@ from inverse_design.fullwave.solve import Poles
 from inverse_design.models.core import Core
 from surrogate.model import Prediction
 
-_FACES = torch.tensor([0, 0, 1, 1])
-
 
 @dataclass(frozen=True)
 class Embedded:
@@ -70,11 +68,11 @@ class Embedded:
     def _beyond(self, omega: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """R, T and R′ for each port, at real frequencies (designs, any)."""
         wavenumber = (omega / self.period_nm[:, None]).flatten() + 0j
-        outside, zero = self.core.outside, torch.zeros(4)
-        admittance = outside.passage(wavenumber, _FACES, zero, _FACES < 0).admittance
-        gain, direct = outside.ports(wavenumber, _FACES)
+        outside, faces, zero = self.core.outside, torch.arange(4) // 2, torch.zeros(4)
+        admittance = outside.passage(wavenumber, faces, zero, faces < 0).admittance
+        gain, direct = outside.ports(wavenumber, faces)
         own = torch.tensor([self.core.indices[name] for name in ("superstrate", "substrate")])[
-            _FACES
+            faces
         ]
         answer = -2j * wavenumber[:, None] / (admittance - 1j * wavenumber[:, None] * own)
         parts = own * answer - 1, own.sqrt() * gain * answer, direct + gain**2 * answer

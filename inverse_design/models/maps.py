@@ -25,7 +25,9 @@ def random_pattern(seed: int, lattice: Lattice = SQUARE) -> tuple[Coverage, Symm
     symmetry = symmetry if lattice == SQUARE else replace(symmetry, diagonal=False)
     level = random_levels(1, _PIXELS, symmetry, generator, lattice)[0].double()
     if kind < _CLEANED:
-        solid = cleaned(level.numpy() > 0, Brushes(0.05 + 0.05 * width, 0.05 + 0.05 * gap))
+        solid = cleaned(
+            level.numpy(force=True) > 0, Brushes(0.05 + 0.05 * width, 0.05 + 0.05 * gap)
+        )
         level = filtered(torch.tensor(solid).double(), 0.012) - 0.5
     level = (
         resampled(level, grid_of(3 * _PIXELS, lattice)) if sharp < 0.6 else level

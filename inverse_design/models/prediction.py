@@ -63,7 +63,7 @@ class Predictor:
         grid = torch.linspace(*focus(self.recipe), 801, dtype=torch.float64)
         with contextlib.suppress(OutsideDomainError):
             if response := self.of_layout(layout, thickness):
-                return torch.column_stack([grid, response.powers(grid)[0]]).numpy()
+                return torch.column_stack([grid, response.powers(grid)[0]]).numpy(force=True)
         return None
 
     def parameters(self, sizes: Tensor, shape: dict[str, Tensor] | None = None) -> Tensor:

@@ -39,7 +39,7 @@ def draw_design(axes: Axes, result: Result) -> None:
 def draw_field(axes: Axes, result: Result, place: int) -> None:
     """Of the resonance at that place in the list, across one cell."""
     verified, (x, y) = result.verification, result.layout.cell.size
-    field = intensity(verified.solution, verified.poles[place], _FIELD_PIXELS).numpy().T
+    field = intensity(verified.solution, verified.poles[place], _FIELD_PIXELS).numpy(force=True).T
     axes.imshow(
         field, FIELD_COLOURS, vmin=0, origin="lower", extent=(0, x, 0, y), interpolation="bilinear"
     )

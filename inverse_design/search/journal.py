@@ -19,9 +19,12 @@ class Journal:
     answers: dict[str, Any] = field(default_factory=dict)
     save: Callable[[dict[str, Any]], object] = id
 
+    def random(self, name: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
+
     def step(self, name: str, work: Callable[[np.random.Generator], Any]) -> Any:
         if name not in self.answers:
-            answer = work(np.random.default_rng([self.seed, zlib.crc32(name.encode())]))
+            answer = work(self.random(name))
             self.answers[name] = json.loads(json.dumps(answer))
             self.save(self.answers)
         return self.answers[name]

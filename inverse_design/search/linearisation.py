@@ -61,5 +61,7 @@ def linearised(
     pairs = zip(solutions, moves, strict=True)
     responses = [nudged(solution, period, each * _NUDGE_NM) for solution, each in pairs]
     misses = residuals(recipe, Response.with_outer(responses), blur)
-    values = misses.values.numpy()
-    return Linear(values[0], misses.one_sided.numpy(), (values[1:] - values[0]).T / _NUDGE_NM)
+    values = misses.values.numpy(force=True)
+    return Linear(
+        values[0], misses.one_sided.numpy(force=True), (values[1:] - values[0]).T / _NUDGE_NM
+    )

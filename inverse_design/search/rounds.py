@@ -1,7 +1,8 @@
 """What every search shares: polish candidates in turn, until one is verified as met."""
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -55,6 +56,10 @@ class Polished:
     point: Any  # as the journal holds it
     squares: float
     promising: bool
+
+
+# Work that can be sent to another process: from its generator, its argument, and counts to add to.
+Work = Callable[[np.random.Generator, Any, Counts], Any]
 
 
 class Search(ABC):
@@ -120,3 +125,34 @@ class Search(ABC):
 
         answer, self.counts.surrogate, self.counts.solver = self._journal.step(name, counted)
         return answer
+
+    def _steps(self, work: Work, arguments: dict[str, Any], executor: Executor) -> Iterator[Any]:
+        """Named steps, as many at once as there are workers. One counts only once it is asked for,
+        so nothing depends on that number."""
+        names, ready = list(arguments), dict[str, tuple[Any, Counts]]()
+        for place, name in enumerate(names):
+            if name not in self._journal.answers and name not in ready:
+                some = names[place : place + executor.width]
+                tasks = [(self._journal.random(each), arguments[each]) for each in some]
+                ready |= zip(
+                    some, list(executor.map(functools.partial(_done, work), tasks)), strict=True
+                )
+            yield self._step(name, lambda _, name: self._counted(*ready[name]), name)
+
+    def _shared(
+        self, work: Work, random: np.random.Generator, arguments: Sequence[Any]
+    ) -> list[Any]:
+        """The parts of one step."""
+        tasks = zip(random.spawn(len(arguments)), arguments, strict=True)
+        done = self._executor.map(functools.partial(_done, work), list(tasks))
+        return [self._counted(*each) for each in done]
+
+    def _counted(self, answer: Any, counts: Counts) -> Any:
+        self.counts.surrogate += counts.surrogate
+        self.counts.solver += counts.solver
+        return answer
+
+
+def _done(work: Work, task: tuple[np.random.Generator, Any]) -> tuple[Any, Counts]:
+    counts = Counts()
+    return work(*task, counts), counts

@@ -75,7 +75,7 @@ def _spectrum_misses(
         errors = kernel / kernel.sum(-1, keepdim=True) @ values - wanted[:, None]
         yield errors.flatten(1) / target.rms / math.sqrt(count), False
         return
-    errors = values - torch.tensor(target.bounds(grid.numpy())[0])[..., None]
+    errors = values - torch.tensor(target.bounds(grid.numpy(force=True))[0])[..., None]
     yield (errors * shares.sqrt() / target.rms).flatten(1), False
     worst = (errors.abs() * (shares > 0) / target.max_error - _WORST_AIM) / (1 - _WORST_AIM)
     yield worst.flatten(1) / math.sqrt(_POINTS_PER_MISS), True

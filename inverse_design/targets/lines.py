@@ -59,7 +59,7 @@ class Lines:
         costs = (shift**2 + (0.5 * (q[:, None] / self.q[:, None]).log()) ** 2).log1p()
         taken = torch.zeros_like(costs, dtype=torch.bool)
         for mask, cost in zip(taken, costs.detach(), strict=True):
-            mask[scipy.optimize.linear_sum_assignment(cost.numpy())] = True
+            mask[scipy.optimize.linear_sum_assignment(cost.numpy(force=True))] = True
 
         depth = (wavelength / self.span[0]).log().minimum(
             (self.span[1] / wavelength).log()

@@ -31,7 +31,7 @@ def _of(curve: CurveTarget, light: str, scattering: Tensor, wavelength_nm: Tenso
     amplitude = outgoing @ (passed if goes_up else passed.conj())
     if not curve.is_phase:
         return _power(amplitude)
-    middle = torch.tensor(sum(curve.bounds(wavelength_nm.detach().numpy())) / 2)
+    middle = torch.tensor(sum(curve.bounds(wavelength_nm.numpy(force=True))) / 2)
     turned = amplitude * torch.exp(-1j * middle.deg2rad())
     return middle + (turned + 1e-12).angle().rad2deg()
 

@@ -30,7 +30,7 @@ def resonance_misses(recipe: Recipe, response: Response, blur: float) -> Iterato
         return
     each = torch.stack([_of_every_pole(target, response, blur) for target in targets], 1)
     costs = each[..., :2].square().sum(-1) + each[..., 2].relu().square()
-    chosen, served = _assign(costs.detach().log1p().numpy())
+    chosen, served = _assign(costs.detach().log1p().numpy(force=True))
     misses = each.take_along_dim(chosen[..., None, None], 2)[:, :, 0]
 
     least = torch.tensor([target.min_contrast for target in targets], dtype=torch.float64)
@@ -91,4 +91,4 @@ def _assign(costs: np.ndarray) -> tuple[Tensor, Tensor]:
     for row, cost in zip(chosen, costs, strict=True):
         targets, poles = scipy.optimize.linear_sum_assignment(cost)
         row[targets] = poles
-    return torch.from_numpy(chosen.clip(0)), torch.from_numpy(chosen >= 0)
+    return torch.as_tensor(chosen.clip(0)), torch.as_tensor(chosen >= 0)

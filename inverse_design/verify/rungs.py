@@ -58,7 +58,10 @@ def same_modes(poles: Poles, others: Poles) -> dict[int, int]:
     overlap = poles.signature.conj() @ others.signature.T
     shift = (poles.omega.real[:, None] / others.omega.real).log().abs()
     cost = 1 - overlap.abs() ** 2 + 20 * shift + 0.05 * (poles.q[:, None] / others.q).log().abs()
-    pairs = zip(*scipy.optimize.linear_sum_assignment(cost.clamp(max=_UNLIKE).numpy()), strict=True)
+    pairs = zip(
+        *scipy.optimize.linear_sum_assignment(cost.clamp(max=_UNLIKE).numpy(force=True)),
+        strict=True,
+    )
     return {int(own): int(other) for own, other in pairs if cost[own, other] < _UNLIKE}
 
 

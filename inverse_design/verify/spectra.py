@@ -49,7 +49,11 @@ def uncertain_spectra(
     for curve in curves:
         *earlier, top = (measured(curve, each, grid) for each in answers)
         error = remaining_error(orders[-3:], [(each - top).abs() for each in earlier])
-        arrays = grid.numpy(), top.numpy(), error.numpy() + floor * curve.full_scale
+        arrays = (
+            grid.numpy(force=True),
+            top.numpy(force=True),
+            error.numpy(force=True) + floor * curve.full_scale,
+        )
         spectra.append(_with_swings(*arrays, lines))
     return spectra
 

@@ -112,7 +112,7 @@ def _tolerable_for_curve(
     recipe: Recipe, target: CurveTarget, spectrum: Spectrum, grown: Solution, period: int
 ) -> float:
     grid = torch.tensor(spectrum.wavelength_nm)
-    values = measured(target, grown.scattering(2 * math.pi * period / grid), grid).numpy()
+    values = measured(target, grown.scattering(2 * math.pi * period / grid), grid).numpy(force=True)
 
     def holds(error: float) -> bool:
         moved = spectrum.values + (values - spectrum.values) * error / _EDGE_NM

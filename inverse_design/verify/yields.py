@@ -134,7 +134,9 @@ def _curves(
     curves = []
     for target, curve in zip(recipe.target.curves, verified.curves, strict=True):
         old, new = (measured(target, s, torch.tensor(curve.wavelength_nm)) for s in (smooth, rough))
-        curves.append(replace(curve.taken_as_exact(), values=curve.values + (new - old).numpy()))
+        curves.append(
+            replace(curve.taken_as_exact(), values=curve.values + (new - old).numpy(force=True))
+        )
     return curves
 
 

@@ -177,6 +177,6 @@ class MapObjective:
 
 def _loose(level: Tensor) -> float:
     """The share of the cell that floats."""
-    solid = level[::3, ::3].numpy() > 0
+    solid = level[::3, ::3].numpy(force=True) > 0
     labels, endless = pieces(solid)
     return float(np.mean(solid & ~endless[labels]))

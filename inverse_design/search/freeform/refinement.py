@@ -74,8 +74,12 @@ class Refinement:
             0.0,
         )
         for target in recipe.target.spectrum:
-            values, less, more = (measured(target, each, grid).numpy() for each in answers)
-            likely = Spectrum(grid.numpy(), values, _LIKELY_UNCERTAINTY * abs(more - less))
+            values, less, more = (
+                measured(target, each, grid).numpy(force=True) for each in answers
+            )
+            likely = Spectrum(
+                grid.numpy(force=True), values, _LIKELY_UNCERTAINTY * abs(more - less)
+            )
             strain = max(strain, judge_curve(target, band, likely).strain)
         return self._stepped(fine), strain
 

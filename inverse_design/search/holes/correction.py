@@ -45,7 +45,7 @@ class Correction:
 
     def anchor(self, numbers: np.ndarray, solutions: list[Solution]) -> None:
         """Only a vertex's move along its normal changes anything."""
-        normals = outline_normals(self._space.unpacked(numbers)[1]).flatten(0, 1).numpy()
+        normals = outline_normals(self._space.unpacked(numbers)[1]).flatten(0, 1).numpy(force=True)
         is_square = self._recipe.device.lattice == "square"
         sizes = np.array([[0.5**0.5, 0], [0, 1], [0.5**0.5, 0]]) if is_square else np.eye(3)
         tangents = scipy.linalg.block_diag(sizes, *normals[..., None])

@@ -22,10 +22,10 @@ def descend(objective: Objective, starts: np.ndarray, steps: int) -> Candidates:
         with torch.enable_grad():
             losses = objective.loss(points)
             (points.grad,) = torch.autograd.grad(losses.sum(), points)
-        better = losses.detach().numpy() < least
+        better = losses.numpy(force=True) < least
         best[better], least[better] = (
-            points.detach().numpy()[better],
-            losses.detach().numpy()[better],
+            points.numpy(force=True)[better],
+            losses.numpy(force=True)[better],
         )
         adam.param_groups[0]["lr"] = float(rate)
         adam.step()

@@ -34,7 +34,7 @@ class Objective:
 
     @torch.no_grad()
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        return self.loss(torch.tensor(points, dtype=torch.float64)).numpy()
+        return self.loss(torch.tensor(points, dtype=torch.float64)).numpy(force=True)
 
 
 @dataclass(frozen=True)

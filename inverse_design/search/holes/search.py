@@ -12,13 +12,14 @@ from inverse_design.fullwave.response import Response
 from inverse_design.geometry.space import Designs, HoleSpace
 from inverse_design.leastsquares import minimised
 from inverse_design.models.prediction import Predictor
+from inverse_design.recipe.schema import Recipe
 from inverse_design.search.holes.candidates import Candidates, screen
 from inverse_design.search.holes.correction import Correction, Design
 from inverse_design.search.holes.methods import METHODS
 from inverse_design.search.holes.objective import Objective, Solver
 from inverse_design.search.holes.polish import Solved
 from inverse_design.search.linearisation import BLUR
-from inverse_design.search.rounds import Finished, Polished, Search
+from inverse_design.search.rounds import Counts, Finished, Polished, Search
 from inverse_design.targets.residuals import allowance
 
 _QUICK_ORDERS, _FINER_ORDERS = 121, 221
@@ -53,11 +54,15 @@ class HoleSearch(Search):
         tried: list[list[float]] = []
         found: list[list[float]] = []
         enough = allowance(self._recipe, _PROMISING, _PROMISING)
+        polish = functools.partial(_polish, self._recipe)
         for round_ in range(1, _ROUNDS + 1):
             starts = self._step(f"round {round_}", self._explore, round_, tried)
-            for count, start in enumerate(starts, 1):
-                name = f"candidate {round_}.{count}"
-                point, squares = self._step(name, self._polish, start, enough)
+            named = {f"candidate {round_}.{count}": each for count, each in enumerate(starts, 1)}
+            polished = self._steps(polish, named, self._executor.for_short_work)
+            for (name, start), (point, squares) in zip(named.items(), polished, strict=True):
+                design = self._space.describe(np.array(point))
+                outcome = "on target" if squares <= enough else "off target"
+                progress.say(f"  polished with the solver: {design}, {outcome}")
                 tried += [start, point]
                 known = any(np.abs(np.subtract(point, old)).max() < 0.01 for old in found)
                 found += [point] * (squares <= enough)
@@ -77,20 +82,6 @@ class HoleSearch(Search):
             return []
         return Candidates(points, solver(points)).best(_POLISHED, _APART).tolist()
 
-    def _polish(self, _: np.random.Generator, start: list[float], enough: float) -> Any:
-        def measure(orders: int, blur: float, point: np.ndarray) -> Solved:
-            self._count_solves(1)
-            return Solved(Solver(self._recipe, self._space, orders), blur, point)
-
-        quick = functools.partial(measure, _QUICK_ORDERS, BLUR)
-        point, squares = minimised(quick, np.array(start), _STEPS, _FIRST_REACH, _CLOSE)
-        if self._recipe.target.curves:  # the blur hides narrow lines
-            sharp = functools.partial(measure, _FINER_ORDERS, 0)
-            point, squares = minimised(sharp, point, _STEPS, _FIRST_REACH / 10, _CLOSE)
-        outcome = "on target" if squares <= enough else "off target"
-        progress.say(f"  polished with the solver: {self._space.describe(point)}, {outcome}")
-        return point.tolist(), squares
-
     def _attempts(self, random: np.random.Generator, point: list[float]) -> Iterator[Finished]:
         correction = Correction(self._recipe, self._space, np.array(point))
         self._count_solves(1)
@@ -105,3 +96,18 @@ class HoleSearch(Search):
                 f"{self._recipe.source}: fabrication: no hole on the 1 nm grid obeys "
                 "these rules; allow a longer period"
             )
+
+
+def _polish(recipe: Recipe, _: np.random.Generator, start: list[float], counts: Counts) -> Any:
+    space = HoleSpace(recipe)
+
+    def measure(orders: int, blur: float, point: np.ndarray) -> Solved:
+        counts.solver += len(recipe.fabrication.erosions)
+        return Solved(Solver(recipe, space, orders), blur, point)
+
+    quick = functools.partial(measure, _QUICK_ORDERS, BLUR)
+    point, squares = minimised(quick, np.array(start), _STEPS, _FIRST_REACH, _CLOSE)
+    if recipe.target.curves:  # the blur hides narrow lines
+        sharp = functools.partial(measure, _FINER_ORDERS, 0)
+        point, squares = minimised(sharp, point, _STEPS, _FIRST_REACH / 10, _CLOSE)
+    return point.tolist(), squares

@@ -1,0 +1,127 @@
+"""One share of a round: starts, the optimiser on the surrogate, cleaning, and a first solve."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.fabrication.repair import Workshop
+from inverse_design.fullwave.response import Response
+from inverse_design.fullwave.solve import DARK_Q
+from inverse_design.geometry.lattice import SYMMETRIES, Cell
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.pixels import grid_of, projected, resampled, symmetrised
+from inverse_design.models.prediction import Predictor
+from inverse_design.recipe.targets import CurveTarget
+from inverse_design.search.freeform.lessons import Lesson, lesson
+from inverse_design.search.freeform.methods import METHODS, STARTS
+from inverse_design.search.freeform.objective import SYMMETRY_NAMES, MapObjective, Maps
+from inverse_design.search.freeform.polish import Draft, Solved
+from inverse_design.search.freeform.refinement import RANKING, Refinement
+from inverse_design.search.linearisation import BLUR
+from inverse_design.search.rounds import Counts
+from inverse_design.targets.lines import Lines
+from surrogate.model import Model
+
+SHARES = 4  # of a round, however many workers there are
+_SCREENED, _REVISITS, _RANKED = 512, 2, 3  # designs in each
+
+Found = tuple[float, list[Any], Lesson]  # its rank, the draft, and what the solver said
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """`start` is a geometry to begin from: as it is in round 0, and disturbed in round 1."""
+
+    workshop: Workshop
+    model: Model
+    round: int
+    start: Layout | None
+
+    def __call__(
+        self, random: np.random.Generator, again: list[Any], counts: Counts
+    ) -> list[Found]:
+        """`again` are drafts to take up once more."""
+        recipe = self.workshop.recipe
+        predictor = Predictor(self.model, recipe)
+
+        def respond(sizes: Tensor, maps: Tensor) -> Response:
+            counts.surrogate += len(maps)
+            return predictor.of_maps(sizes, maps)
+
+        objective = MapObjective(self.workshop, respond)
+        if self.start and self.round == 0:
+            found = self._given(objective, self.start)
+            levels = found.density - 0.5
+        else:
+            starts = self._starts(objective, again, random)
+            found = METHODS[recipe.search.method](objective, starts, random)
+            found = found[objective(found, BLUR / 2, 0.3, 0).argsort(stable=True)[:_RANKED]]
+            levels = objective.levels(found)
+        drafts = (self.cleaned(objective, found[n : n + 1], each) for n, each in enumerate(levels))
+        solved = (Refinement(self.workshop, counts).measured(RANKING, each) for each in drafts)
+        return [
+            (rank(each, objective.lines), each.draft.as_json(), lesson(each, self.model, random))
+            for each in solved
+        ]
+
+    @property
+    def symmetries(self) -> list[str]:
+        """A pattern may have more mirrors than the recipe asks for. They make polarisations pure,
+        keep stray lines dark and are quick to solve, so lines and masks try them first."""
+        device, targets = self.workshop.recipe.device, self.workshop.recipe.target
+        own = device.symmetry
+        allowed = [
+            name
+            for name, each in SYMMETRIES.items()
+            if each.includes(SYMMETRIES[own]) and (device.lattice == "square" or not each.diagonal)
+        ]
+        mirrored = [name for name in allowed if name != "c4v"] or allowed
+        if targets.spectrum or any(map(_may_need_no_mirror, targets.mask)):
+            return [own] * 4 + allowed
+        return mirrored[-1:] if self.round <= 2 else mirrored
+
+    def cleaned(self, objective: MapObjective, one: Maps, level: Tensor) -> Draft:
+        period, thickness, period_y = objective.lengths(one)[0].tolist()
+        cell = Cell.of(self.workshop.recipe.device, period, period_y)
+        symmetry = SYMMETRIES[SYMMETRY_NAMES[int(one.symmetry)]]
+        if (grid := grid_of(len(level), cell.lattice)) != level.shape:
+            level = symmetrised(resampled(level, grid), symmetry)
+        return Draft(
+            self.workshop.level(level.numpy(force=True) > 0, cell, symmetry), period, thickness
+        )
+
+    @property
+    def _grid(self) -> tuple[int, int]:
+        return grid_of(self.workshop.pixels, self.workshop.lattice)
+
+    def _given(self, objective: MapObjective, start: Layout) -> Maps:
+        device, share = self.workshop.recipe.device, torch.tensor(start.coverage(self._grid))
+        sizes = start.cell.x, sum(device.thicknesses) / 2, start.cell.y
+        return objective.single(share, sizes, SYMMETRIES[device.symmetry])
+
+    def _starts(
+        self, objective: MapObjective, again: list[Any], random: np.random.Generator
+    ) -> Maps:
+        if self.start and self.round == 1:
+            return objective.around(self._given(objective, self.start), STARTS, random)
+        starts = [objective.screened(_SCREENED, STARTS, self.symmetries, 2 * BLUR, random)]
+        for draft in map(Draft.from_json, again):
+            share = projected(resampled(draft.level.values, self._grid))
+            one = objective.single(share, draft.sizes.tolist(), draft.level.symmetry)
+            starts.insert(0, objective.around(one, _REVISITS, random))
+        return Maps.joined(starts)
+
+
+def rank(solved: Solved, lines: Lines | None) -> float:
+    """The blur hides a stray narrow line, which polishing can seldom remove."""
+    stray = lines.distances(solved.response, DARK_Q)[1] if lines else 0
+    return math.log1p(solved.squares) + 2 * float(stray)
+
+
+def _may_need_no_mirror(curve: CurveTarget) -> bool:
+    """A mirror keeps x and y apart, and makes left and right alike."""
+    return curve.analyzer not in ("all", "same") or curve.polarization in ("left", "right")

@@ -1,0 +1,59 @@
+"""A stand-in for a GPU: it computes on the CPU, and refuses what CUDA would refuse."""
+
+import gc
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
+
+DEVICE = "cpu:0"  # not "cpu", so the product treats it as it does a GPU
+_COPIES = {"copy_", "__get__", "__set__"}
+_INDEXING = {"__getitem__", "__setitem__"}
+_PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "einsum", "tensordot"}
+
+
+class Remote(TorchFunctionMode):
+    """Tensors are on the device unless they were there before, came from NumPy, or were asked for
+    on "cpu". Enter it before `computing(DEVICE)`."""
+
+    def __init__(self, monkeypatch):
+        super().__init__()
+        self.host, self.operations = WeakIdKeyDictionary(), 0
+        self._at_home([each for each in gc.get_objects() if type(each) is torch.Tensor])
+        from_numpy = torch.from_numpy
+        monkeypatch.setattr(torch, "from_numpy", lambda array: self._at_home(from_numpy(array)))
+
+    def _at_home(self, values):
+        self.host.update({each: True for each in tree_leaves(values) if torch.is_tensor(each)})
+        return values
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name, kwargs = function.__name__, kwargs or {}
+        leaves = tree_leaves((args, kwargs))
+        tensors = [each for each in leaves if torch.is_tensor(each)]
+        remote = [each for each in tensors if each not in self.host]
+        places = [str(each) for each in leaves if isinstance(each, str | torch.device)]
+        goes_home = name == "cpu" or ("cpu" in places and isinstance(kwargs.get("device"), str))
+        self.operations += bool(remote)
+        if name == "to" and not goes_home and (places or remote):
+            result = function(*args, **kwargs)
+            return result.clone() if result in self.host else result
+        if remote and (name == "__array__" or (name == "numpy" and not kwargs.get("force"))):
+            raise TypeError("a tensor on the device was taken for an array")
+        if kwargs.get("generator") is not None and not goes_home and (remote or not tensors):
+            raise TypeError("a generator on the host was used on the device")
+        if (
+            name in _PRODUCTS
+            and remote
+            and not (remote[0].is_floating_point() or remote[0].is_complex())
+        ):
+            raise TypeError("CUDA has no product of integer matrices")
+        local = [each for each in tensors if each in self.host and each.dim()]
+        if name in _INDEXING and args[0] not in self.host:  # indices may be on the host
+            local = [each for each in local if each is args[-1] and name == "__setitem__"]
+        if remote and local and name not in _COPIES:
+            raise TypeError(f"{name} was given tensors of both the host and the device")
+        result = function(*args, **kwargs)
+        stays = tensors and not remote and DEVICE not in places
+        return self._at_home(result) if goes_home or stays else result
