@@ -10,13 +10,12 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import ParamSpec, TypeVar, cast
+from typing import TypeVar
 
 import torch
 
 from inverse_design.errors import InputError
 
-Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 _GPU = "cuda"
@@ -53,10 +52,18 @@ def computing(device: str = "cpu", threads: int = 1) -> Iterator[None]:
         yield
 
 
-def cached(make: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+def current_device() -> str:
+    return _DEVICE.get()
+
+
+def seeded(seed: int) -> torch.Generator:
+    return torch.Generator(current_device()).manual_seed(seed)
+
+
+def cached(make: Callable[..., Answer]) -> Callable[..., Answer]:
     """For tensors that are worth keeping: one copy for each device."""
     kept = functools.lru_cache(maxsize=32)(lambda _, *arguments: make(*arguments))
-    return cast(Callable[Arguments, Answer], lambda *arguments: kept(_DEVICE.get(), *arguments))
+    return lambda *arguments: kept(current_device(), *arguments)
 
 
 def side_by_side(work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:

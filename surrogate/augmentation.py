@@ -17,9 +17,9 @@ def moved(data: Dataset) -> Dataset:
     maps, scattering = data.maps, data.scattering
     pixels, ports = maps.shape[-1], torch.arange(scattering.shape[-1])
     orders = torch.fft.fftfreq(pixels, 1 / pixels)
-    x, y = torch.exp(2j * math.pi * torch.rand(2, len(maps), 1) * orders)
+    x, y = torch.exp(2j * math.pi * torch.rand(2, len(maps), 1, device="cpu").to(orders) * orders)
     maps = torch.fft.ifft2(torch.fft.fft2(maps) * x[:, :, None] * y[:, None]).real
-    mirror_x, mirror_y, diagonal = (torch.rand(3) < 0.5).tolist()
+    mirror_x, mirror_y, diagonal = (torch.rand(3, device="cpu") < 0.5).tolist()
     lattice = data.description.domain.lattice
     for axis, mirrored in enumerate((mirror_x, mirror_y)):
         if mirrored:

@@ -61,7 +61,10 @@ class Dataset:
             with safetensors.safe_open(path, "pt") as file:
                 description = read_record(Description, (file.metadata() or {})["dataset"], path)
                 # Copies: the file aligns to 8 bytes, and torch's complex kernels crash below 16.
-                arrays = {name: file.get_tensor(name).clone() for name in (*_REAL, *_COMPLEX)}
+                arrays = {
+                    name: file.get_tensor(name).to(torch.get_default_device(), copy=True)
+                    for name in (*_REAL, *_COMPLEX)
+                }
                 arrays |= {name: torch.view_as_complex(arrays[name]) for name in _COMPLEX}
                 return Dataset(description, **arrays)
         except (OSError, KeyError, RuntimeError, safetensors.SafetensorError) as error:

@@ -88,7 +88,7 @@ def corrected(model: Model, lessons: Dataset, others: Dataset, steps: int) -> Mo
     others, network = replace(others, scattering=held), copy.deepcopy(model.network)
 
     def batch() -> Dataset:
-        unmoved = lessons[torch.randint(len(lessons), (_BATCH // 2,))]
+        unmoved = lessons[torch.randint(len(lessons), (_BATCH // 2,), device="cpu")]
         return Dataset.joined([unmoved, _drawn(others, _BATCH // 4)])
 
     with torch.random.fork_rng([]):
@@ -111,7 +111,8 @@ def _architecture(data: Dataset, width: int, depth: int) -> Architecture:
 
 
 def _drawn(data: Dataset, count: int) -> Dataset:
-    some = data[torch.randint(len(data), (count,))]
+    """By the CPU's generator, whose state a checkpoint holds."""
+    some = data[torch.randint(len(data), (count,), device="cpu")]
     return moved(some) if some.maps.numel() else some
 
 

@@ -34,15 +34,13 @@ class Remote(TorchFunctionMode):
         tensors = [each for each in leaves if torch.is_tensor(each)]
         remote = [each for each in tensors if each not in self.host]
         places = [str(each) for each in leaves if isinstance(each, str | torch.device)]
-        goes_home = name == "cpu" or ("cpu" in places and isinstance(kwargs.get("device"), str))
+        goes_home = name == "cpu" or str(kwargs.get("device")) == "cpu"
         self.operations += bool(remote)
         if name == "to" and not goes_home and (places or remote):
             result = function(*args, **kwargs)
             return result.clone() if result in self.host else result
         if remote and (name == "__array__" or (name == "numpy" and not kwargs.get("force"))):
             raise TypeError("a tensor on the device was taken for an array")
-        if kwargs.get("generator") is not None and not goes_home and (remote or not tensors):
-            raise TypeError("a generator on the host was used on the device")
         if (
             name in _PRODUCTS
             and remote

@@ -73,7 +73,7 @@ def test_free_form_is_learnt_searched_and_reported(elsewhere, monkeypatch):
     )
     monkeypatch.setattr(methods, "_STEPS", 4)
     monkeypatch.setattr(exploring, "_SCREENED", 8)
-    monkeypatch.setattr(search, "SHARES", 1)
+    monkeypatch.setattr(exploring, "_RANKED", 1)
     monkeypatch.setattr(search, "_ROUNDS", 1)
     wanted = recipe(**SOI | WAFER | {"thickness_nm": 160}, masks=[MASK], spectra=[CURVE])
     with elsewhere:

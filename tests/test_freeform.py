@@ -59,7 +59,8 @@ def brief(monkeypatch):
     """One small round."""
     monkeypatch.setattr(methods, "_STEPS", 30)
     monkeypatch.setattr(exploring, "_SCREENED", 128)
-    for name, value in {"_ROUNDS": 1, "SHARES": 1, "_POLISHED": 2}.items():
+    monkeypatch.setattr(exploring, "_RANKED", 3)
+    for name, value in {"_ROUNDS": 1, "_POLISHED": 2}.items():
         monkeypatch.setattr(search, name, value)
 
 

@@ -177,7 +177,9 @@ def test_a_mirrored_training_sample_is_the_mirrored_patterns_own(device, monkeyp
     plain = sample(1, 1)
     for choice, signs in (([0, 1, 0], (-1, 1)), ([1, 0, 0], (1, -1))):
         monkeypatch.setattr(
-            torch, "rand", lambda *size, c=choice: tensor(c) if size == (3,) else torch.zeros(size)
+            torch,
+            "rand",
+            lambda *size, c=choice, **_: tensor(c) if size == (3,) else torch.zeros(size),
         )
         turned, true = moved(plain), sample(*signs)
         assert (turned.scattering - true.scattering).abs().max() < 1e-3

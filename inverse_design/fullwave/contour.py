@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.fullwave.reduced import ReducedModel
+from inverse_design.hardware import seeded
 
 _POINTS, _PROBES, _BLOCKS = 40, 12, 6
 _NOISE = 1e-10  # of the moments, relative to A⁻¹
@@ -23,7 +24,7 @@ def enclosed_poles(
     """And their null vectors, or None if the circle has too many."""
     turns = (torch.arange(_POINTS, dtype=torch.float64) + 0.37) / _POINTS
     circle = torch.exp(2j * math.pi * turns)
-    generator = torch.Generator().manual_seed(0)
+    generator = seeded(0)
     probes = torch.randn(model.size, _PROBES, generator=generator, dtype=torch.float64).to(circle)
     answers = torch.linalg.solve(model.matrix(centre + radius * circle, centre.real), probes[None])
     weights = circle ** torch.arange(1, 2 * _BLOCKS + 1)[:, None] / _POINTS

@@ -13,6 +13,7 @@ from inverse_design.fullwave.structure import Structure
 from inverse_design.geometry.lattice import HEXAGONAL, Lattice
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.pattern import Pattern
+from inverse_design.hardware import seeded
 from inverse_design.models.core import core_stack
 from inverse_design.models.maps import network_map, random_pattern
 from inverse_design.parallel import Executor
@@ -50,14 +51,11 @@ def make_dataset(
 def _draw_designs(motif: Motif | None, domain: Domain, samples: int, seed: int) -> Tensor:
     """Evenly over the box, a few on its walls, and only holes that fit the cell."""
     low, high = torch.tensor(list(domain.parameters.values()), dtype=torch.float64).T
-    sequence = torch.quasirandom.SobolEngine(len(low), scramble=True, seed=seed)
-    cube = (
-        1.06
-        * sequence.draw(
-            (8 << 2 * len(motif.shapes if motif else ())) * samples, dtype=torch.float64
-        )
-        - 0.03
-    ).clamp(0, 1)
+    count = (8 << 2 * len(motif.shapes if motif else ())) * samples
+    with torch.device("cpu"):
+        sequence = torch.quasirandom.SobolEngine(len(low), scramble=True, seed=seed)
+        cube = sequence.draw(count, dtype=torch.float64)
+    cube = (1.06 * cube.to(low) - 0.03).clamp(0, 1)
     parameters = torch.lerp(low, high, cube)
     if motif is None:
         return parameters[:samples]
@@ -75,7 +73,7 @@ def lattice_of(domain: Domain, named: dict[str, float]) -> Lattice:
 
 def draw_frequencies(band: Interval, samples: int, seed: int) -> Tensor:
     """As (samples, frequencies): some on the real axis, and more above it."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = seeded(seed)
     low, high = band
 
     def spread(count: int) -> Tensor:

@@ -14,6 +14,7 @@ from inverse_design import progress
 from inverse_design.errors import InputError
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.space import HoleSpace, sizes_at
+from inverse_design.hardware import current_device
 from inverse_design.models.core import Core
 from inverse_design.models.data import make_dataset
 from inverse_design.models.maps import FAMILY
@@ -136,7 +137,8 @@ def _home(domain: Domain) -> Path:
     key = hashlib.sha256(
         f"{_METHOD}{domain.model_dump_json(exclude_defaults=True)}".encode()
     ).hexdigest()[:16]
-    return Path(cache, f"{domain.family}-{key}")
+    device = current_device()  # each has its own rounding and random numbers
+    return Path(cache, f"{domain.family}-{key}" + f"-{device}" * (device != "cpu"))
 
 
 def _cached(motif: Motif | None, domain: Domain, executor: Executor) -> Model:

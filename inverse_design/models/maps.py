@@ -10,6 +10,7 @@ from inverse_design.fabrication.morphology import Brushes, cleaned
 from inverse_design.geometry.lattice import SQUARE, SYMMETRIES, Lattice, Symmetry
 from inverse_design.geometry.pattern import Coverage, Pattern
 from inverse_design.geometry.pixels import filtered, grid_of, projected, random_levels, resampled
+from inverse_design.hardware import seeded
 
 FAMILY = "freeform"
 MAP_PIXELS, _PIXELS = 36, 96
@@ -19,7 +20,7 @@ _CLEANED, _GREY = 0.6, 0.12  # shares of the patterns; the rest are binary, but 
 
 def random_pattern(seed: int, lattice: Lattice = SQUARE) -> tuple[Coverage, Symmetry]:
     """And the mirrors that it has."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = seeded(seed)
     choice, kind, width, gap, sharp = torch.rand(5, generator=generator).tolist()
     symmetry = SYMMETRIES[_SYMMETRIES[int(choice * len(_SYMMETRIES))]]
     symmetry = symmetry if lattice == SQUARE else replace(symmetry, diagonal=False)

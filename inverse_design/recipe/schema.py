@@ -90,6 +90,7 @@ class Search(Table):
 
     method: Annotated[Literal["gradient", "evolution", "hybrid"], Word] = "hybrid"
     seed: Annotated[int, BeforeValidator(number), Field(ge=0, lt=2**32)] = 0
+    starts: Annotated[int, BeforeValidator(number), Field(ge=16, le=4096)] = 32  # for free form
 
 
 class Recipe(Table):
@@ -137,7 +138,14 @@ class Recipe(Table):
         return self.model_copy(update={"target": self.target.mapped(lambda each: each.off_edge())})
 
 
-_IDLE = {"above": [], "below": [], "analyzer": "all", "edge_error_nm": 0, "bias_nm": 0}
+_IDLE = {
+    "above": [],
+    "below": [],
+    "analyzer": "all",
+    "edge_error_nm": 0,
+    "bias_nm": 0,
+    "starts": 32,
+}
 
 
 def _without_idle_keys(value: Any) -> Any:

@@ -129,13 +129,16 @@ class Search(ABC):
     def _steps(self, work: Work, arguments: dict[str, Any], executor: Executor) -> Iterator[Any]:
         """Named steps, as many at once as there are workers. One counts only once it is asked for,
         so nothing depends on that number."""
-        names, ready = list(arguments), dict[str, tuple[Any, Counts]]()
+        names = list(arguments)
+        ready: dict[str, tuple[Any, Counts]] = {}
         for place, name in enumerate(names):
             if name not in self._journal.answers and name not in ready:
                 some = names[place : place + executor.width]
                 tasks = [(self._journal.random(each), arguments[each]) for each in some]
-                ready |= zip(
-                    some, list(executor.map(functools.partial(_done, work), tasks)), strict=True
+                ready.update(
+                    zip(
+                        some, list(executor.map(functools.partial(_done, work), tasks)), strict=True
+                    )
                 )
             yield self._step(name, lambda _, name: self._counted(*ready[name]), name)
 

@@ -17,7 +17,7 @@ from inverse_design.geometry.pixels import grid_of, projected, resampled, symmet
 from inverse_design.models.prediction import Predictor
 from inverse_design.recipe.targets import CurveTarget
 from inverse_design.search.freeform.lessons import Lesson, lesson
-from inverse_design.search.freeform.methods import METHODS, STARTS
+from inverse_design.search.freeform.methods import METHODS
 from inverse_design.search.freeform.objective import SYMMETRY_NAMES, MapObjective, Maps
 from inverse_design.search.freeform.polish import Draft, Solved
 from inverse_design.search.freeform.refinement import RANKING, Refinement
@@ -26,8 +26,8 @@ from inverse_design.search.rounds import Counts
 from inverse_design.targets.lines import Lines
 from surrogate.model import Model
 
-SHARES = 4  # of a round, however many workers there are
-_SCREENED, _REVISITS, _RANKED = 512, 2, 3  # designs in each
+STARTS = 16  # in each share, however many workers there are
+_SCREENED, _REVISITS, _RANKED = 1024, 2, 5  # designs, likewise
 
 Found = tuple[float, list[Any], Lesson]  # its rank, the draft, and what the solver said
 
@@ -108,7 +108,10 @@ class Explorer:
     ) -> Maps:
         if self.start and self.round == 1:
             return objective.around(self._given(objective, self.start), STARTS, random)
-        starts = [objective.screened(_SCREENED, STARTS, self.symmetries, 2 * BLUR, random)]
+        # Lines and masks are mostly met at the first try, which can therefore be a small one.
+        small = self.round == 1 and not self.workshop.recipe.target.spectrum
+        screened, kept = (_SCREENED // 2, STARTS // 2) if small else (_SCREENED, STARTS)
+        starts = [objective.screened(screened, kept, self.symmetries, 2 * BLUR, random)]
         for draft in map(Draft.from_json, again):
             share = projected(resampled(draft.level.values, self._grid))
             one = objective.single(share, draft.sizes.tolist(), draft.level.symmetry)

@@ -13,13 +13,12 @@ from inverse_design.search.cma import evolve
 from inverse_design.search.freeform.objective import SYMMETRY_NAMES, MapObjective, Maps
 from inverse_design.search.linearisation import BLUR
 
-STARTS = 8
 _STEPS, _THINNED_AT = 120, (30, 70)  # a third of the designs drop out at each
 # From the first step to the last.
 _RATE, _STEEPNESS, _BLUR, _STRICTNESS = (0.08, 0.01), (10, 300), (0.012, 0.7 * BLUR), (0.03, 1)
 _GUIDED = 0.7  # the share of the steps over which a wanted spectrum's poles cease to count
 _GENES = 8  # along a side of the coarse map that evolution adds to a start
-_POPULATIONS, _SIZE, _SPREAD = 2, 12, 0.12
+_POPULATIONS, _SIZE, _SPREAD = 4, 12, 0.12
 
 
 def topology_search(objective: MapObjective, starts: Maps, random: np.random.Generator) -> Maps:

@@ -22,6 +22,7 @@ from inverse_design.geometry.pixels import (
     symmetrised,
 )
 from inverse_design.geometry.space import sizes_at
+from inverse_design.hardware import seeded
 from inverse_design.models.maps import network_maps
 from inverse_design.search.linearisation import BLUR
 from inverse_design.targets.lines import Lines
@@ -136,7 +137,7 @@ class MapObjective:
         random: np.random.Generator,
     ) -> Maps:
         """The best of many random maps. In a membrane they have no large loose piece."""
-        generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+        generator = seeded(int(random.integers(2**62)))
         best, losses = self._random(0, "none", generator), torch.zeros(0, dtype=torch.float64)
         for batch in range(math.ceil(count / _BATCH)):
             maps = self._random(_BATCH, symmetries[batch % len(symmetries)], generator)
@@ -158,7 +159,7 @@ class MapObjective:
 
     def around(self, one: Maps, count: int, random: np.random.Generator) -> Maps:
         """The map itself, then ever more disturbed copies of it."""
-        generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+        generator = seeded(int(random.integers(2**62)))
         maps = self._random(count, SYMMETRY_NAMES[int(one.symmetry)], generator)
         strength = torch.linspace(0, 0.5, count)[:, None]
         density = one.density.lerp(maps.density, strength[..., None])

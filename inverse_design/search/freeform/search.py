@@ -3,6 +3,7 @@ edges onto the target, and corrects on the rounded polygons."""
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,7 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.models.core import Core
 from inverse_design.parallel import Executor
 from inverse_design.recipe.schema import Recipe
-from inverse_design.search.freeform.exploring import SHARES, Explorer
+from inverse_design.search.freeform.exploring import STARTS, Explorer
 from inverse_design.search.freeform.lessons import Lesson, lesson, taught
 from inverse_design.search.freeform.polish import Draft
 from inverse_design.search.freeform.refinement import Refinement
@@ -26,7 +27,7 @@ from inverse_design.verify.verification import Verification
 from surrogate.model import Model
 
 _ROUNDS = 8
-_POLISHED = 3  # designs in each round
+_POLISHED = 3  # designs in each round, at the least
 _MOST_SETTLED = 10
 
 
@@ -95,9 +96,12 @@ class FreeformSearch(Search):
         how = f"{self._recipe.search.method} search on the surrogate"
         progress.say(f"Round {round_}: {how if round_ else 'the given geometry'}")
         explorer = Explorer(self._workshop, model, round_, self._start)
-        shares = self._shared(explorer, random, [nearest] + [[]] * (SHARES - 1 if round_ else 0))
+        count = math.ceil(self._recipe.search.starts / STARTS) if round_ else 1
+        shares = self._shared(explorer, random, [nearest] + [[]] * (count - 1))
         ranked = sorted(itertools.chain(*shares), key=lambda found: found[0])
-        return [draft for _, draft, _ in ranked[:_POLISHED]], [learnt for *_, learnt in ranked]
+        return [draft for _, draft, _ in ranked[: max(_POLISHED, count)]], [
+            learnt for *_, learnt in ranked
+        ]
 
     def _settle(self, _: np.random.Generator, point: list[Any]) -> Any:
         progress.say("  polishing with more plane waves")
