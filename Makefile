@@ -3,7 +3,7 @@ RECIPE ?= recipes/phc_membrane.toml
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: design test lint gallery models
+.PHONY: design test lint benchmark gallery models
 
 design: .venv/installed
 	$(BIN)/qnm-design run "$(RECIPE)"
@@ -16,6 +16,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(SECTIONS)
 
 gallery: .venv/installed
 	for recipe in recipes/*.toml; do \
@@ -32,6 +35,10 @@ models: .venv/installed
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/installed
+
+.venv/installed-bench: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev,bench]'
+	touch $@ .venv/installed .venv/installed-dev
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

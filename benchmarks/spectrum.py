@@ -1,67 +1,85 @@
-"""A 200-point spectrum at 121 plane waves, against compiled fmmax on the same cores.
+"""The problem that every solver is given, and our solver's spectrum for it.
 
-python -m benchmarks.spectrum
+It is the free-form reference pattern, as a pixel map. Lengths are in periods.
 """
 
+import functools
 import math
-import statistics
-import time
 
 import numpy as np
 import shapely
 import torch
+from torch import Tensor
 
 import inverse_design as qd
+from benchmarks.measuring import CORES, median_seconds
 from inverse_design.fullwave.solve import solve
 from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.geometry.gds import read_material
+from inverse_design.geometry.lattice import NO_SYMMETRY, Symmetry
 from inverse_design.geometry.pattern import PixelMap
-from tests.fmmax_solver import fmmax_solver
+from inverse_design.hardware import computing
 from tests.support import DATA
 
 PIXELS, POINTS, ORDERS = 128, 200, 121
 
+_DEVICE = qd.load_recipe(DATA / "reference/freeform.toml").device
+_PERIOD_NM = _DEVICE.periods[0]
+THICKNESS = _DEVICE.thicknesses[0] / _PERIOD_NM
+MATERIAL, SUBSTRATE = _DEVICE.material.n, _DEVICE.substrate.n
+STACK = Stack(MATERIAL, SUBSTRATE)
 
-def main() -> None:
-    recipe = qd.load_recipe(DATA / "reference/freeform.toml")
-    period, thickness = recipe.device.periods[0], recipe.device.thicknesses[0]
-    stack = Stack(recipe.device.material.n, recipe.device.substrate.n)
-    centres = (np.arange(PIXELS) + 0.5) * period / PIXELS
+_TABLE = np.genfromtxt(DATA / "reference/freeform.csv", delimiter=",", names=True)
+REFERENCE_OMEGA = 2 * math.pi * _PERIOD_NM / _TABLE["wavelength_nm"]
+_REFERENCE_T = np.column_stack([_TABLE["Tx"], _TABLE["Ty"]])
+BAND = float(REFERENCE_OMEGA.min()), float(REFERENCE_OMEGA.max())
+
+
+@functools.cache
+def pixel_map(pixels: int = PIXELS) -> np.ndarray:
+    """Indexed (x, y): 1 where a pixel's centre is in the material."""
+    centres = (np.arange(pixels) + 0.5) * _PERIOD_NM / pixels
     material = read_material(DATA / "reference/freeform.gds")
-    density = shapely.contains_xy(material, centres[:, None], centres).astype(float)
-    omega = 2 * math.pi * period / np.linspace(*recipe.band.wavelength_nm, POINTS)
-
-    def ours(orders: int) -> np.ndarray:
-        depth = torch.tensor(thickness / period, dtype=torch.float64)
-        structure = Structure(PixelMap(torch.tensor(density)), depth, stack)
-        solution = solve(structure, (omega.min(), omega.max()), orders)
-        return solution.scattering(torch.tensor(omega)).numpy()
-
-    seconds = []
-    for _ in range(15):
-        start = time.perf_counter()
-        our_s = ours(ORDERS)
-        seconds.append(time.perf_counter() - start)
-
-    fmmax, count = fmmax_solver(density, thickness / period, stack, ORDERS)
-    fmmax(omega[0])  # compiles
-    start = time.perf_counter()
-    their_s = np.array([fmmax(each) for each in omega])
-    their_seconds, our_seconds = time.perf_counter() - start, statistics.median(seconds)
-
-    def rms(one: np.ndarray, other: np.ndarray) -> float:
-        transmissions = [(abs(s[:, 2:, :2]) ** 2).sum(1) for s in (one, other)]
-        return float(np.sqrt(np.mean(np.subtract(*transmissions) ** 2)))
-
-    converged = ours(1517)
-    print(f"fmmax, {count} plane waves: {their_seconds:.1f} s")
-    print(f"ours, {ORDERS} plane waves: {our_seconds:.3f} s")
-    print(f"ratio: {their_seconds / our_seconds:.0f}")
-    print(f"rms difference in T: {rms(our_s, their_s):.4f}")
-    print(
-        f"from ours at 1517: fmmax {rms(their_s, converged):.4f}, ours {rms(our_s, converged):.4f}"
-    )
+    return shapely.contains_xy(material, centres[:, None], centres).astype(float)
 
 
-if __name__ == "__main__":
-    main()
+def rms_error(scattering: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
+    """In Tx and Ty at some rows of the reference, from S or from its transmission block alone."""
+    transmission = (abs(scattering[:, -2:, :2]) ** 2).sum(1)
+    return float(np.sqrt(np.mean((transmission - _REFERENCE_T[rows]) ** 2)))
+
+
+def across_band(points: int = POINTS) -> np.ndarray:
+    return np.linspace(*BAND, points)
+
+
+def spectrum(
+    density: np.ndarray,
+    omega: np.ndarray,
+    orders: int = ORDERS,
+    symmetry: Symmetry = NO_SYMMETRY,
+) -> Tensor:
+    """From the pattern to S, on every core."""
+    with computing("cpu", threads=CORES), torch.no_grad():
+        return _scattering(torch.as_tensor(density), omega, orders, symmetry)
+
+
+def spectrum_seconds(
+    density: np.ndarray, orders: int = ORDERS, symmetry: Symmetry = NO_SYMMETRY
+) -> float:
+    return median_seconds(lambda: spectrum(density, across_band(), orders, symmetry))
+
+
+def gradient(density: np.ndarray) -> Tensor:
+    """Of a loss over the whole band, by the density of every pixel."""
+    with computing("cpu", threads=CORES):
+        pixels = torch.tensor(density, requires_grad=True)
+        scattering = _scattering(pixels, across_band(), ORDERS, NO_SYMMETRY)
+        transmission = scattering[:, 2:, :2].abs().square().sum(1)
+        return torch.autograd.grad((transmission - 0.5).square().mean(), pixels)[0]
+
+
+def _scattering(density: Tensor, omega: np.ndarray, orders: int, symmetry: Symmetry) -> Tensor:
+    thickness = torch.tensor(THICKNESS, dtype=torch.float64)
+    structure = Structure(PixelMap(density), thickness, STACK, symmetry)
+    return solve(structure, BAND, orders).scattering(torch.tensor(omega))
