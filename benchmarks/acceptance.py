@@ -1,42 +1,44 @@
-"""Each acceptance recipe on five seeds, by default and by the methods named here.
+"""Each acceptance recipe on five seeds, by default and by the methods named here."""
 
-python -m benchmarks.acceptance [RECIPE NAME ...]
-"""
-
-import os
-import sys
+import statistics
 import tempfile
-from pathlib import Path
+from collections.abc import Iterator
 
 import inverse_design as qd
+from benchmarks.markdown import Row, print_table
 from inverse_design import progress
-from inverse_design.output.wording import reached_text
+from inverse_design.parallel import Executor
 from inverse_design.recipe.reading import revised
 from tests.support import DATA, klayout_faults
 
 EVERY_METHOD = ("phc_q200", "soi_q300")
-ONE_SEED = ("phc_nitride",)  # it trains a model each time, as the cache starts empty
+SEEDS = range(5)
 
 
-def main(names: list[str]) -> None:
+def _outcome(job: tuple[str, str, int]) -> tuple[bool, float]:
     progress.console.quiet = True
-    for name in names or sorted(path.stem for path in DATA.glob("acceptance/*.toml")):
-        for method in ("hybrid", "gradient", "evolution")[: 3 if name in EVERY_METHOD else 1]:
-            for seed in range(1 if name in ONE_SEED else 5):
-                print(f"{name} {method} seed {seed}: {outcome(name, method, seed)}", flush=True)
-
-
-def outcome(name: str, method: str, seed: int) -> str:
-    recipe = qd.load_recipe(DATA / f"acceptance/{name}.toml")
+    name, method, seed = job
+    recipe = revised(qd.load_recipe(DATA / f"acceptance/{name}.toml"), search={"method": method})
     rules = recipe.fabrication.min_width_nm, recipe.fabrication.min_gap_nm
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["QNM_DESIGN_CACHE"] = folder
-        result = qd.run(revised(recipe, search={"method": method}), Path(folder, "out"), seed=seed)
-        faults = sum(klayout_faults(result.folder / "design.gds", result.period_nm, *rules))
-    reached = " | ".join(reached_text(each.reached) for each in result.targets if each.reached)
-    verdict = "met" if result.met else "MISSED"
-    return f"{verdict} in {result.search.seconds:.0f} s, {faults} KLayout faults; {reached}"
+        result = qd.run(recipe, folder, seed=seed, workers=1)
+        faults = klayout_faults(result.folder / "design.gds", result.period_nm, *rules)
+    return result.met and not any(faults), result.search.seconds
 
 
-if __name__ == "__main__":
-    main(sys.argv[1:])
+def _rows() -> Iterator[Row]:
+    cases = [
+        (name, method)
+        for name in sorted(path.stem for path in DATA.glob("acceptance/*.toml"))
+        for method in ("hybrid", "gradient", "evolution")[: 3 if name in EVERY_METHOD else 1]
+    ]
+    outcomes = Executor().map(_outcome, [(*case, seed) for case in cases for seed in SEEDS])
+    for name, method in cases:
+        met, seconds = zip(*(next(outcomes) for _ in SEEDS), strict=True)
+        times = f"{statistics.median(seconds):.0f} ({min(seconds):.0f} to {max(seconds):.0f})"
+        yield f"`{name}`", method, f"{sum(met)} of {len(met)}", times
+
+
+def main() -> None:
+    heads = "Recipe", "Method", "Met", "Seconds: median (range)"
+    print_table("A file that fails KLayout's width check is not met.", heads, _rows())

@@ -1,15 +1,12 @@
-"""T and R against fmmax, for each kind of stack and lattice: `python -m benchmarks.devices`."""
+"""T and R against fmmax, for each kind of stack and lattice."""
 
+from benchmarks.markdown import print_table
 from tests.devices import DEVICES, differences
 
 ORDERS = 200, 500
 
 
 def main() -> None:
-    for name in DEVICES:
-        worst = (f"{differences(name, orders).max():.4f} at {orders}" for orders in ORDERS)
-        print(f"{name}: {', '.join(worst)} plane waves in fmmax", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    rows = ((name, *(f"{differences(name, n).max():.4f}" for n in ORDERS)) for name in DEVICES)
+    heads = "Device", *(f"fmmax at {orders}" for orders in ORDERS)
+    print_table("The largest difference in Tx, Rx, Ty or Ry.", heads, rows)

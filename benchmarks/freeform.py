@@ -1,23 +1,18 @@
-"""How often a free-form target with a known solution is met.
+"""Free-form targets with a known solution.
 
 Each case hides a random rule-clean design without mirrors, in silicon on oxide. Even cases ask for
 one or two of its resonances, and odd ones for both its transmission spectra, to 0.03 rms. Those
 have at least one line, and none sharper than Q = 1000: the solver can't place a narrower one well
 enough to verify even the hidden design against its own spectrum.
-
-python -m benchmarks.freeform [CASE ...]
 """
 
 import itertools
-import sys
-import tempfile
 
 import numpy as np
 import torch
 
 import inverse_design as qd
-from benchmarks.targets import line_targets, outcome
-from inverse_design import progress
+from benchmarks.targets import line_targets
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.fullwave.response import frequencies
 from inverse_design.fullwave.solve import solve
@@ -25,9 +20,8 @@ from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.recipe.reading import revised
 from inverse_design.verify.verification import structure_of, verify
-from tests.support import DATA, klayout_faults
+from tests.support import DATA
 
-CASES = 20
 _SHARPEST_Q = 1000
 STACK = DATA / "acceptance/soi_q300.toml"
 _FIRST_SEED = 2**31  # far above those of the training data
@@ -60,17 +54,5 @@ def hidden_targets(case: int) -> dict:
             return {"resonance": [], "spectrum": spectra}
 
 
-def main(cases: list[int]) -> None:
-    progress.console.quiet = True
-    met = []
-    for case in cases:
-        with tempfile.TemporaryDirectory() as folder:
-            result = qd.run(revised(qd.load_recipe(STACK), target=hidden_targets(case)), folder)
-            faults = klayout_faults(result.folder / "design.gds", result.period_nm, 70, 70)
-        met.append(result.met)
-        print(f"case {case}: {outcome(result)}; KLayout faults: {sum(faults)}", flush=True)
-    print(f"{sum(met)} of {len(met)} met")
-
-
-if __name__ == "__main__":
-    main(list(map(int, sys.argv[1:])) or list(range(CASES)))
+def hidden_recipe(case: int) -> qd.Recipe:
+    return revised(qd.load_recipe(STACK), target=hidden_targets(case))

@@ -1,4 +1,4 @@
-"""What `edge_error_nm` buys: `python -m benchmarks.robust`.
+"""What `edge_error_nm` buys.
 
 Each design is eroded and dilated by 5 nm and verified. The shift is the larger of the two.
 """
@@ -6,6 +6,8 @@ Each design is eroded and dilated by 5 nm and verified. The shift is the larger 
 import tempfile
 
 import inverse_design as qd
+from benchmarks.markdown import Row, print_table, verdict
+from inverse_design import progress
 from inverse_design.parallel import Executor
 from inverse_design.recipe.reading import revised
 from inverse_design.verify.verification import verify
@@ -21,23 +23,21 @@ CASES = {
 }
 
 
-def measured(job: tuple[str, int]) -> str:
+def measured(job: tuple[str, int]) -> Row:
+    progress.console.quiet = True
     name, seed = job
     recipe = revised(qd.load_recipe(DATA / "acceptance/soi_q300.toml"), **CASES[name][0])
     with tempfile.TemporaryDirectory() as folder:
-        result = qd.run(recipe, folder, seed=seed)
+        result = qd.run(recipe, folder, seed=seed, workers=1)
     verified = result.verification
     if not verified.outer:
         verified = verify(revised(recipe, fabrication=ROBUST), result.layout, result.thickness_nm)
     drawn, *outer = (each.verdicts[0].reached for each in (verified, *verified.outer))
     shift = max(abs(each.wavelength_nm - drawn.wavelength_nm) for each in outer)
-    return (
-        f"{name}, seed {seed}: {'met' if result.met else 'MISSED'} in "
-        f"{result.search.seconds:.0f} s, Q {drawn.q:.0f}, worst shift {shift:.2f} nm"
-    )
+    return name, seed, verdict(result.met), f"{drawn.q:.0f}", f"{shift:.2f}"
 
 
-if __name__ == "__main__":
+def main() -> None:
     jobs = [(name, seed) for name, (_, seeds) in CASES.items() for seed in range(seeds)]
-    for line in Executor().map(measured, jobs):
-        print(line, flush=True)
+    heads = "Design", "Seed", "Met", "Q", "Shift (nm)"
+    print_table("For `soi_q300`, with edges off by 5 nm.", heads, Executor().map(measured, jobs))

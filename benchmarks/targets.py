@@ -1,20 +1,14 @@
-"""How often a target with a known solution is met, for every hole shape.
+"""Targets with a known solution, for every hole shape.
 
 Each target is one or two visible resonances of a hidden random design on a silicon membrane.
-
-python -m benchmarks.targets [CASES FOR EACH SHAPE]
 """
 
-import sys
-import tempfile
 
 import numpy as np
 import torch
 
 import inverse_design as qd
-from inverse_design import progress
 from inverse_design.geometry.space import HoleSpace
-from inverse_design.output.wording import wanted_text
 from inverse_design.recipe.reading import revised
 from inverse_design.verify.verification import verify
 from tests.support import Q200
@@ -60,26 +54,10 @@ def line_targets(found: list, count: int, random: np.random.Generator) -> list[d
     ]
 
 
-def outcome(result: qd.Result) -> str:
-    wanted = "; ".join(wanted_text(each.wanted) for each in result.targets)
-    causes = "; ".join(cause for each in result.targets for cause in each.causes)
-    return f"{result.search.seconds:.0f} s, {wanted}: {causes or 'met'}"
-
-
-def main(cases: int) -> None:
-    progress.console.quiet = True
-    met = []
-    for index, (hole, symmetry) in enumerate(SHAPES):
-        device = {"hole": hole, "symmetry": symmetry, "thickness_nm": [200, 250]}
-        recipe = revised(qd.load_recipe(Q200), device=device, target={"resonance": []})
-        for case in range(cases):
-            targets = hidden_targets(recipe, 1 + case % 2, np.random.default_rng([index, case]))
-            with tempfile.TemporaryDirectory() as folder:
-                result = qd.run(revised(recipe, target={"resonance": targets}), folder)
-            met.append(result.met)
-            print(f"{hole} {symmetry} {case}: {outcome(result)}", flush=True)
-    print(f"{sum(met)} of {len(met)} met")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 6)
+def hidden_recipe(number: int) -> qd.Recipe:
+    """There are four for each shape."""
+    index, case = divmod(number, 4)
+    device = dict(zip(("hole", "symmetry"), SHAPES[index], strict=True), thickness_nm=[200, 250])
+    recipe = revised(qd.load_recipe(Q200), device=device, target={"resonance": []})
+    targets = hidden_targets(recipe, 1 + case % 2, np.random.default_rng([index, case]))
+    return revised(recipe, target={"resonance": targets})

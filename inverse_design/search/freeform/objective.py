@@ -138,9 +138,9 @@ class MapObjective:
     ) -> Maps:
         """The best of many random maps. In a membrane they have no large loose piece."""
         generator = seeded(int(random.integers(2**62)))
-        best, losses = self._random(0, "none", generator), torch.zeros(0, dtype=torch.float64)
+        best, losses = self.random(0, "none", generator), torch.zeros(0, dtype=torch.float64)
         for batch in range(math.ceil(count / _BATCH)):
-            maps = self._random(_BATCH, symmetries[batch % len(symmetries)], generator)
+            maps = self.random(_BATCH, symmetries[batch % len(symmetries)], generator)
             found = self(maps, blur, 0.1)
             if self.workshop.recipe.device.is_membrane:
                 found = found + 10 * torch.tensor([_loose(each) for each in self.levels(maps)])
@@ -160,12 +160,12 @@ class MapObjective:
     def around(self, one: Maps, count: int, random: np.random.Generator) -> Maps:
         """The map itself, then ever more disturbed copies of it."""
         generator = seeded(int(random.integers(2**62)))
-        maps = self._random(count, SYMMETRY_NAMES[int(one.symmetry)], generator)
+        maps = self.random(count, SYMMETRY_NAMES[int(one.symmetry)], generator)
         strength = torch.linspace(0, 0.5, count)[:, None]
         density = one.density.lerp(maps.density, strength[..., None])
         return Maps(density, one.sizes.lerp(maps.sizes, strength.double()), maps.symmetry)
 
-    def _random(self, count: int, symmetry: str, generator: torch.Generator) -> Maps:
+    def random(self, count: int, symmetry: str, generator: torch.Generator) -> Maps:
         pixels, lattice = self.workshop.pixels, self.workshop.lattice
         level = random_levels(max(count, 1), pixels, SYMMETRIES[symmetry], generator, lattice)
         sizes = torch.rand(count, 3, generator=generator, dtype=torch.float64)
