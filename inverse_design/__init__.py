@@ -4,36 +4,44 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from inverse_design.errors import InputError
-from inverse_design.recipe.reading import load_recipe
-from inverse_design.recipe.schema import Recipe
 
 if TYPE_CHECKING:
     from inverse_design.exporting import export
     from inverse_design.output.result import Result
+    from inverse_design.output.sweep_table import Sweep
     from inverse_design.pipeline import run, simulate
+    from inverse_design.recipe.reading import load_recipe
+    from inverse_design.recipe.schema import Recipe
     from inverse_design.s_matrix import scattering
+    from inverse_design.sweeping import sweep
 
 __all__ = [
     "InputError",
     "Recipe",
     "Result",
+    "Sweep",
     "export",
     "load_recipe",
     "run",
     "scattering",
     "simulate",
+    "sweep",
 ]
-_NEED_TORCH = {
+_HOMES = {
+    "Recipe": "recipe.schema",
     "Result": "output.result",
+    "Sweep": "output.sweep_table",
     "export": "exporting",
+    "load_recipe": "recipe.reading",
     "run": "pipeline",
     "simulate": "pipeline",
     "scattering": "s_matrix",
+    "sweep": "sweeping",
 }
 
 
 def __getattr__(name: str) -> Any:
-    """Loads torch only for the calls that use it."""
-    if name not in _NEED_TORCH:
+    """Loads pydantic, NumPy and torch only for the calls that use them."""
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -34,6 +34,13 @@ Rows = Annotated[
     ),
 ]
 Tone = Annotated[str, typer.Option(help="What polygons, white or 1 stand for: material or etched.")]
+Thickness = Annotated[float | None, typer.Option(help="The layer's thickness.")]
+Seed = Annotated[int | None, typer.Option(help="Instead of the recipe's seed.")]
+Workers = Annotated[int | None, typer.Option(help="This machine's cores to use; all by default.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda; auto takes a GPU if there is one.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster to run the tasks on.")
+]
 _GEOMETRY = "One cell: GDS (layer 1/0), or a pixel map in PNG, NPY or CSV."
 
 
@@ -41,12 +48,8 @@ _GEOMETRY = "One cell: GDS (layer 1/0), or a pixel map in PNG, NPY or CSV."
 def run(
     recipe: RecipeFile,
     out: Out = None,
-    seed: Annotated[int | None, typer.Option(help="Instead of the recipe's seed.")] = None,
+    seed: Seed = None,
     force: Force = False,
-    workers: Annotated[
-        int | None,
-        typer.Option(min=1, max=1024, help="Processes for training data and a Monte Carlo."),
-    ] = None,
     start: Annotated[
         Path | None, typer.Option(help=f"A pattern to begin from. {_GEOMETRY}")
     ] = None,
@@ -54,6 +57,9 @@ def run(
     period_y_nm: PeriodY = None,
     rows: Rows = None,
     tone: Tone = "material",
+    workers: Workers = None,
+    device: Device = "auto",
+    scheduler: Scheduler = None,
 ) -> None:
     """Search for a design, verify it, and write its GDS file and report."""
     with _statuses():
@@ -64,12 +70,14 @@ def run(
                 out,
                 seed=seed,
                 force=force,
-                workers=workers,
                 start=start,
                 period_nm=period_nm,
                 period_y_nm=period_y_nm,
                 rows=rows,
                 tone=tone,
+                workers=workers,
+                device=device,
+                scheduler=scheduler,
             )
         )
 
@@ -81,10 +89,13 @@ def simulate(
     out: Out = None,
     period_nm: Period = None,
     period_y_nm: PeriodY = None,
-    thickness_nm: Annotated[float | None, typer.Option(help="The layer's thickness.")] = None,
+    thickness_nm: Thickness = None,
     rows: Rows = None,
     tone: Tone = "material",
     force: Force = False,
+    workers: Workers = None,
+    device: Device = "auto",
+    scheduler: Scheduler = None,
 ) -> None:
     """Solve a given geometry in the recipe's stack."""
     with _statuses():
@@ -100,8 +111,67 @@ def simulate(
                 rows=rows,
                 tone=tone,
                 force=force,
+                workers=workers,
+                device=device,
+                scheduler=scheduler,
             )
         )
+
+
+@app.command()
+def sweep(
+    recipe: RecipeFile,
+    settings: Annotated[
+        list[str],
+        typer.Option(
+            "--set",
+            metavar="KEY=V1,V2,...",
+            help="A recipe's key, and numbers, words or a range START:STOP:STEP.",
+        ),
+    ],
+    geometry: Annotated[
+        Path | None, typer.Option(help=f"Solve this instead of searching. {_GEOMETRY}")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder; results/<recipe name>-sweep by default.")
+    ] = None,
+    seed: Seed = None,
+    force: Force = False,
+    period_nm: Period = None,
+    period_y_nm: PeriodY = None,
+    thickness_nm: Thickness = None,
+    rows: Rows = None,
+    tone: Tone = "material",
+    workers: Workers = None,
+    device: Device = "auto",
+    scheduler: Scheduler = None,
+) -> None:
+    """Run or simulate a recipe for each value of one key."""
+    with _statuses():
+        key, _, values = settings[0].partition("=")
+        if len(settings) > 1 or not (key and values):
+            raise qd.InputError("set: give one KEY=V1,V2,..., such as thickness_nm=200,220")
+        loaded = qd.load_recipe(recipe)
+        result = qd.sweep(
+            loaded,
+            key,
+            values,
+            out,
+            geometry=geometry,
+            seed=seed,
+            force=force,
+            period_nm=period_nm,
+            period_y_nm=period_y_nm,
+            thickness_nm=thickness_nm,
+            rows=rows,
+            tone=tone,
+            workers=workers,
+            device=device,
+            scheduler=scheduler,
+        )
+    from inverse_design.output.sweep_table import sweep_summary  # loads torch
+
+    _leave(sweep_summary(result), result.met)
 
 
 @app.command()
@@ -161,9 +231,13 @@ def new(
 def _finish(result: "qd.Result") -> None:
     from inverse_design.output.summary import summary  # loads torch
 
+    _leave(summary(result), result.met)
+
+
+def _leave(text: str, met: bool) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    typer.echo(summary(result).encode(encoding, "replace").decode(encoding))
-    raise typer.Exit(0 if result.met else MISSED)
+    typer.echo(text.encode(encoding, "replace").decode(encoding))
+    raise typer.Exit(0 if met else MISSED)
 
 
 @contextmanager

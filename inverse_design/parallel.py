@@ -1,45 +1,162 @@
-"""Parallel work whose results do not depend on the number of workers."""
+"""Parallel work, here or on a cluster, whose results do not depend on the workers."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+import functools
+import importlib
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import joblib
+import threadpoolctl
+import torch
 
-from inverse_design.hardware import computing
+from inverse_design.errors import InputError
+from inverse_design.hardware import chosen_device, computing
+from inverse_design.workers.local import Processes
+from inverse_design.workers.parcels import packed, unpacked
 
+if TYPE_CHECKING:
+    from inverse_design.workers.cluster import Cluster
+
+MAX_WORKERS = 1024
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
+_SEARCH_MODULES = ("inverse_design.search.freeform.search", "nevergrad")
+_RECOUNT_SECONDS = 2.0  # workers join and leave a cluster
 
 
 @dataclass(frozen=True)
 class Executor:
-    workers: int | None = None  # processes; None is one for each core
+    workers: int | None = None  # this machine's cores to use; None is all
     device: str = "cpu"
+    scheduler: str | None = None  # the address of a Dask cluster, which then runs the tasks
 
     @property
     def width(self) -> int:
         """How many tasks run at once."""
-        return 1 if self.device != "cpu" else self.workers or joblib.cpu_count()
+        return self._pool.width if self.scheduler else self._cores
 
     @property
     def for_short_work(self) -> "Executor":
         """For tasks that take less time than a local process does to start."""
-        return Executor(1, self.device)
+        return self if self.scheduler else Executor(1, self.device)
 
-    def here(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def here(self) -> Iterator[None]:
         """For the work of this process itself."""
-        return computing(self.device, self.width)
+        with computing(self.device, self._cores), _blas().limit(limits=1):
+            yield
 
-    def map(self, work: Callable[[Task], Answer], tasks: Iterable[Task]) -> Iterator[Answer]:
-        """Answers in the order of the tasks. A task that needs a seed carries its own."""
-        if self.width == 1:
-            return map(work, tasks)
-        pool = joblib.Parallel(self.width, return_as="generator")
-        return pool(joblib.delayed(_alone)(work, task) for task in tasks)
+    def warm_up(self) -> None:
+        """Has local workers start and import the search, without waiting for them."""
+        if isinstance(self._pool, Processes) and self.width > 1:
+            self._pool.preload(_SEARCH_MODULES)
+
+    def map(
+        self, work: Callable[[Task], Answer], tasks: Iterable[Task]
+    ) -> Generator[Answer, None, None]:
+        """Answers in the order of the tasks. A task that needs a seed carries its own.
+
+        Closing or dropping the answers cancels the tasks that are left.
+        """
+        if self.scheduler or self.width > 1:
+            return _in_order(self._pool, functools.partial(_on_worker, self.device, work), tasks)
+        return (_alone(self.device, work, task) for task in tasks)
+
+    def close(self) -> None:
+        """Ends the local workers, or leaves the cluster."""
+        if pool := vars(self).pop("_pool", None):
+            pool.close()
+
+    def __reduce__(self) -> tuple[type, tuple[int, str]]:
+        """A copy that reaches a worker keeps to that worker."""
+        return Executor, (1, self.device)
+
+    @property
+    def _cores(self) -> int:
+        return 1 if self.device != "cpu" else self.workers or joblib.cpu_count()
+
+    @functools.cached_property
+    def _pool(self) -> "Processes | Cluster":
+        if not self.scheduler:
+            return Processes(self._cores)
+        try:
+            from inverse_design.workers.cluster import Cluster
+        except ImportError as error:
+            raise InputError(
+                'scheduler: a cluster needs Dask; pip install "qnm-design[cluster]"'
+            ) from error
+        return Cluster(self.scheduler)
 
 
-def _alone(work: Callable[[Task], Answer], task: Task) -> Answer:
-    with computing():
+@contextmanager
+def executing(
+    workers: int | None = None, device: str = "auto", scheduler: str | None = None
+) -> Iterator[Executor]:
+    """The executor that a user asks for, until the block ends. Raises InputError."""
+    if workers is not None and not (isinstance(workers, Integral) and 1 <= workers <= MAX_WORKERS):
+        raise InputError(
+            f"workers: must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}"
+        )
+    if scheduler is not None and not (isinstance(scheduler, str) and scheduler.strip()):
+        raise InputError(
+            f"scheduler: must be an address such as tcp://host:8786, not {scheduler!r}"
+        )
+    executor = Executor(
+        workers and int(workers), chosen_device(str(device)), scheduler and scheduler.strip()
+    )
+    try:
+        _ = executor.width  # refuses a cluster that is out of reach or has no workers
+        yield executor
+    finally:
+        executor.close()
+
+
+def _in_order(
+    pool: "Processes | Cluster", work: Callable[[Task], Answer], tasks: Iterable[Task]
+) -> Generator[Answer, None, None]:
+    """Keeps two tasks under way for each worker, however long the earliest one takes."""
+    tasks, width, counted = iter(tasks), pool.width, time.monotonic()
+    futures: deque[Any] = deque()
+    running: list[Any] = []
+    with pool.doing(packed(work)) as submit:
+        try:
+            while True:
+                if time.monotonic() - counted > _RECOUNT_SECONDS:
+                    width, counted = pool.width, time.monotonic()
+                running = [each for each in running if not each.done()]
+                for task in itertools.islice(tasks, max(2 * width - len(running), 0)):
+                    futures.append(submit(packed(task)))
+                    running.append(futures[-1])
+                if not futures:
+                    return
+                if futures[0].done():
+                    yield unpacked(futures.popleft().result())
+                elif running:
+                    pool.wait_for_one(running)
+        finally:
+            if not all(each.done() for each in futures):
+                pool.cancel(futures)
+
+
+def _alone(device: str, work: Callable[[Task], Answer], task: Task) -> Answer:
+    with Executor(1, device).here(), torch.enable_grad():
         return work(task)
+
+
+def _on_worker(device: str, work: Callable[[Task], Answer], task: Task) -> Answer:
+    """Sets one thread for good: else a task that ends would restore more under its neighbours."""
+    torch.set_num_threads(1)
+    _blas().limit(limits=1)
+    return _alone(device if device == "cpu" else chosen_device(device), work, task)
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # only a library that is loaded can be limited
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")

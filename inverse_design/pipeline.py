@@ -1,8 +1,10 @@
 """The whole job: search, verify, export, report."""
 
 import functools
+import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from inverse_design import progress
@@ -16,7 +18,7 @@ from inverse_design.models.prediction import Predictor
 from inverse_design.output.files import write_files
 from inverse_design.output.folder import RunFolder, claim
 from inverse_design.output.result import Effort, Result
-from inverse_design.parallel import Executor
+from inverse_design.parallel import Executor, executing
 from inverse_design.recipe.band import focus
 from inverse_design.recipe.limits import require_searchable
 from inverse_design.recipe.reading import revised
@@ -29,6 +31,8 @@ from inverse_design.verify.verification import Verification, verify
 from inverse_design.verify.yields import monte_carlo
 from surrogate.model import Model
 
+_DRAWING = threading.Lock()  # Matplotlib's settings are global, and a Dask worker may have threads
+
 
 def run(
     recipe: Recipe | str | Path,
@@ -36,50 +40,29 @@ def run(
     *,
     seed: int | None = None,
     force: bool = False,
-    workers: int | None = None,
     start: Geometry | None = None,
     period_nm: float | None = None,
     period_y_nm: float | None = None,
     rows: str | None = None,
     tone: str = "material",
+    workers: int | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
 ) -> Result:
     """Designs what the recipe asks for, and writes it to `out`. Raises InputError.
 
     A free-form search can begin from `start`, which the periods, `rows` and `tone` describe.
     """
-    started = time.monotonic()
     recipe = revised(as_recipe(recipe), search={"seed": seed})
-    require_searchable(recipe)
-    first, executor = None, Executor(workers)
-    if start:
-        recipe, first = Given(start, rows, tone).as_start(recipe, period_nm, period_y_nm)
-    elif period_nm or period_y_nm or rows or tone != "material":
+    if not start and (period_nm or period_y_nm or rows or tone != "material"):
         raise InputError(
             "period_nm, period_y_nm, rows and tone describe a start, but none is given"
         )
-    job = ["run", recipe.identity, first and first.material.wkb_hex]
-    with (
-        claim(out, recipe.source.stem, job, force, _inputs(recipe, start)) as folder,
-        executor.here(),
-    ):
-        if folder.steps:
-            progress.say(f"Resuming the unfinished run in {folder.path}")
-        model = model_for(recipe, focus(recipe), executor)
-        verified = functools.cache(_verifier(recipe))
-        journal = Journal(recipe.search.seed, folder.steps, folder.save_state)
-        search = (
-            HoleSearch(recipe, model, verified, journal, executor)
-            if recipe.device.kind == "phc"
-            else FreeformSearch(recipe, model, verified, journal, executor, first)
-        )
-        design = search.best_design()
-        layout = as_exported(design.layout(recipe.device))
-        verification = verified(layout, design.thickness)
-        counts = search.counts.surrogate, search.counts.solver
-        effort = Effort(*counts, seconds=time.monotonic() - started)
-        return _report(
-            recipe, layout, design.thickness, verification, effort, folder, model, executor
-        )
+    job = Design.of(recipe, Given(start, rows, tone) if start else None, period_nm, period_y_nm)
+    with executing(workers, device, scheduler) as executor:
+        if recipe.device.kind == "freeform":
+            executor.warm_up()
+        return _completed(job, out, force, executor)
 
 
 def simulate(
@@ -93,22 +76,114 @@ def simulate(
     rows: str | None = None,
     tone: str = "material",
     force: bool = False,
+    workers: int | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
 ) -> Result:
     """Solves a geometry in the recipe's stack, and writes it to `out`. Raises InputError."""
-    started = time.monotonic()
-    recipe, layout, thickness = Given(geometry, rows, tone).settled(
-        recipe, period_nm, thickness_nm, period_y_nm
-    )
-    layout = as_exported(layout)
-    job = ["simulate", recipe.identity, layout.material.wkb_hex]
-    with claim(out, recipe.source.stem, job, force, _inputs(recipe, geometry)) as folder:
+    given = Given(geometry, rows, tone)
+    job = Simulation.of(as_recipe(recipe), given, period_nm, thickness_nm, period_y_nm)
+    with executing(workers, device, scheduler) as executor:
+        return _completed(job, out, force, executor)
+
+
+@dataclass(frozen=True)
+class Design:
+    """A search whose input has been checked."""
+
+    recipe: Recipe
+    first: Layout | None
+    inputs: list[Path]
+
+    @staticmethod
+    def of(
+        recipe: Recipe,
+        start: Given | None = None,
+        period_nm: float | None = None,
+        period_y_nm: float | None = None,
+    ) -> "Design":
+        require_searchable(recipe)
+        if not start:
+            return Design(recipe, None, recipe.files)
+        recipe, first = start.as_start(recipe, period_nm, period_y_nm)
+        return Design(recipe, first, _inputs(recipe, start.geometry))
+
+    @property
+    def identity(self) -> list[object]:
+        return ["run", self.recipe.identity, self.first and self.first.material.wkb_hex]
+
+    def model(self, executor: Executor) -> Model:
+        return model_for(self.recipe, focus(self.recipe), executor)
+
+    def result(self, model: Model | None, folder: RunFolder, executor: Executor) -> Result:
+        """Finds or trains the model, unless it is given."""
+        recipe, started = self.recipe, time.monotonic()
+        if folder.steps:
+            progress.say(f"Resuming the unfinished run in {folder.path}")
+        model = model or self.model(executor)
+        verified = functools.cache(_verifier(recipe))
+        journal = Journal(recipe.search.seed, folder.steps, folder.save_state)
+        search = (
+            HoleSearch(recipe, model, verified, journal, executor)
+            if recipe.device.kind == "phc"
+            else FreeformSearch(recipe, model, verified, journal, executor, self.first)
+        )
+        design = search.best_design()
+        layout = as_exported(design.layout(recipe.device))
+        verification = verified(layout, design.thickness)
+        counts = search.counts.surrogate, search.counts.solver
+        effort = Effort(*counts, seconds=time.monotonic() - started)
+        return _report(
+            recipe, layout, design.thickness, verification, effort, folder, model, executor
+        )
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A solve of a given geometry, whose input has been checked."""
+
+    recipe: Recipe
+    layout: Layout
+    thickness: int
+    inputs: list[Path]
+
+    @staticmethod
+    def of(
+        recipe: Recipe,
+        given: Given,
+        period_nm: float | None,
+        thickness_nm: float | None,
+        period_y_nm: float | None,
+    ) -> "Simulation":
+        recipe, layout, thickness = given.settled(recipe, period_nm, thickness_nm, period_y_nm)
+        return Simulation(recipe, as_exported(layout), thickness, _inputs(recipe, given.geometry))
+
+    @property
+    def identity(self) -> list[object]:
+        return ["simulate", self.recipe.identity, self.layout.material.wkb_hex]
+
+    def model(self, executor: Executor) -> Model | None:
+        """Only for a curve in the report, so none is trained."""
+        return shipped_model(self.recipe, focus(self.recipe))
+
+    def result(self, model: Model | None, folder: RunFolder, executor: Executor) -> Result:
+        recipe, layout, thickness = self.recipe, self.layout, self.thickness
+        started = time.monotonic()
         verification = _verifier(recipe)(layout, thickness)
         effort = Effort(0, verification.solves, time.monotonic() - started)
-        model = shipped_model(recipe, focus(recipe))
-        return _report(recipe, layout, thickness, verification, effort, folder, model, Executor())
+        model = model or self.model(executor)
+        return _report(recipe, layout, thickness, verification, effort, folder, model, executor)
 
 
-def _inputs(recipe: Recipe, geometry: Geometry | None) -> list[Path]:
+def _completed(
+    job: Design | Simulation, out: str | Path | None, force: bool, executor: Executor
+) -> Result:
+    name = job.recipe.source.stem
+    with claim(out, name, job.identity, force, job.inputs) as folder, executor.here():
+        return job.result(None, folder, executor)
+
+
+def _inputs(recipe: Recipe, geometry: Geometry) -> list[Path]:
     """The files that no output may replace."""
     return recipe.files + ([Path(geometry)] if isinstance(geometry, str | Path) else [])
 
@@ -142,5 +217,6 @@ def _report(
         effort,
         folder.path,
     )
-    write_files(result, folder)
+    with _DRAWING:
+        write_files(result, folder)
     return result

@@ -16,7 +16,7 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.inputs import Geometry, Given, as_recipe
 from inverse_design.models.library import model_for
 from inverse_design.models.prediction import Predictor
-from inverse_design.parallel import Executor
+from inverse_design.parallel import Executor, executing
 from inverse_design.recipe.band import focus
 from inverse_design.recipe.limits import require_solvable
 from inverse_design.recipe.schema import Recipe
@@ -42,29 +42,42 @@ def scattering(
     thickness_nm: float | None = None,
     rows: str | None = None,
     tone: str = "material",
+    device: str = "auto",
 ) -> np.ndarray:
     """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
     recipe = as_recipe(recipe)
     fixed, layout, thickness = Given(geometry, rows, tone).settled(
         recipe, period_nm, thickness_nm, period_y_nm
     )
-    wavelengths = torch.tensor(np.array(wavelengths_nm, dtype=float).ravel())
+    wavelengths = np.array(wavelengths_nm, dtype=float).ravel()
     if (
         not 0 < len(wavelengths) <= MAX_WAVELENGTHS
-        or not (wavelengths.isfinite() & (wavelengths >= 100)).all()
+        or not (np.isfinite(wavelengths) & (wavelengths >= 100)).all()
     ):
         raise InputError(
             f"wavelengths_nm must be 1 to {MAX_WAVELENGTHS} finite numbers, in nanometres"
         )
     band = float(wavelengths.min()), float(wavelengths.max())
     require_solvable(fixed, band)
-    if model == "surrogate":
-        return _predicted(recipe, layout, thickness, wavelengths, band).numpy()
-    if model != "solver":
+    if model not in ("solver", "surrogate"):
         raise InputError(f'model must be "solver" or "surrogate", not {model!r}')
+    with executing(device=device) as executor, executor.here():
+        grid = torch.tensor(wavelengths)
+        if model == "surrogate":
+            return _predicted(recipe, layout, thickness, grid, band, executor).numpy(force=True)
+        return _solved(fixed, layout, thickness, grid, band, orders).numpy(force=True)
 
+
+def _solved(
+    recipe: Recipe,
+    layout: Layout,
+    thickness: int,
+    wavelengths: Tensor,
+    band: Wavelengths,
+    orders: int | None,
+) -> Tensor:
     structure, omega = (
-        structure_of(layout, thickness, fixed.device),
+        structure_of(layout, thickness, recipe.device),
         frequencies(band, layout.period),
     )
     period = torch.tensor([layout.period], dtype=torch.float64)
@@ -75,7 +88,7 @@ def scattering(
     if orders is not None:
         if orders < 1 or not affordable(structure, omega, orders):
             raise InputError(f"orders = {orders} is below 1, or needs more than the solver's 2 GB")
-        return solved(max(int(orders), 5)).numpy()
+        return solved(max(int(orders), 5))
     ladder, answers = [each for each in rungs(structure, omega) if each <= USUAL_TOP], []
     for count, orders in enumerate(ladder, 1):
         answers.append(solved(orders))
@@ -83,16 +96,21 @@ def scattering(
         if count >= 3 and (error := remaining_error(ladder[:count], changes)) <= _CONVERGED:
             break
     if error > _DOUBTFUL:
-        warnings.warn(f"S is uncertain by {error:.2g} rms at {orders} plane waves", stacklevel=3)
-    return answers[-1].numpy()
+        warnings.warn(f"S is uncertain by {error:.2g} rms at {orders} plane waves", stacklevel=4)
+    return answers[-1]
 
 
 def _predicted(
-    recipe: Recipe, layout: Layout, thickness: int, wavelengths: Tensor, band: Wavelengths
+    recipe: Recipe,
+    layout: Layout,
+    thickness: int,
+    wavelengths: Tensor,
+    band: Wavelengths,
+    executor: Executor,
 ) -> Tensor:
     near = focus(recipe)
     covered = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
-    model = model_for(recipe, covered, Executor())
+    model = model_for(recipe, covered, executor)
     try:
         if not (response := Predictor(model, recipe).of_layout(layout, thickness)):
             raise InputError(

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import charset_normalizer
-
 from inverse_design.errors import InputError
 from inverse_design.recipe.columns import Numbers, require_alike
 from inverse_design.recipe.scanning import scan, side_by_side
@@ -38,10 +36,19 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_lines(path: Path, limit: int) -> list[str]:
-    decoded = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
-    if decoded is None:
+    text = _decoded(read_bytes(path, limit))
+    if text is None:
         raise InputError(f"{path}: not a text file")
-    return re.split(r"\r*\n|\r", str(decoded).replace("\N{NO-BREAK SPACE}", " "))
+    return re.split(r"\r*\n|\r", text.replace("\N{NO-BREAK SPACE}", " "))
+
+
+def _decoded(data: bytes) -> str | None:
+    if re.fullmatch(rb"[ -~\t\r\n]*", data):
+        return data.decode("ascii")
+    import charset_normalizer  # slow to import, and plain ASCII needs no guess
+
+    guess = charset_normalizer.from_bytes(data).best()
+    return None if guess is None else str(guess)
 
 
 def read_columns(path: Path) -> Numbers:

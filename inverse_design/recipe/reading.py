@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,17 @@ _SLIPS = {
 def load_recipe(path: str | Path) -> Recipe:
     """Reads and validates a recipe. Raises InputError."""
     path = Path(path)
-    return _validated(_parsed(read_lines(path, MAX_BYTES), path), path)
+    return validated(read_tables(path), path)
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    """As the file has them, with no default filled in."""
+    return _parsed(read_lines(path, MAX_BYTES), path)
+
+
+def dotted(place: Iterable[str | int]) -> str:
+    """A key as messages name it, with lists counted from 1."""
+    return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place)[1:]
 
 
 def revised(recipe: Recipe, **tables: dict[str, Any]) -> Recipe:
@@ -34,7 +45,7 @@ def revised(recipe: Recipe, **tables: dict[str, Any]) -> Recipe:
     for table, keys in tables.items():
         given = {key: value for key, value in keys.items() if value is not None}
         fields[table] = dict(fields[table]) | given
-    result = _validated(fields, recipe.source)
+    result = validated(fields, recipe.source)
     same_period = result.device.sizes[::2] == recipe.device.sizes[::2]
     return result.model_copy(update={"notes": recipe.notes}) if same_period else result
 
@@ -51,7 +62,7 @@ def _parsed(lines: list[str], path: Path) -> dict[str, Any]:
         raise InputError(message) from error
 
 
-def _validated(fields: dict[str, Any], path: Path) -> Recipe:
+def validated(fields: dict[str, Any], path: Path) -> Recipe:
     version = next((value for key, value in fields.items() if key.lower() == "format"), FORMAT)
     if version not in (FORMAT, str(FORMAT)):
         raise InputError(
@@ -62,12 +73,11 @@ def _validated(fields: dict[str, Any], path: Path) -> Recipe:
         recipe = Recipe.model_validate(fields, context=path.parent)
     except ValidationError as error:
         first = error.errors()[0]
-        parts = (f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
         cause = first["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
         if first["type"] == "missing":
             cause = "required, but missing"
         elif first["type"] != "value_error":
             cause += f", not {first['input']!r}"
-        message = ": ".join(filter(None, ["".join(parts)[1:], cause[:400]]))
+        message = ": ".join(filter(None, [dotted(first["loc"]), cause[:400]]))
         raise InputError(f"{path}: {message}") from None
     return resolve(recipe.model_copy(update={"source": path}))

@@ -97,10 +97,10 @@ class Recipe(Table):
 
     format: Annotated[int, BeforeValidator(number)] = FORMAT
     device: Device
-    band: Band = Band()
-    target: Targets = Targets()
-    fabrication: Fabrication = Fabrication()
-    search: Search = Search()
+    band: Band = Field(default_factory=Band)
+    target: Targets = Field(default_factory=Targets)
+    fabrication: Fabrication = Field(default_factory=Fabrication)
+    search: Search = Field(default_factory=Search)
     monte_carlo: MonteCarlo | None = None
     source: Path = Field(Path("recipe.toml"), exclude=True)
     notes: tuple[str, ...] = Field((), exclude=True)  # what was read, and what was changed

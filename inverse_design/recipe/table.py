@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 class Table(BaseModel):
     """Keys may be in any letter case. An unknown one is an error that suggests the nearest."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
     header: ClassVar[str] = ""  # as a recipe writes it
 
     @model_validator(mode="before")

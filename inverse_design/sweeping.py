@@ -1,0 +1,167 @@
+"""A sweep: one recipe, run or simulated once for each value of one key."""
+
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from inverse_design import progress
+from inverse_design.errors import InputError
+from inverse_design.inputs import Geometry, Given, as_recipe
+from inverse_design.output.folder import STATE, RunFolder, claim
+from inverse_design.output.sweep_plot import plot_bytes
+from inverse_design.output.sweep_table import PLOT, TABLE, Case, Sweep, table_bytes
+from inverse_design.parallel import Executor, executing
+from inverse_design.pipeline import Design, Simulation
+from inverse_design.recipe.reading import revised
+from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.variation import Value, Variation, read_values
+from surrogate.model import Model
+
+Job = Design | Simulation
+
+
+@dataclass(frozen=True)
+class _Task:
+    """All that a worker needs for one case."""
+
+    job: Job
+    model: Model | None
+    folder: Path
+    force: bool
+
+
+def sweep(
+    recipe: Recipe | str | Path,
+    key: str,
+    values: str | Iterable[Value],
+    out: str | Path | None = None,
+    *,
+    geometry: Geometry | None = None,
+    seed: int | None = None,
+    force: bool = False,
+    period_nm: float | None = None,
+    period_y_nm: float | None = None,
+    thickness_nm: float | None = None,
+    rows: str | None = None,
+    tone: str = "material",
+    workers: int | None = None,
+    device: str = "auto",
+    scheduler: str | None = None,
+) -> Sweep:
+    """Runs the recipe, or simulates `geometry`, for each value of `key`. Raises InputError."""
+    recipe, values = as_recipe(recipe), read_values(values)
+    variation = Variation(recipe, key)
+    sizes = {"period_nm": period_nm, "thickness_nm": thickness_nm, "period_y_nm": period_y_nm}
+    options = {f"device.{name}": size for name, size in sizes.items()} | {"search.seed": seed}
+    if options.get(variation.key) is not None:
+        raise recipe.refusal(variation.key, "it is swept, so no option can set it too")
+    given = Given(geometry, rows, tone) if geometry else None
+    if not given and (any(sizes.values()) or rows or tone != "material"):
+        raise InputError(
+            f"{', '.join(sizes)}, rows and tone describe a geometry, but none is given"
+        )
+
+    jobs: dict[Value, Job] = {}
+    for value in values:
+        with _naming(variation.key, value):
+            case = revised(variation.at(value), search={"seed": seed})
+            jobs[value] = Simulation.of(case, given, **sizes) if given else Design.of(case)
+    identity = ["sweep", variation.key, values, [job.identity for job in jobs.values()]]
+    inputs = [path for job in jobs.values() for path in job.inputs]
+    if out:
+        _require_replaceable(Path(out), inputs, force)
+    with (
+        executing(workers, device, scheduler) as executor,
+        claim(out, f"{recipe.source.stem}-sweep", identity, force, inputs) as folder,
+    ):
+        result = Sweep(variation.key, _cases(jobs, folder, force, executor), folder.path)
+        folder.write(TABLE, table_bytes(result))
+        folder.write(PLOT, plot_bytes(result))
+        return result
+
+
+def _cases(
+    jobs: dict[Value, Job], folder: RunFolder, force: bool, executor: Executor
+) -> list[Case]:
+    """Runs those that an interrupted sweep has not finished, and reads them all."""
+    if resumes := bool(folder.steps):
+        progress.say(f"Resuming the unfinished sweep in {folder.path}")
+    replaces = folder.steps.get("replaces", force)
+    folder.save_state({"replaces": replaces})
+    homes = {
+        value: folder.path / _folder_name(count, len(jobs), value)
+        for count, value in enumerate(jobs, 1)
+    }
+    tasks = {}
+    for value, job in jobs.items():
+        state = _own_state(homes[value], job)
+        if not (resumes and state.get("finished")):
+            with executor.here():
+                model = job.model(executor)
+            afresh = force or (replaces and not state)
+            tasks[value] = _Task(job, model, homes[value].absolute(), afresh)
+    progress.say(f"Cases to run: {len(tasks)} of {len(jobs)}")
+    work = functools.partial(_run_case, executor.device, executor.width > 1)
+    with closing(executor.map(work, tasks.values())) as verdicts:
+        for value, met in zip(tasks, verdicts, strict=True):
+            progress.say(f"{homes[value].name}: {'met' if met else 'MISSED'}")
+    return [Case.read(value, home) for value, home in homes.items()]
+
+
+def _run_case(device: str, quietly: bool, task: _Task) -> bool:
+    """Whether every target is met. Cases that run side by side keep their progress quiet."""
+    if not (task.folder.parent / STATE).exists():
+        raise InputError(
+            f"{task.folder.parent}: a worker can't see this folder; "
+            "on a cluster, choose one on a disk that every worker shares"
+        )
+    job, before = task.job, progress.console.quiet
+    progress.console.quiet = quietly or before
+    try:
+        with claim(task.folder, task.folder.name, job.identity, task.force, job.inputs) as folder:
+            return job.result(task.model, folder, Executor(1, device)).met
+    finally:
+        progress.console.quiet = before
+
+
+def _folder_name(count: int, total: int, value: Value) -> str:
+    word = re.sub(r"[^A-Za-z0-9.-]+", "_", str(value))[-40:]
+    return f"case-{count:0{len(str(total))}}-{word}".rstrip("._-")
+
+
+def _own_state(path: Path, job: Job) -> dict[str, Any]:
+    """Empty unless the folder is this job's."""
+    fingerprint = hashlib.sha256(json.dumps(job.identity, sort_keys=True).encode()).hexdigest()
+    try:
+        state = json.loads((path / STATE).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return state if isinstance(state, dict) and state.get("fingerprint") == fingerprint else {}
+
+
+def _require_replaceable(out: Path, inputs: list[Path], force: bool) -> None:
+    """For the two files that only a sweep writes."""
+    for path in (out / TABLE, out / PLOT):
+        if path.resolve() in map(Path.resolve, inputs):
+            raise InputError(f"{path}: the output would replace this input; choose another folder")
+        if path.is_dir():
+            raise InputError(f"{path}: a folder is in the way of this output")
+        if path.exists() and not (force or (out / STATE).exists()):
+            raise InputError(
+                f"{out}: it holds {path.name} from a different run; "
+                "choose another folder, or replace its files with --force"
+            )
+
+
+@contextmanager
+def _naming(key: str, value: Value) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"with {key} = {value!r}: {error}") from error
