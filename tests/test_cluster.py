@@ -166,9 +166,12 @@ def test_a_cluster_that_cannot_work_is_refused(monkeypatch):
     assert not Path("results").exists()
 
 
-def test_help_loads_no_heavy_package():
-    line = [sys.executable, "-X", "importtime", "-m", "inverse_design", "--help"]
+@pytest.mark.parametrize(
+    ("arguments", "more"), [(["--help"], {"pydantic"}), (["check", Q200], set())]
+)
+def test_quick_commands_load_no_heavy_package(arguments, more):
+    line = [sys.executable, "-X", "importtime", "-m", "inverse_design", *arguments]
     done = subprocess.run(line, capture_output=True, text=True, env=ENVIRONMENT, check=True)
-    loaded = {each.rpartition("|")[2].strip() for each in done.stderr.splitlines()}
+    loaded = {each.rpartition("|")[2].strip().split(".")[0] for each in done.stderr.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"torch", "numpy", "pydantic", "dask"}
+    assert not loaded & {"torch", "numpy", "dask", *more}

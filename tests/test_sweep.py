@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +99,9 @@ def test_an_interrupted_sweep_resumes_and_equals_one_with_two_workers(monkeypatc
         assert Path("two", name).read_bytes() == Path("results/recipe-sweep", name).read_bytes()
     thin, thick = csv.DictReader(Path("two/sweep.csv").read_text().splitlines())
     assert (thin["thickness_nm"], thick["thickness_nm"], thick["met"]) == ("220", "230", "false")
-    assert float(thin["resonance[1].wavelength_nm"]) < float(thick["resonance[1].wavelength_nm"])
+    [target] = json.loads(Path("two", thick["folder"], "result.json").read_text())["targets"]
+    assert float(thick["resonance[1].q"]) == target["reached"]["q"]
+    assert thin["resonance[1].q"] == ""  # its band holds no line
     assert "different run" in command(*line, "thickness_nm=240", "--out", "two").stderr
 
 

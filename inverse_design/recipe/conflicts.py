@@ -4,8 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
+from inverse_design.recipe.deferred import np
 from inverse_design.recipe.diffraction import tunnels
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import CurveTarget, ResonanceTarget, Target, Wavelengths
@@ -47,8 +46,11 @@ def conflicts(recipe: Recipe) -> Iterator[tuple[Target, Target, str]]:
 
 def loses_light(recipe: Recipe) -> bool:
     """Whether any can be absorbed, or tunnel away. What enters the substrate is transmitted."""
-    band = np.linspace(*recipe.band.wavelength_nm, 50)
-    absorbs = any(each.index(band).imag.any() for each in recipe.device.materials.values())
+    band = recipe.band.wavelength_nm
+    absorbs = any(
+        each.index(np.linspace(*band, 50)).imag.any() if each.dispersion else each.k
+        for each in recipe.device.materials.values()
+    )
     return absorbs or tunnels(recipe.device, band[0])
 
 

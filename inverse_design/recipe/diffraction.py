@@ -7,9 +7,6 @@ that they must tunnel through. What does tunnel through is counted as loss.
 import functools
 import math
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from inverse_design.recipe.device import Device, Side
 from inverse_design.recipe.media import Material
 
@@ -26,7 +23,7 @@ def row_spacing(device: Device, period: float, period_y: float) -> float:
 
 def longest_period(device: Device, wavelength_nm: float) -> int:
     """In whole nanometres."""
-    spacing = float(_widest(device.sides, wavelength_nm))
+    spacing = _widest(device.sides, wavelength_nm)
     longest = (2 * spacing - 0.5) / math.sqrt(3) if device.lattice == "hexagonal" else spacing
     return math.floor(longest + 1e-9)
 
@@ -36,30 +33,32 @@ def shortest_wavelength(device: Device, period: float, period_y: float) -> float
     """Just above the wavelength at which the first order escapes."""
     spacing = row_spacing(device, period, period_y)
     low, high = 1.0, 1e8
-    for _ in range(6):  # each narrows the bracket 300 times
-        grid = np.geomspace(low, high, 301)
-        last = np.flatnonzero(_widest(device.sides, grid[:-1]) < spacing).max(initial=0)
+    for steps in (300, 300, *[2] * 33):  # finely at first, as dispersion can make several crossings
+        grid = [low * (high / low) ** (step / steps) for step in range(steps + 1)]
+        escaping = (n for n in reversed(range(steps)) if _widest(device.sides, grid[n]) < spacing)
+        last = next(escaping, 0)
         low, high = grid[last : last + 2]
-    return round(float(high), 8)
+    return round(high, 8)
 
 
 def tunnels(device: Device, wavelength_nm: float) -> bool:
     """Whether an order propagates in a half space, behind its barrier."""
     bare = tuple(((), half_space) for _, half_space in device.sides)
     spacing = row_spacing(device, device.periods[1], device.periods_y[1])
-    return bool(_widest(bare, wavelength_nm) < spacing)
+    return _widest(bare, wavelength_nm) < spacing
 
 
-def _widest(sides: tuple[Side, ...], wavelength_nm: ArrayLike) -> np.ndarray:
+def _widest(sides: tuple[Side, ...], wavelength_nm: float) -> float:
     """The widest spacing of rows whose first order both sides hold back."""
 
-    def held_by(material: Material, thickness_nm: float) -> np.ndarray:
-        permittivity = (material.index(np.clip(wavelength_nm, *material.range_nm)) ** 2).real
-        least = permittivity * (2 * math.pi / np.asarray(wavelength_nm)) ** 2
-        return 2 * math.pi / np.sqrt((least + (_BARRIER / thickness_nm) ** 2).clip(1e-30))
+    def held_by(material: Material, thickness_nm: float) -> float:
+        start, end = material.range_nm
+        permittivity = (material.index_at(min(max(wavelength_nm, start), end)) ** 2).real
+        least = permittivity * (2 * math.pi / wavelength_nm) ** 2
+        return 2 * math.pi / math.sqrt(max(least + (_BARRIER / thickness_nm) ** 2, 1e-30))
 
     each_side = [
-        np.max([held_by(half, math.inf), *(held_by(f.material, f.thickness_nm) for f in films)], 0)
+        max([held_by(half, math.inf), *(held_by(f.material, f.thickness_nm) for f in films)])
         for films, half in sides
     ]
-    return np.min(each_side, 0) / _CLEAR
+    return min(each_side) / _CLEAR

@@ -1,14 +1,18 @@
 """Users' text files and tables of numbers, as people, instruments and spreadsheets save them."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from inverse_design.errors import InputError
-from inverse_design.recipe.columns import Numbers, require_alike
-from inverse_design.recipe.scanning import scan, side_by_side
+
+if TYPE_CHECKING:  # the readers of tables load NumPy, so each is imported where it is used
+    from inverse_design.recipe.columns import Numbers
 
 MAX_TABLE_BYTES = 30_000_000
 
@@ -53,6 +57,8 @@ def _decoded(data: bytes) -> str | None:
 
 def read_columns(path: Path) -> Numbers:
     """The columns of numbers in a text file or a spreadsheet, under any title and header."""
+    from inverse_design.recipe.scanning import scan
+
     suffix = path.suffix.lower()
     with blamed_on(path):
         if suffix in (".xls", ".ods", ".numbers"):
@@ -66,6 +72,8 @@ def read_columns(path: Path) -> Numbers:
 
 def read_numbers(path: Path) -> Numbers:
     """A table whose `rows` are all complete."""
+    from inverse_design.recipe.columns import require_alike
+
     table = read_columns(path)
     with blamed_on(path):
         if len({each.sample for each in table.columns}) > 1:
@@ -76,6 +84,7 @@ def read_numbers(path: Path) -> Numbers:
 
 def _workbook(path: Path) -> Numbers | None:
     """Of several sheets with a table, each is a sample of that name."""
+    from inverse_design.recipe.scanning import scan, side_by_side
     from inverse_design.recipe.workbooks import sheets_of  # openpyxl is slow to import
 
     tables = {}

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from inverse_design.recipe.band import judged, placed_band
 from inverse_design.recipe.conflicts import conflicts, loses_light
 from inverse_design.recipe.diffraction import (
@@ -93,13 +91,15 @@ def _require_known(recipe: Recipe, band: Wavelengths) -> None:
 
 def _require_few_modes(recipe: Recipe, wavelength: float, period: int, period_y: float) -> None:
     device, thickness = recipe.device, recipe.device.thicknesses[1]
-    indices = np.array([each.index(wavelength) for each in (device.material, device.fill)])
-    if thickness > (deepest := MAX_WAVES_DEEP * wavelength / abs(indices).max()):
+    indices = [each.index_at(wavelength) for each in (device.material, device.fill)]
+    if thickness > (deepest := MAX_WAVES_DEEP * wavelength / max(map(abs, indices))):
         cause = f"{thickness} nm is past the limit of {MAX_WAVES_DEEP:g} wavelengths in the layer"
         raise recipe.refusal("device.thickness_nm", f"{cause}, {deepest:.0f} nm")
-    depth = thickness * indices.real.max() ** 3
+    depth = thickness * max(each.real for each in indices) ** 3
     for key in ("above", "below"):
-        films = [(f.thickness_nm, f.material.index(wavelength).real) for f in getattr(device, key)]
+        films = [
+            (f.thickness_nm, f.material.index_at(wavelength).real) for f in getattr(device, key)
+        ]
         if sum(length * n for length, n in films) > MAX_WAVES_AROUND * wavelength:
             raise recipe.refusal(
                 f"device.{key}",

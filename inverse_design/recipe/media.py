@@ -1,19 +1,23 @@
 """What a device is made of: materials, and uniform layers of them."""
 
+from __future__ import annotations
+
 import difflib
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
+from inverse_design.recipe.deferred import np
 from inverse_design.recipe.materials.dispersion import Dispersion
 from inverse_design.recipe.materials.reading import BUILT_IN, built_in, read_material
 from inverse_design.recipe.table import Table
 from inverse_design.recipe.values import AxisUnit, FilmThickness, Number, beside, listed, number
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 MAX_FILMS = 40  # on each side
 _CLEAR = 1e-10  # a tabulated k below this would show in no Q that the solver can find
@@ -74,8 +78,11 @@ class Material(Table):
             return np.where(index.imag < _CLEAR, index.real, index)
         return np.full(wavelengths.shape, complex(self.n, self.k))
 
-    def at(self, wavelength_nm: float) -> "Material":
-        index = complex(self.index(wavelength_nm))
+    def index_at(self, wavelength_nm: float) -> complex:
+        return complex(self.index(wavelength_nm)) if self.dispersion else complex(self.n, self.k)
+
+    def at(self, wavelength_nm: float) -> Material:
+        index = self.index_at(wavelength_nm)
         return self.model_copy(update={"n": index.real, "k": index.imag})
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from inverse_design.recipe.columns import Column, Numbers, choices, chosen, matching, require_alike
 from inverse_design.recipe.files import blamed_on, read_columns
 from inverse_design.recipe.headers import ANGLES, POWERS, declared, in_nanometres, named, says
+from inverse_design.recipe.values import MAX_POINTS
 
-MAX_POINTS = 200_000
 _NOISE = 0.2  # how far a measured fraction may stray outside 0 to 1
 _JITTER = 0.05  # how far apart two scans of one curve may be, in power or in turns
 _SCALES = {**POWERS, **ANGLES}

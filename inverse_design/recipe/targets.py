@@ -1,16 +1,18 @@
 """What a recipe may ask for: resonances, spectra, and masks that a spectrum must stay inside."""
 
+from __future__ import annotations
+
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Annotated, ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from inverse_design.recipe.spectra import MAX_POINTS, read_spectrum
+from inverse_design.recipe.deferred import np
 from inverse_design.recipe.table import Table
 from inverse_design.recipe.values import (
+    MAX_POINTS,
     AxisUnit,
     Number,
     Wavelength,
@@ -196,6 +198,8 @@ class SpectrumTarget(CurveTarget):
         return self
 
     def _read(self, info: ValidationInfo) -> None:
+        from inverse_design.recipe.spectra import read_spectrum  # loads NumPy
+
         if self.file is None:
             raise ValueError("file is required, but missing")
         if self.wavelength_nm:
@@ -282,7 +286,7 @@ class Targets(Table):
     def __bool__(self) -> bool:
         return bool(self.all)
 
-    def mapped(self, change: Callable[[Target], Target]) -> "Targets":
+    def mapped(self, change: Callable[[Target], Target]) -> Targets:
         return self.model_copy(update={kind: tuple(map(change, each)) for kind, each in self})
 
     def weight(self, target: Target) -> float:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 MAX_LENGTH = 1e6
+MAX_POINTS = 200_000  # of a spectrum
 
 
 def number(value: Any) -> float:

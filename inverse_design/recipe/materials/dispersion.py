@@ -1,10 +1,11 @@
 """A material's complex index against the wavelength."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
+from inverse_design.recipe.deferred import np
 from inverse_design.recipe.materials.formulas import FORMULAS
 
 _ROUNDING = 1e-12  # relative: an end of the range may come back from a frequency

@@ -1,9 +1,11 @@
 """The nine dispersion formulas of refractiveindex.info, for a wavelength `w` in micrometres."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
+from inverse_design.recipe.deferred import np
 
 Coefficients = Sequence[float]
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from inverse_design.recipe.files import blamed_on, read_lines
 from inverse_design.recipe.materials.dispersion import Dispersion
-from inverse_design.recipe.materials.tables import from_table
 
 _ALIASES = {
     "Si": ("silicon", "c-Si", "crystalline silicon"),
@@ -39,6 +38,8 @@ def read_material(path: Path, unit: str | None) -> Dispersion:
     """A YAML file of refractiveindex.info, or a table of n and k whose axis may need `unit`."""
     with blamed_on(path):
         if path.suffix.lower() not in (".yml", ".yaml"):
+            from inverse_design.recipe.materials.tables import from_table  # loads NumPy
+
             return from_table(path, unit)
         if unit not in (None, "um"):
             raise ValueError("a YAML material is in micrometres; leave unit out")
