@@ -14,9 +14,10 @@ from inverse_design.geometry.gds import gds_bytes
 from inverse_design.output.sweep_plot import plot_bytes
 from inverse_design.output.sweep_table import Case, Sweep, table_bytes
 from inverse_design.recipe.variation import Variation, read_values
-from tests.support import command, recipe, recipe_file, slab_a
+from tests.support import command, recipe, recipe_file, with_holes
 
 LINE = {"wavelength_nm": 1550, "q": 200}
+MASK = {"quantity": "transmission", "wavelength_nm": [1525, 1535], "min": 0.99}
 FILM = {"material": 1.444, "thickness_nm": 100}
 
 
@@ -77,8 +78,8 @@ def test_bad_input_is_refused_before_any_work(options, cause):
 
 
 def test_an_interrupted_sweep_resumes_and_equals_one_with_two_workers(monkeypatch):
-    Path("cell.gds").write_bytes(gds_bytes(slab_a()))
-    path = recipe_file((1480, 1560), [LINE])
+    Path("cell.gds").write_bytes(gds_bytes(with_holes(600)))
+    path = recipe_file((1480, 1560), masks=[MASK])
     line = "sweep", path, "--geometry", "cell.gds", "--device", "cpu", "--set"
     whole = (*line, "thickness_nm=220,230")
     run_case, begun = sweeping._run_case, []
@@ -98,10 +99,10 @@ def test_an_interrupted_sweep_resumes_and_equals_one_with_two_workers(monkeypatc
     for name in ("sweep.csv", "sweep.png", "case-2-230/spectrum.csv"):
         assert Path("two", name).read_bytes() == Path("results/recipe-sweep", name).read_bytes()
     thin, thick = csv.DictReader(Path("two/sweep.csv").read_text().splitlines())
-    assert (thin["thickness_nm"], thick["thickness_nm"], thick["met"]) == ("220", "230", "false")
+    assert (thin["thickness_nm"], thick["thickness_nm"]) == ("220", "230")
+    assert (thin["met"], thick["met"]) == ("true", "false")  # 220 nm is half a wave at 1531 nm
     [target] = json.loads(Path("two", thick["folder"], "result.json").read_text())["targets"]
-    assert float(thick["resonance[1].q"]) == target["reached"]["q"]
-    assert thin["resonance[1].q"] == ""  # its band holds no line
+    assert float(thick["mask[1].max_error"]) == target["reached"]["max_error"]
     assert "different run" in command(*line, "thickness_nm=240", "--out", "two").stderr
 
 
