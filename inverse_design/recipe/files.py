@@ -1,16 +1,18 @@
 """Users' text files and tables of numbers, as people, instruments and spreadsheets save them."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-
-import charset_normalizer
+from typing import TYPE_CHECKING
 
 from inverse_design.errors import InputError
-from inverse_design.recipe.columns import Numbers, require_alike
-from inverse_design.recipe.scanning import scan, side_by_side
+
+if TYPE_CHECKING:  # the readers of tables load NumPy, so each is imported where it is used
+    from inverse_design.recipe.columns import Numbers
 
 MAX_TABLE_BYTES = 30_000_000
 
@@ -38,14 +40,25 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_lines(path: Path, limit: int) -> list[str]:
-    decoded = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
-    if decoded is None:
+    text = _decoded(read_bytes(path, limit))
+    if text is None:
         raise InputError(f"{path}: not a text file")
-    return re.split(r"\r*\n|\r", str(decoded).replace("\N{NO-BREAK SPACE}", " "))
+    return re.split(r"\r*\n|\r", text.replace("\N{NO-BREAK SPACE}", " "))
+
+
+def _decoded(data: bytes) -> str | None:
+    if re.fullmatch(rb"[ -~\t\r\n]*", data):
+        return data.decode("ascii")
+    import charset_normalizer  # slow to import, and plain ASCII needs no guess
+
+    guess = charset_normalizer.from_bytes(data).best()
+    return None if guess is None else str(guess)
 
 
 def read_columns(path: Path) -> Numbers:
     """The columns of numbers in a text file or a spreadsheet, under any title and header."""
+    from inverse_design.recipe.scanning import scan
+
     suffix = path.suffix.lower()
     with blamed_on(path):
         if suffix in (".xls", ".ods", ".numbers"):
@@ -59,6 +72,8 @@ def read_columns(path: Path) -> Numbers:
 
 def read_numbers(path: Path) -> Numbers:
     """A table whose `rows` are all complete."""
+    from inverse_design.recipe.columns import require_alike
+
     table = read_columns(path)
     with blamed_on(path):
         if len({each.sample for each in table.columns}) > 1:
@@ -69,6 +84,7 @@ def read_numbers(path: Path) -> Numbers:
 
 def _workbook(path: Path) -> Numbers | None:
     """Of several sheets with a table, each is a sample of that name."""
+    from inverse_design.recipe.scanning import scan, side_by_side
     from inverse_design.recipe.workbooks import sheets_of  # openpyxl is slow to import
 
     tables = {}
