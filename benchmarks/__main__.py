@@ -8,7 +8,17 @@ from benchmarks.measuring import CORES
 
 # Each is a module with a `main`. Those that leave JAX's threads in this process come after those
 # that time our solver in it.
-SECTIONS = "speed", "loops", "solvers", "scaling", "memory", "acceptance", "robust", "guidance", "devices"
+SECTIONS = (
+    "speed",
+    "loops",
+    "solvers",
+    "scaling",
+    "memory",
+    "acceptance",
+    "robust",
+    "guidance",
+    "devices",
+)
 
 
 def main() -> None:

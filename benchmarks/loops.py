@@ -10,8 +10,8 @@ import torch
 
 from benchmarks.markdown import Row, duration, figure, print_table
 from benchmarks.measuring import median_seconds
-from benchmarks.speed import multiplication_rate
 from benchmarks.spectrum import pixel_map
+from benchmarks.speed import multiplication_rate
 from inverse_design.fullwave import operator as operators
 from inverse_design.fullwave import subspace
 from inverse_design.fullwave.operator import Factorisation, Operator
@@ -39,13 +39,28 @@ def _rates(orders: int) -> Iterator[Row]:
     matrices = torch.rand(modes, size, size) + size * torch.eye(size)
     faces = torch.rand(2 * size, 2 * size)
     loops = [
-        ("Depth modes' inverses", lambda: operators._invert(matrices, torch.empty_like(matrices)), modes * 4 / 3 * size**3, torch.float32),
+        (
+            "Depth modes' inverses",
+            lambda: operators._invert(matrices, torch.empty_like(matrices)),
+            modes * 4 / 3 * size**3,
+            torch.float32,
+        ),
         ("LU of the faces", lambda: torch.linalg.lu_factor(faces), 16 / 3 * size**3, torch.float32),
-        ("Mass times fields", lambda: own.mass(fields), 2 * len(fields) * modes * (size**2 + upright**2), torch.float64),
+        (
+            "Mass times fields",
+            lambda: own.mass(fields),
+            2 * len(fields) * modes * (size**2 + upright**2),
+            torch.float64,
+        ),
     ]
     for name, loop, operations, dtype in loops:
         seconds = median_seconds(loop)
-        yield name, orders, duration(seconds), f"{operations / seconds / multiplication_rate(1024, dtype):.0%}"
+        yield (
+            name,
+            orders,
+            duration(seconds),
+            f"{operations / seconds / multiplication_rate(1024, dtype):.0%}",
+        )
 
 
 def _diagonalised(own: Operator) -> float:
@@ -82,7 +97,13 @@ class _Iterative:
     """
 
     def __init__(self, own: Operator) -> None:
-        coarse = Operator(own.structure, type(own.layer)(own.layer.pattern, own.layer.density, own.layer.normals), _window(121).operator.plane, own.depth, BAND)
+        coarse = Operator(
+            own.structure,
+            type(own.layer)(own.layer.pattern, own.layer.density, own.layer.normals),
+            _window(121).operator.plane,
+            own.depth,
+            BAND,
+        )
         count, self._coarse = own.te_count, Factorisation(coarse, MIDDLE)
         self._low = torch.cat([torch.arange(coarse.te_count) + part * count for part in range(3)])
         mean = 1 + (3.48**2 - 1) * own.layer.filling
@@ -93,14 +114,21 @@ class _Iterative:
         k, g, mass = self._k, self._g, self._mass[0, 0, 0]
         a, b, c = loads.chunk(3, -1)
         whole = mass * (k**2 + g**2 + mass)
-        parts = a / (k**2 + g**2 + mass), ((g**2 + mass) * b + k * g * c) / whole, ((k**2 + mass) * c + k * g * b) / whole
+        parts = (
+            a / (k**2 + g**2 + mass),
+            ((g**2 + mass) * b + k * g * c) / whole,
+            ((k**2 + mass) * c + k * g * b) / whole,
+        )
         fields = torch.cat(parts, -1)
         fields[..., self._low] = self._coarse.solve(loads[..., self._low])
         return fields
 
 
 def _iterated(own: Operator) -> float:
-    mass = median_seconds(lambda: own.mass(torch.zeros(100, len(own.k), 3 * own.te_count).double())) / 100
+    mass = (
+        median_seconds(lambda: own.mass(torch.zeros(100, len(own.k), 3 * own.te_count).double()))
+        / 100
+    )
     usual = median_seconds(lambda: subspace.reduce(own, None))
     with mock.patch.multiple(subspace, Factorisation=lambda *_: _Iterative(own), _MAX_STEPS=200):
         start = time.perf_counter()
@@ -112,9 +140,19 @@ def _alternatives() -> Iterator[Row]:
     for orders in (121, 441):
         own = _window(orders).operator
         nearby = Factorisation(_window(orders, 2).operator, MIDDLE)
-        yield "One diagonalisation for all depth modes", "the inverses", orders, figure(_diagonalised(own))
+        yield (
+            "One diagonalisation for all depth modes",
+            "the inverses",
+            orders,
+            figure(_diagonalised(own)),
+        )
         yield "Batches of eight designs", "the inverses", orders, figure(_batched(own))
-        yield "The factorisation of a design 2 nm away", "the reduction", orders, figure(_borrowed(own, nearby))
+        yield (
+            "The factorisation of a design 2 nm away",
+            "the reduction",
+            orders,
+            figure(_borrowed(own, nearby)),
+        )
     yield "Iterating from 121 plane waves", "the reduction", 441, figure(_iterated(own))
 
 

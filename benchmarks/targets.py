@@ -3,7 +3,6 @@
 Each target is one or two visible resonances of a hidden random design on a silicon membrane.
 """
 
-
 import numpy as np
 import torch
 

@@ -37,7 +37,7 @@ Tone = Annotated[str, typer.Option(help="What polygons, white or 1 stand for: ma
 Thickness = Annotated[float | None, typer.Option(help="The layer's thickness.")]
 Seed = Annotated[int | None, typer.Option(help="Instead of the recipe's seed.")]
 Workers = Annotated[int | None, typer.Option(help="This machine's cores to use; all by default.")]
-Device = Annotated[str, typer.Option(help="auto, cpu or cuda; auto takes a GPU if there is one.")]
+Device = Annotated[str, typer.Option(help="cpu, cuda, or auto for a GPU if there is one.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster to run the tasks on.")
 ]
@@ -58,7 +58,7 @@ def run(
     rows: Rows = None,
     tone: Tone = "material",
     workers: Workers = None,
-    device: Device = "auto",
+    device: Device = "cpu",
     scheduler: Scheduler = None,
 ) -> None:
     """Search for a design, verify it, and write its GDS file and report."""
@@ -94,7 +94,7 @@ def simulate(
     tone: Tone = "material",
     force: Force = False,
     workers: Workers = None,
-    device: Device = "auto",
+    device: Device = "cpu",
     scheduler: Scheduler = None,
 ) -> None:
     """Solve a given geometry in the recipe's stack."""
@@ -143,7 +143,7 @@ def sweep(
     rows: Rows = None,
     tone: Tone = "material",
     workers: Workers = None,
-    device: Device = "auto",
+    device: Device = "cpu",
     scheduler: Scheduler = None,
 ) -> None:
     """Run or simulate a recipe for each value of one key."""

@@ -96,7 +96,7 @@ class Executor:
 
 @contextmanager
 def executing(
-    workers: int | None = None, device: str = "auto", scheduler: str | None = None
+    workers: int | None = None, device: str = "cpu", scheduler: str | None = None
 ) -> Iterator[Executor]:
     """The executor that a user asks for, until the block ends. Raises InputError."""
     if workers is not None and not (isinstance(workers, Integral) and 1 <= workers <= MAX_WORKERS):

@@ -46,7 +46,7 @@ def run(
     rows: str | None = None,
     tone: str = "material",
     workers: int | None = None,
-    device: str = "auto",
+    device: str = "cpu",
     scheduler: str | None = None,
 ) -> Result:
     """Designs what the recipe asks for, and writes it to `out`. Raises InputError.
@@ -77,7 +77,7 @@ def simulate(
     tone: str = "material",
     force: bool = False,
     workers: int | None = None,
-    device: str = "auto",
+    device: str = "cpu",
     scheduler: str | None = None,
 ) -> Result:
     """Solves a geometry in the recipe's stack, and writes it to `out`. Raises InputError."""

@@ -42,7 +42,7 @@ def scattering(
     thickness_nm: float | None = None,
     rows: str | None = None,
     tone: str = "material",
-    device: str = "auto",
+    device: str = "cpu",
 ) -> np.ndarray:
     """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
     recipe = as_recipe(recipe)

@@ -1,19 +1,16 @@
 """A sweep: one recipe, run or simulated once for each value of one key."""
 
 import functools
-import hashlib
-import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from inverse_design import progress
 from inverse_design.errors import InputError
 from inverse_design.inputs import Geometry, Given, as_recipe
-from inverse_design.output.folder import STATE, RunFolder, claim
+from inverse_design.output.folder import STATE, RunFolder, claim, own_state
 from inverse_design.output.sweep_plot import plot_bytes
 from inverse_design.output.sweep_table import PLOT, TABLE, Case, Sweep, table_bytes
 from inverse_design.parallel import Executor, executing
@@ -51,7 +48,7 @@ def sweep(
     rows: str | None = None,
     tone: str = "material",
     workers: int | None = None,
-    device: str = "auto",
+    device: str = "cpu",
     scheduler: str | None = None,
 ) -> Sweep:
     """Runs the recipe, or simulates `geometry`, for each value of `key`. Raises InputError."""
@@ -100,7 +97,7 @@ def _cases(
     }
     tasks = {}
     for value, job in jobs.items():
-        state = _own_state(homes[value], job)
+        state = own_state(homes[value], job.identity)
         if not (resumes and state.get("finished")):
             with executor.here():
                 model = job.model(executor)
@@ -133,16 +130,6 @@ def _run_case(device: str, quietly: bool, task: _Task) -> bool:
 def _folder_name(count: int, total: int, value: Value) -> str:
     word = re.sub(r"[^A-Za-z0-9.-]+", "_", str(value))[-40:]
     return f"case-{count:0{len(str(total))}}-{word}".rstrip("._-")
-
-
-def _own_state(path: Path, job: Job) -> dict[str, Any]:
-    """Empty unless the folder is this job's."""
-    fingerprint = hashlib.sha256(json.dumps(job.identity, sort_keys=True).encode()).hexdigest()
-    try:
-        state = json.loads((path / STATE).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return state if isinstance(state, dict) and state.get("fingerprint") == fingerprint else {}
 
 
 def _require_replaceable(out: Path, inputs: list[Path], force: bool) -> None:

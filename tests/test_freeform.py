@@ -59,7 +59,6 @@ def brief(monkeypatch):
     """One small round."""
     monkeypatch.setattr(methods, "_STEPS", 30)
     monkeypatch.setattr(exploring, "_SCREENED", 128)
-    monkeypatch.setattr(exploring, "_RANKED", 3)
     for name, value in {"_ROUNDS": 1, "_POLISHED": 2}.items():
         monkeypatch.setattr(search, name, value)
 

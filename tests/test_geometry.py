@@ -25,7 +25,7 @@ FILE = Path("cell.gds")
 
 
 def read(period):
-    return cell_of(read_material(FILE), period, FILE)
+    return cell_of(read_material(FILE), Cell(period, period), FILE)
 
 
 def write(*cells, unit=1e-6):

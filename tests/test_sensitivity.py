@@ -35,7 +35,7 @@ WAFER = {"material": "Si", "substrate": "Si", "below": [{"material": "SiO2", "th
         {"hole": "ellipse", "below": [{"material": 3.48, "thickness_nm": 60}]},
         {"hole": "ellipse", "lattice": "hexagonal"},
         {"hole": ["circle", "ellipse"], "lattice": "rectangular", "period_y_nm": [700, 760]},
-        {"hole": None, "pillar": "tilted-bars", "thickness_nm": [380, 420]},
+        {"hole": None, "pillar": "tilted-bars", "band": (1300, 1650)},
     ],
     ids=str,
 )

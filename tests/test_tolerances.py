@@ -52,8 +52,8 @@ def test_the_tolerable_edge_error_is_where_the_outer_patterns_start_to_miss(kind
         target = {"wavelength_nm": at, "q": line.q, "tolerance_nm": 2, "q_tolerance": 0.2}
         key, same = "targets", {"edge_tolerance_nm": 2, "edge_q_tolerance": 0.2}
     else:
-        level = abs(qd.scattering(recipe(**WET), slab_a(), [at + 2])[0, 2, 0]) ** 2
-        target = {"quantity": "transmission", "wavelength_nm": [at + 2, at + 2]}
+        level = abs(qd.scattering(recipe(**WET), slab_a(), [at + 8])[0, 2, 0]) ** 2
+        target = {"quantity": "transmission", "wavelength_nm": [at + 8, at + 8]}
         target |= {"min": level - 0.03, "max": level + 0.03}
         key, same = "masks", {"edge_tolerance": 1e-6}
     wanted = recipe(**WET, **{key: [target]})

@@ -71,13 +71,11 @@ def claim(
 
     No output may replace one of the inputs in `keep`.
     """
-    fingerprint = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()
     numbered = (Path("results", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
     for path in [Path(out)] if out else numbered:
         with ExitStack() as held:
             with _writing(path):
-                state = _record(path / STATE)
-                own = state.get("fingerprint") == fingerprint
+                own = bool(state := own_state(path, job))
                 resumes = own and not state.get("finished") and not force
                 if out and not (own or force):
                     _require_no_other_run(path)
@@ -91,11 +89,22 @@ def claim(
                     if out or force:
                         raise InputError(f"{path}: another run is writing here") from None
                     continue
-            folder = RunFolder(path, fingerprint, state.get("steps", {}) if resumes else {})
+            folder = RunFolder(path, _fingerprint(job), state.get("steps", {}) if resumes else {})
             folder.save_state(folder.steps)
             yield folder
             folder.save_state({}, finished=True)
             return
+
+
+def own_state(path: Path, job: object) -> dict[str, Any]:
+    """Empty unless the folder is this job's."""
+    with _writing(path):
+        state = _record(path / STATE)
+    return state if state.get("fingerprint") == _fingerprint(job) else {}
+
+
+def _fingerprint(job: object) -> str:
+    return hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()
 
 
 def _record(path: Path) -> dict[str, Any]:

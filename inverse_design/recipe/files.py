@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import charset_normalizer
+
 from inverse_design.errors import InputError
 
 if TYPE_CHECKING:  # the readers of tables load NumPy, so each is imported where it is used
@@ -40,19 +42,10 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_lines(path: Path, limit: int) -> list[str]:
-    text = _decoded(read_bytes(path, limit))
-    if text is None:
+    decoded = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
+    if decoded is None:
         raise InputError(f"{path}: not a text file")
-    return re.split(r"\r*\n|\r", text.replace("\N{NO-BREAK SPACE}", " "))
-
-
-def _decoded(data: bytes) -> str | None:
-    if re.fullmatch(rb"[ -~\t\r\n]*", data):
-        return data.decode("ascii")
-    import charset_normalizer  # slow to import, and plain ASCII needs no guess
-
-    guess = charset_normalizer.from_bytes(data).best()
-    return None if guess is None else str(guess)
+    return re.split(r"\r*\n|\r", str(decoded).replace("\N{NO-BREAK SPACE}", " "))
 
 
 def read_columns(path: Path) -> Numbers:
