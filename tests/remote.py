@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
 DEVICE = "cpu:0"  # not "cpu", so the product treats it as it does a GPU
+_MADE = WeakIdKeyDictionary()  # on the device; caches keep them from one test to the next
 _COPIES = {"copy_", "__get__", "__set__"}
 _INDEXING = {"__getitem__", "__setitem__"}
 _PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "einsum", "tensordot"}
@@ -20,7 +21,9 @@ class Remote(TorchFunctionMode):
     def __init__(self, monkeypatch):
         super().__init__()
         self.host, self.operations = WeakIdKeyDictionary(), 0
-        self._at_home([each for each in gc.get_objects() if type(each) is torch.Tensor])
+        self._at_home(
+            [each for each in gc.get_objects() if type(each) is torch.Tensor and each not in _MADE]
+        )
         from_numpy = torch.from_numpy
         monkeypatch.setattr(torch, "from_numpy", lambda array: self._at_home(from_numpy(array)))
 
@@ -40,18 +43,21 @@ class Remote(TorchFunctionMode):
             result = function(*args, **kwargs)
             return result.clone() if result in self.host else result
         if remote and (name == "__array__" or (name == "numpy" and not kwargs.get("force"))):
-            raise TypeError("a tensor on the device was taken for an array")
+            raise RuntimeError("a tensor on the device was taken for an array")
         if (
             name in _PRODUCTS
             and remote
             and not (remote[0].is_floating_point() or remote[0].is_complex())
         ):
-            raise TypeError("CUDA has no product of integer matrices")
+            raise RuntimeError("CUDA has no product of integer matrices")
         local = [each for each in tensors if each in self.host and each.dim()]
         if name in _INDEXING and args[0] not in self.host:  # indices may be on the host
             local = [each for each in local if each is args[-1] and name == "__setitem__"]
         if remote and local and name not in _COPIES:
-            raise TypeError(f"{name} was given tensors of both the host and the device")
+            raise RuntimeError(f"{name} was given tensors of both the host and the device")
         result = function(*args, **kwargs)
         stays = tensors and not remote and DEVICE not in places
-        return self._at_home(result) if goes_home or stays else result
+        if goes_home or stays:
+            return self._at_home(result)
+        _MADE.update({each: True for each in tree_leaves(result) if torch.is_tensor(each)})
+        return result

@@ -44,7 +44,7 @@ def test_the_stand_in_refuses_mixed_tensors(monkeypatch):
     here = torch.ones(2)
     with Remote(monkeypatch), hardware.computing(DEVICE):
         for slip in (lambda: here + torch.ones(2), lambda: torch.ones(2).numpy()):
-            with pytest.raises(TypeError):
+            with pytest.raises(RuntimeError):
                 slip()
 
 

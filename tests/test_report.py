@@ -197,7 +197,7 @@ def test_twenty_targets_share_their_advice(plain):
 
 def test_a_robust_design_shows_its_outer_patterns_and_which_mask_to_send(plain):
     rules = {"edge_error_nm": 5, "bias_nm": 4}
-    result = qd.simulate(recipe(BAND, [target_at(plain)], rules), HOLES)
+    result = qd.simulate(recipe(BAND, [target_at(plain, edge_tolerance_nm=1)], rules), HOLES)
     reached = [each.verdicts[0].reached for each in result.verification.outer]
     for text in (summary(result), page_of(result).text):
         assert all(f"by 5 nm: {each.wavelength_nm:.2f} ±" in text for each in reached)

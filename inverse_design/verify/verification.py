@@ -60,7 +60,9 @@ class Verification:
     @property
     def spectrum(self) -> np.ndarray:
         """Rows of wavelength, Tx, Rx, Ty, Ry."""
-        return np.column_stack([self.wavelength_nm, powers(torch.tensor(self.scattering))])
+        return np.column_stack(
+            [self.wavelength_nm, powers(torch.tensor(self.scattering, device="cpu"))]
+        )
 
 
 def structure_of(layout: Layout, thickness_nm: float, device: Device) -> Structure:
