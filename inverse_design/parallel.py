@@ -68,6 +68,11 @@ class Executor:
             return _in_order(self._pool, functools.partial(_on_worker, self.device, work), tasks)
         return (_alone(self.device, work, task) for task in tasks)
 
+    def rest(self) -> None:
+        """Frees the memory of local workers. They start again if they are needed."""
+        if not self.scheduler:
+            self.close()
+
     def close(self) -> None:
         """Ends the local workers, or leaves the cluster."""
         if pool := vars(self).pop("_pool", None):

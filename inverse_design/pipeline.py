@@ -26,6 +26,7 @@ from inverse_design.recipe.schema import Recipe
 from inverse_design.search.freeform.search import FreeformSearch
 from inverse_design.search.holes.search import HoleSearch
 from inverse_design.search.journal import Journal
+from inverse_design.verify.ladder import USUAL_TOP
 from inverse_design.verify.tolerances import tolerances
 from inverse_design.verify.verification import Verification, verify
 from inverse_design.verify.yields import monte_carlo
@@ -121,7 +122,7 @@ class Design:
         if folder.steps:
             progress.say(f"Resuming the unfinished run in {folder.path}")
         model = model or self.model(executor)
-        verified = functools.cache(_verifier(recipe))
+        verified = functools.lru_cache(maxsize=1)(_verifier(recipe, executor))
         journal = Journal(recipe.search.seed, folder.steps, folder.save_state)
         search = (
             HoleSearch(recipe, model, verified, journal, executor)
@@ -169,7 +170,7 @@ class Simulation:
     def result(self, model: Model | None, folder: RunFolder, executor: Executor) -> Result:
         recipe, layout, thickness = self.recipe, self.layout, self.thickness
         started = time.monotonic()
-        verification = _verifier(recipe)(layout, thickness)
+        verification = _verifier(recipe, executor)(layout, thickness)
         effort = Effort(0, verification.solves, time.monotonic() - started)
         model = model or self.model(executor)
         return _report(recipe, layout, thickness, verification, effort, folder, model, executor)
@@ -188,9 +189,11 @@ def _inputs(recipe: Recipe, geometry: Geometry) -> list[Path]:
     return recipe.files + ([Path(geometry)] if isinstance(geometry, str | Path) else [])
 
 
-def _verifier(recipe: Recipe) -> Callable[[Layout, int], Verification]:
+def _verifier(recipe: Recipe, executor: Executor) -> Callable[[Layout, int], Verification]:
     def climbing(orders: int) -> None:
         progress.say(f"  verifying the polygons with {orders} plane waves")
+        if orders >= USUAL_TOP:
+            executor.rest()
 
     return functools.partial(verify, recipe, climbing=climbing)
 

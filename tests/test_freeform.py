@@ -243,6 +243,7 @@ def test_a_membrane_trains_its_own_model_and_has_no_loose_piece(brief, monkeypat
     monkeypatch.setattr(
         library, "_FREEFORM", library.Effort(60, 45, 40, test_samples=2, test_orders=45)
     )
+    monkeypatch.setattr(search, "_ROUNDS", 3)  # the model is barely trained
     result = qd.run(recipe(**SOI | {"substrate": 1}, targets=[LINE]), workers=1)
     assert len(list(Path("cache").glob("freeform-*/model"))) == 1
     assert result.met

@@ -221,3 +221,10 @@ def test_the_shipped_model_serves_what_lies_beyond_its_own_stack(stack):
     assert len(solution.poles.omega)
     for pole in solution.poles.omega:
         assert (predicted.poles.omega - pole).abs().min() < 0.003 * pole.real
+
+
+def test_training_data_stay_below_diffraction_where_both_periods_vary():
+    wanted = recipe(**SOI | RECTANGULAR | {"period_nm": [600, 900], "period_y_nm": [900, 1000]})
+    data = make_dataset(None, domain_of(wanted, SOI["band"]), 6, 9, 0, Executor(1))
+    on_axis = data.scattering[data.omega.imag == 0]
+    assert (on_axis.mH @ on_axis - torch.eye(4)).abs().max() < 1e-6

@@ -81,40 +81,51 @@ class Factorisation:
 
     def __init__(self, operator: Operator, omega: float) -> None:
         self._operator = operator
-        g, te, size = operator.g_tm, operator.te_count, operator.transverse_count
-        masses = operator.permittivity.middle
-        fill = operator.media.fill.middle**2
+        masses, fill = operator.permittivity.middle, operator.media.fill.middle**2
         inertia = omega**2 * (fill if masses.normal.is_complex() else fill.real)
         # E_z drops out of every depth mode at once.
-        self._normal = torch.linalg.inv(torch.diag(g**2) - inertia * masses.normal)
-        curl = torch.block_diag(torch.eye(te), torch.eye(len(g)) - g[:, None] * self._normal * g)
-        rest = -inertia * masses.transverse
-        rest.diagonal()[:te] += operator.g_te**2
-        if size > _DOUBLE_UP_TO:
-            single = torch.complex64 if rest.is_complex() else torch.float32
-            rest, curl = rest.to(single), curl.to(single)
+        self._normal = torch.linalg.inv(torch.diag(operator.g_tm**2) - inertia * masses.normal)
         self._order = operator.plane.g.argsort(descending=True, stable=True)
         self._back = self._order.argsort()
-        rest, curl = (each[self._order][:, self._order] for each in (rest, curl))
-        self._modes = rest.new_empty(len(operator.k), size, size)
+        self._modes = self._inverses(*self._parts(inertia))
+        self._admittance = operator.admittance_at(omega)[0].real
+        coupling = self._coupling()
+        pivots = torch.empty(len(coupling), dtype=torch.int32)
+        self._faces = torch.linalg.lu_factor(coupling, out=(coupling, pivots))
+
+    def _parts(self, inertia: complex) -> tuple[Tensor, Tensor]:
+        """Depth mode m has the matrix rest + k_m² curl, with its rows by falling g."""
+        operator, g, te = self._operator, self._operator.g_tm, self._operator.te_count
+        rest = -inertia * operator.permittivity.middle.transverse
+        rest.diagonal()[:te] += operator.g_te**2
+        if len(rest) > _DOUBLE_UP_TO:
+            rest = rest.to(torch.complex64 if rest.is_complex() else torch.float32)
+        curl = torch.eye(len(rest), dtype=rest.dtype)
+        curl[te:, te:] = torch.eye(len(g)) - g[:, None] * self._normal * g
+        return rest[self._order][:, self._order], curl[self._order][:, self._order]
+
+    def _inverses(self, rest: Tensor, curl: Tensor) -> Tensor:
+        squares = (self._operator.k[..., None] ** 2).to(rest)
+        inverses, few = rest.new_empty(len(squares), *rest.shape), max(1, _AT_ONCE // rest.numel())
 
         def invert(modes: slice) -> None:
-            squares = (operator.k[modes, :, None] ** 2).to(rest)
-            _invert(torch.addcmul(rest, squares, curl), self._modes[modes])
+            _invert(torch.addcmul(rest, squares[modes], curl), inverses[modes])
 
-        few = max(1, _AT_ONCE // size**2)
-        side_by_side(invert, (slice(at, at + few) for at in range(0, len(operator.k), few)))
+        side_by_side(invert, (slice(at, at + few) for at in range(0, len(squares), few)))
+        return inverses
 
-        # The faces answer a load on the faces with R = Σ φ_m(face) φ_m(face′) T_m.
-        self._admittance = operator.admittance_at(omega)[0].real
-        top, bottom = operator.face_values
-        same, other = torch.tensordot(
-            torch.stack([top * top, top * bottom]).to(rest), self._modes, 1
-        )[:, self._back][..., self._back]
-        coupling = torch.cat([torch.cat([same, other], 1), torch.cat([other, same], 1)])
-        coupling *= self._admittance
+    def _coupling(self) -> Tensor:
+        """I + R Y, laid out for LAPACK. The faces answer a load on the faces with
+        R = Σ φ_m(face) φ_m(face′) T_m."""
+        (top, bottom), size = self._operator.face_values, self._operator.transverse_count
+        coupling = self._modes.new_empty(2 * size, 2 * size).T
+        blocks = coupling.unflatten(0, (2, size)).unflatten(2, (2, size))
+        for other, values in enumerate((top, bottom)):
+            block = torch.tensordot((top * values).to(coupling), self._modes, 1)
+            blocks[0, :, other] = blocks[1, :, 1 - other] = block[self._back][:, self._back]
+        coupling *= self._admittance.to(coupling)
         coupling.diagonal().add_(1)
-        self._faces = torch.linalg.lu_factor(coupling)
+        return coupling
 
     def solve(self, loads: Tensor) -> Tensor:
         """Real fields that span the answers."""

@@ -17,6 +17,7 @@ from inverse_design.recipe.targets import Wavelengths
 
 _OUT_OF_REACH = 2.0  # the κd of a film past which the first order hardly returns
 _HALF_SPACES = ("substrate", "superstrate")
+_UNNOTICED = 1e-5  # damping, beside the width of any line that a network resolves
 _OPAQUE = 0.5  # periods of metal
 # Roughly a mode's share of energy in the material, the fill and each neighbour of the layer.
 _SHARES = 0.75, 0.1, 0.075
@@ -43,7 +44,7 @@ class Core:
     @property
     def is_whole(self) -> bool:
         """Whether it scatters as the stack itself does."""
-        return not (self.damping or self.beyond.above or self.beyond.below)
+        return not (self.damping > _UNNOTICED or self.beyond.above or self.beyond.below)
 
 
 @functools.lru_cache(maxsize=8)

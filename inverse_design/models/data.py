@@ -114,8 +114,13 @@ def _solve_design(
         symmetry,
         lattice,
     )
-    solution = solve(structure, domain.omega, orders, description.min_q)
-    frequencies = torch.tensor(omega, dtype=torch.complex128)
+    band, frequencies = domain.omega, torch.tensor(omega, dtype=torch.complex128)
+    outer = max(named["substrate"], named["superstrate"])
+    # Where both periods vary, the longest cells diffract at the highest frequencies.
+    top = 0.9995 * min(lattice.reciprocal) / outer if "aspect" in named else math.inf
+    if top < band[1]:
+        band, frequencies = (band[0] * top / band[1], top), frequencies * top / band[1]
+    solution = solve(structure, band, orders, description.min_q)
     arrays = (
         torch.tensor(values, dtype=torch.float64),
         torch.zeros(0, 0) if motif else network_map(pattern, lattice.centred),

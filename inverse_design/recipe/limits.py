@@ -139,6 +139,8 @@ def _require_possible(recipe: Recipe) -> None:
                 targets.key(curve), "no material absorbs in the band; give one a k"
             )
     if spread := recipe.monte_carlo:
+        if not targets:
+            raise recipe.refusal("monte_carlo", "a yield needs a target to meet")
         rules = recipe.fabrication
         if 4 * (spread.roughness_nm + spread.edge_sigma_nm) > min(
             rules.min_width_nm, rules.min_gap_nm

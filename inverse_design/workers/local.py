@@ -6,6 +6,7 @@ import signal
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
@@ -28,6 +29,8 @@ class Processes:
         self.width = width
         self._pool: ProcessPoolExecutor | None = None
         self._users = 0
+        # loky replaces a worker whose memory has grown, and loses no task.
+        warnings.filterwarnings("ignore", "A worker stopped while", UserWarning)
 
     def preload(self, modules: Sequence[str]) -> None:
         for _ in range(self.width):
