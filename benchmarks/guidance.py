@@ -33,7 +33,7 @@ SUITES = {
     "Free-form resonances": (freeform.hidden_recipe, range(0, 20, 2)),
     "Free-form spectra": (freeform.hidden_recipe, range(1, 20, 2)),
 }
-SECONDS = 10, 30, 100  # the solver alone is stopped after the last
+SECONDS = 10, 30, 80  # the solver alone is stopped after the last
 _RANKED = 30  # random maps in each share of a round
 
 

@@ -130,7 +130,9 @@ def _iterated(own: Operator) -> float:
         / 100
     )
     usual = median_seconds(lambda: subspace.reduce(own, None))
-    with mock.patch.multiple(subspace, Factorisation=lambda *_: _Iterative(own), _MAX_STEPS=200):
+    with mock.patch.multiple(
+        subspace, Factorisation=lambda *_: _Iterative(own), _STEPS_PER_PLACE=200
+    ):
         start = time.perf_counter()
         size = subspace.reduce(own, None).model.size
         return (time.perf_counter() - start - size * mass) / usual

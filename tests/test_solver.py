@@ -1,6 +1,7 @@
 """The solver against closed forms, symmetries and fmmax. Lengths are in periods."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from inverse_design.fullwave import subspace
+from inverse_design.fullwave.operator import Factorisation
+from inverse_design.fullwave.reduced import ReducedModel
 from inverse_design.fullwave.solve import solve
 from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.geometry.holes import Circle, Smooth
@@ -126,3 +130,28 @@ def test_a_band_that_diffracts_is_refused_and_one_just_short_of_it_is_right():
     wide = solve(structure, (3.9, float(edge)), 45, min_q=2).scattering(edge)
     assert_physical(wide, 1e-8)
     assert (wide - solve(structure, (float(edge),) * 2, 45).scattering(edge)).abs().max() < 1e-3
+
+
+def test_a_factorisation_that_rounding_has_spoilt_is_given_up(monkeypatch):
+    structure = Structure(PixelMap(l_shape()), tensor(0.25), ON_GLASS)
+    sound, made = solve(structure, BAND, 45).scattering(OMEGA), []
+
+    def spoilt_at_first(operator, omega):
+        made.append(Factorisation(operator, omega))
+        return (
+            made[-1]
+            if len(made) > 1
+            else SimpleNamespace(solve=lambda loads: torch.rand_like(loads)[:2])
+        )
+
+    monkeypatch.setattr(subspace, "Factorisation", spoilt_at_first)
+    assert (solve(structure, BAND, 45).scattering(OMEGA) - sound).abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("stack", [ON_GLASS, Stack(3.48 + 0.02j, 1.444, below=((1.6, 2.0),))])
+def test_a_long_spectrum_from_its_series_is_that_of_single_solves(stack, monkeypatch):
+    solution = solve(Structure(PixelMap(1 - l_shape()), tensor(0.25), stack), (3.3, 3.6), 69)
+    omega = torch.linspace(3.3, 3.6, 300, dtype=torch.float64)
+    singly = torch.cat([solution.scattering(few) for few in omega.split(10)])
+    monkeypatch.delattr(ReducedModel, "driven")
+    assert (solution.scattering(omega) - singly).abs().max() < 1e-6

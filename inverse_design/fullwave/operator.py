@@ -22,7 +22,7 @@ from inverse_design.hardware import side_by_side
 
 # Larger inverses are in single precision, at half the time and memory. They only suggest fields:
 # the small model and its residuals stay in double, and so do the answers.
-_DOUBLE_UP_TO = 150
+_DOUBLE_UP_TO = 400
 _AT_ONCE = 2**18  # entries in a batch of inverses
 _LEAF = 80  # a larger matrix is inverted by halves
 

@@ -21,7 +21,9 @@ from inverse_design.fullwave.reduced import ReducedModel
 # Errors go as the square of these: about 1e-5 in S, and 1e-7 in a pole.
 _DRIVEN_RESIDUAL = 0.2
 _POLE_RESIDUAL = 0.003
-_MAX_STEPS = 30
+# Where to factor, down the band. Near a resonance of the closed layer rounding spoils the inverse,
+# so a slow one is given up, and none is at the exact middle, where a user may have put a resonance.
+_PLACES, _STEPS_PER_PLACE = (0.4863, 0.27, 0.71, 0.4, 0.6, 0.15), 5
 _SHELLS = 40  # of orders, among which a threshold may lie near the band
 
 
@@ -107,12 +109,13 @@ class Reduction:
 def reduce(operator: Operator, min_q: float | None) -> Reduction:
     """A small model that holds across the band and, unless `min_q` is None, its poles."""
     band = operator.band
-    # Off the exact middle, where a user may well have put a resonance of the closed layer.
-    inverse = Factorisation(operator, band[0] + 0.5137 * (band[1] - band[0]))
     currents = _face_currents(operator, band[1])
     loads = torch.nn.functional.pad(operator.face_load(currents), (0, len(operator.g_tm)))
     space = Subspace(operator, loads[:0])
-    for _ in range(_MAX_STEPS):
+    for step in range(_STEPS_PER_PLACE * len(_PLACES)):
+        if step % _STEPS_PER_PLACE == 0:
+            place, width = _PLACES[step // _STEPS_PER_PLACE], max(band[1] - band[0], 1e-3 * band[1])
+            inverse = Factorisation(operator, band[1] - place * width)
         space = space.extended(inverse.solve(loads))
         residuals = _principal(
             space.driven_residuals(currents), _DRIVEN_RESIDUAL * math.sqrt(band[0])
