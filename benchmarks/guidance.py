@@ -28,12 +28,13 @@ from inverse_design.search.journal import Journal
 from inverse_design.search.rounds import Counts
 from tests.support import klayout_faults
 
+# The recipes, their numbers, and the seconds at which they are counted. The solver alone is stopped
+# after the last.
 SUITES = {
-    "Holes": (targets.hidden_recipe, range(28)),
-    "Free-form resonances": (freeform.hidden_recipe, range(0, 20, 2)),
-    "Free-form spectra": (freeform.hidden_recipe, range(1, 20, 2)),
+    "Holes": (targets.hidden_recipe, range(28), (5, 10, 20)),
+    "Free-form resonances": (freeform.hidden_recipe, range(0, 20, 2), (15, 30, 45)),
+    "Free-form spectra": (freeform.hidden_recipe, range(1, 20, 2), (40, 60, 80)),
 }
-SECONDS = 10, 30, 80  # the solver alone is stopped after the last
 _RANKED = 30  # random maps in each share of a round
 
 
@@ -58,8 +59,8 @@ class _Blind(exploring.Explorer):
 
 
 @contextlib.contextmanager
-def _solver_alone() -> Iterator[None]:
-    explore, step, end = holes.HoleSearch._explore, Journal.step, time.monotonic() + SECONDS[-1]
+def _solver_alone(seconds: float) -> Iterator[None]:
+    explore, step, end = holes.HoleSearch._explore, Journal.step, time.monotonic() + seconds
 
     def in_time(*arguments: Any) -> Any:
         if time.monotonic() > end:
@@ -90,26 +91,22 @@ def _seconds(recipe: qd.Recipe) -> float:
 
 def _case(job: tuple[str, int]) -> tuple[float, float]:
     progress.console.quiet = True
-    recipe = SUITES[job[0]][0](job[1])
-    guided = _seconds(recipe)
-    with _solver_alone():
+    hidden, _, limits = SUITES[job[0]]
+    guided = _seconds(recipe := hidden(job[1]))
+    with _solver_alone(limits[-1]):
         return guided, _seconds(recipe)
 
 
 def _rows() -> Iterator[Row]:
-    for suite, (_, cases) in SUITES.items():
+    for suite, (_, cases, limits) in SUITES.items():
         times = list(Executor().map(_case, [(suite, case) for case in cases]))
         for how, seconds in zip(("surrogate", "solver alone"), np.transpose(times), strict=True):
-            met = [int((seconds <= limit).sum()) for limit in (*SECONDS, 1e9)]
+            met = ", ".join(f"{(seconds <= limit).sum()} in {limit} s" for limit in limits)
             median = statistics.median(seconds)
-            yield (
-                f"{suite} ({len(cases)})",
-                how,
-                *met,
-                f"{median:.0f} s" if median < np.inf else "–",
-            )
+            middle = f"{median:.0f} s" if median < np.inf else "–"
+            yield f"{suite} ({len(cases)})", how, met, np.isfinite(seconds).sum(), middle
 
 
 def main() -> None:
-    heads = "Targets", "Search", *(f"Within {limit} s" for limit in SECONDS), "In all", "Median"
+    heads = "Targets", "Search", "Met", "In all", "Median"
     print_table("How many are met.", heads, _rows())

@@ -86,7 +86,7 @@ def _batched(own: Operator) -> float:
 def _borrowed(own: Operator, inverse: object) -> float:
     """The whole reduction, with something else in place of its own factorisation."""
     usual = median_seconds(lambda: subspace.reduce(own, None))
-    with mock.patch.object(subspace, "Factorisation", lambda *_: inverse):
+    with mock.patch.object(subspace, "Factorisation", lambda *_, **__: inverse):
         return median_seconds(lambda: subspace.reduce(own, None)) / usual
 
 
@@ -131,7 +131,7 @@ def _iterated(own: Operator) -> float:
     )
     usual = median_seconds(lambda: subspace.reduce(own, None))
     with mock.patch.multiple(
-        subspace, Factorisation=lambda *_: _Iterative(own), _STEPS_PER_PLACE=200
+        subspace, Factorisation=lambda *_, **__: _Iterative(own), _STEPS_PER_PLACE=200
     ):
         start = time.perf_counter()
         size = subspace.reduce(own, None).model.size

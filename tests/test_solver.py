@@ -136,8 +136,8 @@ def test_a_factorisation_that_rounding_has_spoilt_is_given_up(monkeypatch):
     structure = Structure(PixelMap(l_shape()), tensor(0.25), ON_GLASS)
     sound, made = solve(structure, BAND, 45).scattering(OMEGA), []
 
-    def spoilt_at_first(operator, omega):
-        made.append(Factorisation(operator, omega))
+    def spoilt_at_first(operator, omega, careful):
+        made.append(Factorisation(operator, omega, careful))
         return (
             made[-1]
             if len(made) > 1

@@ -22,7 +22,7 @@ from inverse_design.hardware import side_by_side
 
 # Larger inverses are in single precision, at half the time and memory. They only suggest fields:
 # the small model and its residuals stay in double, and so do the answers.
-_DOUBLE_UP_TO = 400
+_DOUBLE_UP_TO, _CAREFUL_UP_TO = 400, 2000
 _AT_ONCE = 2**18  # entries in a batch of inverses
 _LEAF = 80  # a larger matrix is inverted by halves
 
@@ -79,8 +79,8 @@ class Factorisation:
     """Nearly the inverse of A at one real frequency. The ports are closed and weak loss is left
     out, so that all stays real unless the pattern absorbs strongly."""
 
-    def __init__(self, operator: Operator, omega: float) -> None:
-        self._operator = operator
+    def __init__(self, operator: Operator, omega: float, careful: bool = False) -> None:
+        self._operator, self._double_up_to = operator, _CAREFUL_UP_TO if careful else _DOUBLE_UP_TO
         masses, fill = operator.permittivity.middle, operator.media.fill.middle**2
         inertia = omega**2 * (fill if masses.normal.is_complex() else fill.real)
         # E_z drops out of every depth mode at once.
@@ -98,7 +98,7 @@ class Factorisation:
         operator, g, te = self._operator, self._operator.g_tm, self._operator.te_count
         rest = -inertia * operator.permittivity.middle.transverse
         rest.diagonal()[:te] += operator.g_te**2
-        if len(rest) > _DOUBLE_UP_TO:
+        if len(rest) > self._double_up_to:
             rest = rest.to(torch.complex64 if rest.is_complex() else torch.float32)
         curl = torch.eye(len(rest), dtype=rest.dtype)
         curl[te:, te:] = torch.eye(len(g)) - g[:, None] * self._normal * g

@@ -115,7 +115,7 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
     for step in range(_STEPS_PER_PLACE * len(_PLACES)):
         if step % _STEPS_PER_PLACE == 0:
             place, width = _PLACES[step // _STEPS_PER_PLACE], max(band[1] - band[0], 1e-3 * band[1])
-            inverse = Factorisation(operator, band[1] - place * width)
+            inverse = Factorisation(operator, band[1] - place * width, careful=step > 0)
         space = space.extended(inverse.solve(loads))
         residuals = _principal(
             space.driven_residuals(currents), _DRIVEN_RESIDUAL * math.sqrt(band[0])
