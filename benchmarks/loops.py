@@ -130,8 +130,9 @@ def _iterated(own: Operator) -> float:
         / 100
     )
     usual = median_seconds(lambda: subspace.reduce(own, None))
+    iterative = _Iterative(own)
     with mock.patch.multiple(
-        subspace, Factorisation=lambda *_, **__: _Iterative(own), _STEPS_PER_PLACE=200
+        subspace, Factorisation=lambda *_, **__: iterative, _STEPS_PER_PLACE=200
     ):
         start = time.perf_counter()
         size = subspace.reduce(own, None).model.size

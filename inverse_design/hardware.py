@@ -19,6 +19,7 @@ from inverse_design.errors import InputError
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 _GPU = "cuda"
+_KEPT_BYTES = 12 << 20
 _THREADS = contextvars.ContextVar("threads", default=1)
 _DEVICE = contextvars.ContextVar("device", default="cpu")
 
@@ -36,6 +37,7 @@ def chosen_device(name: str) -> str:
 @contextlib.contextmanager
 def computing(device: str = "cpu", threads: int = 1) -> Iterator[None]:
     """New tensors go to the device, and `side_by_side` may use the threads."""
+    _keep_freed_memory()
     with contextlib.ExitStack() as undo:
         undo.callback(_THREADS.reset, _THREADS.set(threads if device == "cpu" else 1))
         undo.callback(torch.set_num_threads, torch.get_num_threads())
@@ -50,6 +52,13 @@ def computing(device: str = "cpu", threads: int = 1) -> Iterator[None]:
             )
             torch.use_deterministic_algorithms(True, warn_only=True)
         yield
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """glibc gives each large block back to the system, at a sixth of a small solve's time, until it
+    has seen a larger one freed (mallopt(3), M_MMAP_THRESHOLD)."""
+    torch.empty(_KEPT_BYTES, dtype=torch.uint8, device="cpu")
 
 
 def current_device() -> str:

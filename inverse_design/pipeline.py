@@ -26,7 +26,7 @@ from inverse_design.recipe.schema import Recipe
 from inverse_design.search.freeform.search import FreeformSearch
 from inverse_design.search.holes.search import HoleSearch
 from inverse_design.search.journal import Journal
-from inverse_design.verify.ladder import USUAL_TOP
+from inverse_design.verify.ladder import TOP_WITHOUT_MIRRORS
 from inverse_design.verify.tolerances import tolerances
 from inverse_design.verify.verification import Verification, verify
 from inverse_design.verify.yields import monte_carlo
@@ -192,7 +192,7 @@ def _inputs(recipe: Recipe, geometry: Geometry) -> list[Path]:
 def _verifier(recipe: Recipe, executor: Executor) -> Callable[[Layout, int], Verification]:
     def climbing(orders: int) -> None:
         progress.say(f"  verifying the polygons with {orders} plane waves")
-        if orders >= USUAL_TOP:
+        if orders >= TOP_WITHOUT_MIRRORS:
             executor.rest()
 
     return functools.partial(verify, recipe, climbing=climbing)

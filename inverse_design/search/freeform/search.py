@@ -105,6 +105,8 @@ class FreeformSearch(Search):
 
     def _settle(self, _: np.random.Generator, point: list[Any]) -> Any:
         progress.say("  polishing with more plane waves")
+        if self._recipe.target.spectrum:  # its last solve is a large one
+            self._executor.rest()
         draft, strain = self._refinement.settled(Draft.from_json(point))
         return draft.as_json(), strain
 
