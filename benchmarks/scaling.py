@@ -9,7 +9,7 @@ from inverse_design.models.data import make_dataset
 from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.parallel import Executor
 
-FACTOR, SAMPLES = 10, 20
+FACTOR, SAMPLES = 10, 50
 NOISE = 0.1  # the share by which a linear cost may be measured too high
 
 

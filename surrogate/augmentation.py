@@ -14,13 +14,17 @@ from surrogate.dataset import Dataset
 
 def moved(data: Dataset) -> Dataset:
     """Each map shifted at random, and all turned alike by one of the lattice's symmetries."""
-    maps, scattering = data.maps, data.scattering
+    maps, scattering, domain = data.maps, data.scattering, data.description.domain
+    if domain.lattice == "none":
+        return data
     pixels, ports = maps.shape[-1], torch.arange(scattering.shape[-1])
     orders = torch.fft.fftfreq(pixels, 1 / pixels)
     x, y = torch.exp(2j * math.pi * torch.rand(2, len(maps), 1, device="cpu").to(orders) * orders)
     maps = torch.fft.ifft2(torch.fft.fft2(maps) * x[:, :, None] * y[:, None]).real
+    if domain.is_imported:  # its ports may be anything
+        return replace(data, maps=maps)
     mirror_x, mirror_y, diagonal = (torch.rand(3, device="cpu") < 0.5).tolist()
-    lattice = data.description.domain.lattice
+    lattice = domain.lattice
     for axis, mirrored in enumerate((mirror_x, mirror_y)):
         if mirrored:
             sign = 1 - 2 * (ports % 2 == axis)

@@ -33,42 +33,48 @@ MODES: list[Mode] = [
     for m, n in itertools.product(range(-2, 3), repeat=2)
     for rank in range(len(_SHELLS.get(m * m + n * n, ())))
 ]
+# The numbers of modes that fill whole shells.
+SHELL_SIZES = [sum(m * m + n * n <= shell for m, n, _ in MODES) for shell in _SHELLS]
 
 
 class ConvolutionalNetwork(Network):
     def __init__(self, domain: Domain, architecture: Architecture) -> None:
-        super().__init__(domain, architecture)
+        super().__init__(domain, architecture, features=architecture.width)
         width, side = architecture.width, (architecture.pixels or 0) // _STRIDE
         self.stem = nn.Conv2d(1, width, 9, _STRIDE, padding=3, padding_mode="circular")
-        self.conditions = nn.Linear(len(domain.parameters), width, bias=False)
+        self.conditions = nn.Linear(len(domain.parameters) or 1, width, bias=False)
         self.layers = nn.ModuleList(
             nn.Conv2d(width, width, 3, padding=1, padding_mode="circular")
             for _ in range(architecture.depth)
         )
         self.mixers = nn.ModuleList(nn.Conv2d(width // 2, width, 1) for _ in self.layers)
 
-        self.head = _Head(width + 1, side)
+        last = list(_SHELLS)[SHELL_SIZES.index(architecture.modes)]
+        modes = [(m, n, rank) for m, n, rank in MODES if m * m + n * n <= last]
+        self.head = _Head(width + 1, side, modes, self.ports.shape[1])
         with torch.no_grad():
             self.conditions.weight *= 0.1
 
-    def matrix(self, inputs: Tensor, maps: Tensor | None) -> Tensor:
+    def encode(self, inputs: Tensor, maps: Tensor | None) -> tuple[Tensor, Tensor]:
         if maps is None:
             raise TypeError("this network needs a map for each design")
         maps = _GAIN * (maps[:, None].float() - 0.6)
+        inputs = inputs if inputs.shape[1] else inputs.new_zeros(len(inputs), 1)
         features = self.stem(maps) + self.conditions(inputs.float())[..., None, None]
         features = features.contiguous(memory_format=torch.channels_last)
         for layer, mixer in zip(self.layers, self.mixers, strict=True):
             value, gate = layer(features).chunk(2, 1)
             features = features + mixer(value * silu(gate))
-        return self.head(torch.cat([avg_pool2d(maps, _STRIDE), features], 1))[:, None]
+        matrix = self.head(torch.cat([avg_pool2d(maps, _STRIDE), features], 1))
+        return matrix[:, None], features.mean((2, 3))
 
 
 class _Head(nn.Module):
     """From feature maps, the first of which is the pattern itself, to [[H, W], [Wᵀ, K₀]]."""
 
-    def __init__(self, features: int, side: int) -> None:
+    def __init__(self, features: int, side: int, modes: list[Mode], ports: int) -> None:
         super().__init__()
-        rows = MODES + [(0, 0, -1 - port) for port in range(4)]
+        rows = modes + [(0, 0, -1 - port) for port in range(ports)]
         self._opposite = torch.tensor([rows.index((-m, -n, rank)) for m, n, rank in rows])
         pairs, entry, self._sign = _independent_entries(self._opposite.tolist())
         orders = torch.tensor(rows)[:, :2].float()
@@ -83,7 +89,8 @@ class _Head(nn.Module):
         self._transform = torch.stack([phase.cos(), phase.sin()], 1).flatten(0, 1) / side**2
 
         weight = 0.1 * torch.randn(len(pairs), 2, features) / features**0.5
-        constant, by_density = (matrix[pairs[:, 0], pairs[:, 1]] for matrix in _first_guess())
+        guess = _first_guess(modes, ports)
+        constant, by_density = (matrix[pairs[:, 0], pairs[:, 1]] for matrix in guess)
         weight[..., 0] = torch.view_as_real(by_density) / _GAIN / _HEAD_GAIN
         self.weight = nn.Parameter(weight.flatten(1))
         self.bias = nn.Parameter(constant / _HEAD_GAIN)
@@ -101,14 +108,14 @@ class _Head(nn.Module):
         return _HEAD_GAIN * (real.T[:, self._entry] - crossed)
 
 
-def _first_guess() -> tuple[Tensor, Tensor]:
+def _first_guess(modes: list[Mode], count: int) -> tuple[Tensor, Tensor]:
     """Coupled guided modes: the constant part of the matrix, and its slope by the density.
 
     Material lowers a frequency, and couples two fields as far as they point the same way. A field
     is E_x and E_y even in depth, E_x and E_y odd in depth, and E_z.
     """
     fields, energies = [], []
-    for m, n, rank in MODES:
+    for m, n, rank in modes:
         kind, energy = _SHELLS[m * m + n * n][rank]
         x, y = (1j * each / (math.hypot(m, n) or 1) for each in (m, n))
         guided = {
@@ -119,9 +126,10 @@ def _first_guess() -> tuple[Tensor, Tensor]:
         fields.append(guided.get(kind) or tuple(float(axis == rank) for axis in range(5)))
         energies.append(energy)
     ports = [(0.2, 0, 0.2, 0, 0), (0, 0.2, 0, 0.2, 0), (0.2, 0, -0.2, 0, 0), (0, 0.2, 0, -0.2, 0)]
+    ports = ports[::2] if count == 2 else [ports[n % 4] for n in range(count)]
     vectors = torch.tensor(fields + ports, dtype=torch.complex64)
     overlap = vectors.conj() @ vectors.T
-    is_port = torch.arange(len(vectors)) >= len(MODES)
+    is_port = torch.arange(len(vectors)) >= len(modes)
     constant = torch.diag(torch.tensor(energies + [0.0] * len(ports)))
     return constant + 4 * overlap.real * (is_port != is_port[:, None]), -4 * overlap
 

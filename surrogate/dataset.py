@@ -1,18 +1,24 @@
 """Training data: one safetensors file, described by JSON in its metadata."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from surrogate.domain import Channel, Domain, Record
-from surrogate.storage import FORMAT, DamagedFileError, read_record
+from surrogate.storage import FORMAT, DamagedFileError, read_record, write_whole
+from surrogate.symmetry import channels_of
 
+_AT_ONCE = 20_000  # frequencies, over all designs of a batch
 _REAL, _COMPLEX = ("parameters", "maps"), ("omega", "scattering", "poles", "radiation")
 
 
@@ -22,6 +28,7 @@ class Description(Record):
     channels: tuple[Channel, ...]
     source: str  # what made the data, in words
     min_q: float | None  # `poles` lists every pole in the band this sharp or sharper; or none
+    powers: bool = False  # `scattering` holds |S|² alone
 
 
 @dataclass(frozen=True)
@@ -30,42 +37,126 @@ class Dataset:
     parameters: Tensor  # (samples, parameters), in the domain's order
     maps: Tensor  # (samples, x, y): the share of material; without pixels if there is no map
     omega: Tensor  # (samples, frequencies), on or above the real axis
-    scattering: Tensor  # (samples, frequencies, ports, ports)
+    scattering: Tensor  # (samples, frequencies, ports, ports); NaN where not known
     poles: Tensor  # (samples, poles), padded with zeros
     radiation: Tensor  # (samples, poles, ports)
+    names: tuple[str, ...] = ()  # of the samples, if they have any
+
+    @staticmethod
+    def of(
+        parameters: Mapping[str, ArrayLike],
+        wavelengths_nm: Sequence[ArrayLike],
+        scattering: Sequence[ArrayLike],
+        *,
+        maps: ArrayLike | None = None,
+        periodic: bool = False,
+        powers: bool = False,
+        names: Sequence[str] = (),
+        source: str = "imported",
+    ) -> "Dataset":
+        """From each sample's parameters, its own wavelengths, and its S as (wavelengths, ports,
+        ports) with time as exp(−iωt). `maps` are (samples, pixels, pixels)."""
+        axes = [np.array(each, float) for each in wavelengths_nm]
+        unit = min(float(axis.min()) for axis in axes)
+        omega, values = [], []
+        for axis, matrices in zip(axes, map(np.asarray, scattering), strict=True):
+            if matrices.shape != (len(axis), *2 * np.shape(scattering[0])[-1:]):
+                raise ValueError("each S must be (wavelengths, ports, ports), with the same ports")
+            order = np.argsort(-axis)
+            order = order[~np.isnan(matrices[order]).all((1, 2))]
+            omega.append(torch.tensor(2 * math.pi * unit / axis[order], dtype=torch.cdouble))
+            values.append(torch.tensor(matrices[order], dtype=torch.cdouble))
+        count, ports = len(axes), values[0].shape[-1]
+        columns = np.array(list(parameters.values()), float).reshape(len(parameters), count)
+        domain = Domain(
+            family="imported",
+            parameters={n: (c.min(), c.max()) for n, c in zip(parameters, columns, strict=True)},
+            omega=(min(float(each[0].real) for each in omega), 2 * math.pi),
+            lattice="rectangular" if periodic else "none",
+            unit_nm=unit,
+        )
+        channels = channels_of(ports, ())
+        no_poles = torch.zeros(count, 0, ports, dtype=torch.cdouble)
+        return Dataset(
+            Description(domain=domain, channels=channels, source=source, min_q=None, powers=powers),
+            torch.tensor(columns.T.copy()),
+            torch.zeros(count, 0, 0) if maps is None else torch.tensor(np.array(maps, np.float32)),
+            _stacked("omega", omega, domain),
+            _stacked("scattering", values, domain),
+            no_poles[..., 0],
+            no_poles,
+            tuple(names),
+        )
 
     def __len__(self) -> int:
         return len(self.parameters)
 
     def __getitem__(self, samples: Tensor | slice) -> "Dataset":
-        arrays = (getattr(self, name)[samples] for name in (*_REAL, *_COMPLEX))
-        return Dataset(self.description, *arrays)
+        arrays = {name: getattr(self, name)[samples] for name in (*_REAL, *_COMPLEX)}
+        places = torch.arange(len(self))[samples].tolist() if self.names else []
+        return replace(self, names=tuple(self.names[place] for place in places), **arrays)
+
+    @property
+    def ports(self) -> int:
+        return self.scattering.shape[-1]
+
+    @property
+    def known(self) -> Tensor:
+        """As (samples, frequencies, entries)."""
+        return ~self.scattering.isnan().flatten(2)
+
+    def name(self, sample: int) -> str:
+        return self.names[sample] if self.names else f"sample {sample + 1}"
+
+    def batches(self) -> Iterator["Dataset"]:
+        """Small enough for a network to take at once."""
+        size = min(_AT_ONCE // self.omega.shape[1] + 1, 256)
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def split(self, share: float = 0.1, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """The rest, and a share drawn at random."""
+        order = torch.tensor(np.random.default_rng(seed).permutation(len(self)))
+        count = max(round(share * len(self)), 1)
+        return self[order[count:]], self[order[:count]]
 
     @staticmethod
     def joined(parts: Sequence["Dataset"]) -> "Dataset":
         """Of parts with one description."""
-        arrays = (
-            pad_sequence([row for part in parts for row in getattr(part, name)], batch_first=True)
+        described = parts[0].description
+        arrays = {
+            name: _stacked(name, [row for p in parts for row in getattr(p, name)], described.domain)
             for name in (*_REAL, *_COMPLEX)
-        )
-        return Dataset(parts[0].description, *arrays)
+        }
+        return Dataset(described, names=sum((part.names for part in parts), ()), **arrays)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         arrays = {name: torch.view_as_real(getattr(self, name)).contiguous() for name in _COMPLEX}
         arrays |= {name: getattr(self, name).contiguous() for name in _REAL}
-        safetensors.torch.save_file(arrays, path, {"dataset": self.description.model_dump_json()})
+        described = self.description.model_copy(update={"format": FORMAT}).model_dump_json()
+        metadata = {"dataset": described} | (
+            {"names": json.dumps(self.names)} if self.names else {}
+        )
+        write_whole(Path(path), safetensors.torch.save(arrays, metadata))
 
     @staticmethod
-    def load(path: Path) -> "Dataset":
+    def load(path: str | Path) -> "Dataset":
         try:
             with safetensors.safe_open(path, "pt") as file:
-                description = read_record(Description, (file.metadata() or {})["dataset"], path)
+                metadata = file.metadata() or {}
+                description = read_record(Description, metadata["dataset"], Path(path))
+                names = tuple(json.loads(metadata.get("names", "[]")))
                 # Copies: the file aligns to 8 bytes, and torch's complex kernels crash below 16.
                 arrays = {
                     name: file.get_tensor(name).to(torch.get_default_device(), copy=True)
                     for name in (*_REAL, *_COMPLEX)
                 }
                 arrays |= {name: torch.view_as_complex(arrays[name]) for name in _COMPLEX}
-                return Dataset(description, **arrays)
+                return Dataset(description, names=names, **arrays)
         except (OSError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
             raise DamagedFileError(f"{path} is not a readable data set ({error})") from error
+
+
+def _stacked(name: str, rows: Sequence[Tensor], domain: Domain) -> Tensor:
+    """A shorter spectrum goes on at the top of the band, as not known."""
+    filler = {"omega": domain.omega[1], "scattering": math.nan}.get(name, 0.0)
+    return pad_sequence(list(rows), batch_first=True, padding_value=filler)

@@ -22,7 +22,12 @@ class Domain(Record):
     family: str  # what the parameters describe
     parameters: dict[str, Interval]
     omega: Interval
-    lattice: Literal["square", "rectangular", "hexagonal"] = "square"
+    lattice: Literal["square", "rectangular", "hexagonal", "none"] = "square"
+    unit_nm: float | None = None  # of length, in ω = 2π / λ; the period, unless data were imported
+
+    @property
+    def is_imported(self) -> bool:
+        return self.unit_nm is not None
 
     def require(self, name: str, low: float, high: float) -> None:
         """Raises unless the range of one parameter, or of "omega", lies inside."""

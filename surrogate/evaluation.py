@@ -14,6 +14,7 @@ class Errors(Record):
     """Pole errors are relative, and None where the data have no poles."""
 
     scattering_mse: float  # of the complex entries of S, on the real axis
+    of_powers: bool = False  # it is that of |S|² instead
     median_frequency: float | None = None
     median_q: float | None = None
     false_poles: float | None = None  # predicted poles that stand for no true one, per design
@@ -49,14 +50,36 @@ def distance(predicted: Tensor, true: Tensor) -> Tensor:
     return (shift**2 + (0.3 * (amplitude[0] - amplitude[1])) ** 2 + 1e-8).sqrt()
 
 
+def residuals(predicted: Tensor, data: Dataset) -> tuple[Tensor, Tensor]:
+    """As (designs, frequencies, entries), with zeros where the data have none; and `data.known`."""
+    if data.description.powers:
+        predicted = predicted * predicted.conj()
+    known = data.known
+    return torch.where(known, (predicted - data.scattering).flatten(2), 0), known
+
+
 @torch.no_grad()
+def squared_errors(network: Network, data: Dataset) -> Tensor:
+    """The mean over the entries, as (designs, frequencies). NaN marks no data on the real axis."""
+    rows = []
+    for part in data.batches():
+        expansion = network(part.parameters, part.maps).double()
+        misses, known = residuals(network.scattering(expansion, part.omega), part)
+        rows.append(misses.abs().square().sum(-1) / known.sum(-1))
+    return torch.where(data.omega.imag == 0, torch.cat(rows), torch.nan)
+
+
+@torch.no_grad()
+def listed_poles(network: Network, data: Dataset) -> Pairing:
+    poles = [network(part.parameters, part.maps).double().modes().poles for part in data.batches()]
+    return pair_poles(network, torch.cat(poles), data)
+
+
 def evaluate(network: Network, data: Dataset) -> Errors:
-    expansion = network(data.parameters, data.maps).double()
-    squares = (network.scattering(expansion, data.omega) - data.scattering).abs() ** 2
-    mean_square = float(squares[data.omega.imag == 0].mean())
+    mean_square = float(squared_errors(network, data).nanmean())
     if data.description.min_q is None:
-        return Errors(scattering_mse=mean_square)
-    poles = pair_poles(network, expansion.modes().poles, data)
+        return Errors(scattering_mse=mean_square, of_powers=data.description.powers)
+    poles = listed_poles(network, data)
     frequency = poles.predicted.real / poles.true.real
     q = frequency * poles.true.imag / poles.predicted.imag
     return Errors(

@@ -11,11 +11,12 @@ eigenvectors V, with C = I − 2G and D = G Wᵀ V, the same S is
     S(ω) = C + D (iω − iΩ)⁻¹ M⁻¹ D† C          M_nl = d_n† d_l / (i (ω_l − ω_n*))
 
 up to the scale of D, the expansion of Lilja, Svärdsby, Gahlmann and Tassin (arXiv:2509.06130).
-Time goes as exp(−iωt).
+Time goes as exp(−iωt). Absorption is a negative imaginary part of H, and a positive one of K₀; S is
+then passive.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -32,6 +33,21 @@ class Modes:
     vectors: Tensor  # (..., modes, any): Vᵀ, of unit length
 
 
+class Form(Protocol):
+    """S as a function of frequency, for a batch."""
+
+    def double(self) -> "Form": ...
+
+    def scattering(self, omega: Tensor) -> Tensor:
+        """S as (..., frequencies, ports, ports), at real or complex `omega` (..., frequencies)."""
+
+    @property
+    def direct(self) -> Tensor:
+        """C, the scattering far from every resonance."""
+
+    def modes(self) -> Modes: ...
+
+
 @dataclass(frozen=True)
 class Expansion:
     hamiltonian: Tensor  # (..., modes, modes)
@@ -39,21 +55,23 @@ class Expansion:
     background: Tensor  # (..., ports, ports)
 
     def double(self) -> "Expansion":
-        return Expansion(*(part.double() for part in vars(self).values()))
+        parts = vars(self).values()
+        return Expansion(
+            *(part.cdouble() if part.is_complex() else part.double() for part in parts)
+        )
 
     def scattering(self, omega: Tensor) -> Tensor:
-        """S as (..., frequencies, ports, ports), at real or complex `omega` (..., frequencies)."""
         omega = omega.to(self.hamiltonian.dtype.to_complex())
-        reactance = _Reactance.apply(self.hamiltonian, self.coupling, omega)
-        return _cayley(self.background[..., None, :, :] + reactance)
+        resolve = _lossy_reactance if self.hamiltonian.is_complex() else _Reactance.apply
+        reactance = resolve(self.hamiltonian, self.coupling, omega)
+        return cayley(self.background[..., None, :, :] + reactance)
 
     @property
     def direct(self) -> Tensor:
-        """C, the scattering far from every resonance."""
-        return _cayley(self.background)
+        return cayley(self.background)
 
     def modes(self) -> Modes:
-        coupling = self.coupling.to(self.coupling.dtype.to_complex())
+        coupling = self.coupling.to(self.hamiltonian.dtype.to_complex())
         outward = coupling @ (torch.eye(coupling.shape[-1]) - self.direct) / 2  # W G
         damped = self.hamiltonian - 1j * outward @ coupling.mT
         poles, vectors = torch.linalg.eig(damped.detach())
@@ -91,7 +109,14 @@ class _Reactance(torch.autograd.Function):
         return basis @ inner @ basis.mT, basis @ (2 * adjoint.sum(-3).real.mT), by_omega
 
 
-def _cayley(reactance: Tensor) -> Tensor:
+def _lossy_reactance(hamiltonian: Tensor, coupling: Tensor, omega: Tensor) -> Tensor:
+    shifts = (omega + _OFF_AXIS)[..., None, None] * torch.eye(hamiltonian.shape[-1])
+    coupling = coupling.to(omega.dtype)[..., None, :, :]
+    return coupling.mT @ torch.linalg.solve(hamiltonian[..., None, :, :] - shifts, coupling)
+
+
+def cayley(reactance: Tensor) -> Tensor:
+    """S from K."""
     ports = reactance.shape[-1]
     if ports == 1:
         return 1 - 2 / (1 - 1j * reactance)

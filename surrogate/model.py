@@ -1,25 +1,33 @@
 """A trained network with its card. Saved as a folder: card.json and weights.safetensors."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import safetensors
 import safetensors.torch
+import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from surrogate.convolutional import ConvolutionalNetwork
 from surrogate.dense import DenseNetwork
 from surrogate.domain import Domain, Record
+from surrogate.doubt import Calibration, Doubt
 from surrogate.evaluation import Errors
-from surrogate.expansion import Expansion, Modes
+from surrogate.expansion import Form, Modes
 from surrogate.network import Architecture, Network
-from surrogate.storage import FORMAT, DamagedFileError, read_record
+from surrogate.storage import FORMAT, DamagedFileError, read_record, write_whole
 
 PRETRAINED = Path(__file__).parent / "pretrained"
+_WHITENING = "doubt.whitening"
 
 
 def new_network(domain: Domain, architecture: Architecture) -> Network:
-    return (ConvolutionalNetwork if architecture.pixels else DenseNetwork)(domain, architecture)
+    reads_fourier = architecture.pixels and not architecture.densenet
+    return (ConvolutionalNetwork if reads_fourier else DenseNetwork)(domain, architecture)
 
 
 class Card(Record):
@@ -29,6 +37,7 @@ class Card(Record):
     trained_on: str
     tested_on: str
     errors: Errors
+    calibration: Calibration | None = None  # of the error estimate
 
     @staticmethod
     def load(folder: Path) -> "Card":
@@ -44,13 +53,18 @@ class Prediction:
     """For a batch of designs."""
 
     model: "Model"
-    expansion: Expansion
+    expansion: Form
+    features: Tensor
 
     def scattering(self, omega: Tensor) -> Tensor:
         """S as (designs, frequencies, ports, ports), for `omega` of (designs, frequencies)."""
         real = omega.detach().real
         self.model.card.domain.require("omega", float(real.min()), float(real.max()))
         return self.model.network.scattering(self.expansion, omega)
+
+    def error(self, omega: Tensor) -> Tensor:
+        """The expected mean squared error of S, as (designs, frequencies)."""
+        return self.model.doubt(self.model.network, self.expansion, self.features, omega)
 
     @property
     def direct(self) -> Tensor:
@@ -63,34 +77,83 @@ class Prediction:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """For one design."""
+
+    scattering: np.ndarray  # (wavelengths, ports, ports)
+    error: np.ndarray  # the expected rms error of its entries, at each wavelength
+    wavelength_nm: np.ndarray  # of the poles in the model's band, ascending
+    q: np.ndarray
+
+
+@dataclass(frozen=True)
 class Model:
     card: Card
     network: Network
+    doubt: Doubt
 
     def __call__(self, parameters: Tensor, maps: Tensor | None = None) -> Prediction:
         """For parameters (designs, parameters) inside the domain, and any maps (designs, x, y)."""
         self._require(parameters)
-        return Prediction(self, self.network(parameters, maps))
+        return Prediction(self, *self.network.read(parameters, maps))
+
+    @torch.no_grad()
+    def predict(
+        self,
+        parameters: Mapping[str, float],
+        wavelengths_nm: ArrayLike,
+        pixels: ArrayLike | None = None,
+        period_nm: float | None = None,
+    ) -> Answer:
+        """A model that was trained in units of the period needs it."""
+        domain = self.card.domain
+        named = {name: low for name, (low, high) in domain.parameters.items() if low == high}
+        if (named := named | dict(parameters)).keys() != domain.parameters.keys():
+            raise ValueError(f"the model's parameters are {', '.join(domain.parameters)}")
+        if not (unit := domain.unit_nm or period_nm):
+            raise ValueError("this model works in units of the period; give period_nm")
+        if (side := self.card.architecture.pixels) and np.asarray(pixels).shape != (side, side):
+            raise ValueError(f"this model needs pixels, as an array of {side} x {side}")
+        row = torch.tensor([[named[name] for name in domain.parameters]], dtype=torch.float64)
+        found = self(row, torch.tensor(np.array([pixels], float)) if side else None)
+        omega = torch.tensor(2 * math.pi * unit / np.array(wavelengths_nm, float).reshape(1, -1))
+        poles = np.sort(found.modes().poles[0].numpy(force=True))[::-1]
+        poles = poles[(domain.omega[0] <= poles.real) & (poles.real <= domain.omega[1])]
+        return Answer(
+            found.scattering(omega)[0].numpy(force=True),
+            found.error(omega)[0].sqrt().numpy(force=True),
+            2 * math.pi * unit / poles.real,
+            -poles.real / (2 * poles.imag),
+        )
 
     def _require(self, parameters: Tensor) -> None:
         low, high = (end.tolist() for end in parameters.detach().aminmax(dim=0))
         for name, least, most in zip(self.card.domain.parameters, low, high, strict=True):
             self.card.domain.require(name, least, most)
 
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        weights = {name: value.float() for name, value in self.network.state_dict().items()}
-        (folder / "weights.safetensors").write_bytes(safetensors.torch.save(weights))
-        (folder / "card.json").write_text(self.card.model_dump_json(indent=1) + "\n", "utf-8")
+    def save(self, folder: str | Path) -> None:
+        (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+        weights = self.network.state_dict() | {_WHITENING: self.doubt.whitening}
+        weights = {name: value.float().contiguous() for name, value in weights.items()}
+        card = self.card.model_copy(
+            update={"format": FORMAT, "calibration": self.doubt.calibration}
+        )
+        (folder / "card.json").unlink(missing_ok=True)  # it must never describe other weights
+        write_whole(folder / "weights.safetensors", safetensors.torch.save(weights))
+        write_whole(folder / "card.json", (card.model_dump_json(indent=1) + "\n").encode())
 
     @staticmethod
-    def load(folder: Path) -> "Model":
-        card, path = Card.load(folder), folder / "weights.safetensors"
-        network = new_network(card.domain, card.architecture)
+    def load(folder: str | Path) -> "Model":
+        card, path = Card.load(Path(folder)), Path(folder, "weights.safetensors")
         try:
-            network.load_state_dict(safetensors.torch.load_file(path))
-        except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+            network = new_network(card.domain, card.architecture)
+            weights = safetensors.torch.load_file(path)
+            doubt = Doubt.constant(network, card.errors.scattering_mse)
+            if card.calibration:
+                doubt = Doubt(card.calibration, doubt.whitening.copy_(weights.pop(_WHITENING)))
+            network.load_state_dict(weights)
+        except (OSError, KeyError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
             raise DamagedFileError(
                 f"{path} does not hold this model's weights ({error})"
             ) from error
-        return Model(card, network.requires_grad_(False))
+        return Model(card, network.requires_grad_(False), doubt)

@@ -1,12 +1,13 @@
-"""The version stamp that data sets and models carry."""
+"""The version stamp that data sets and models carry, and writes that are never half done."""
 
 import json
+import os
 from pathlib import Path
 from typing import TypeVar
 
 from surrogate.domain import Record
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same, with the later keys at their defaults
 R = TypeVar("R", bound=Record)
 
 
@@ -19,10 +20,22 @@ def read_record(kind: type[R], text: str, path: Path) -> R:
     try:
         fields = json.loads(text)
         version = fields["format"]
-        if version == FORMAT:
+        if version in range(1, FORMAT + 1):
             return kind.model_validate(fields)
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFileError(f"{path}: its description is damaged ({error})") from error
     raise DamagedFileError(
-        f"{path} has format {version}, and this release reads format {FORMAT}: upgrade qnm-design"
+        f"{path} has format {version}, and this release reads up to {FORMAT}: upgrade qnm-design"
     )
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

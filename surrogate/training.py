@@ -1,13 +1,8 @@
-"""Fits a network to spectra and poles.
-
-Sharp lines give no gradient until they overlap. So training starts high above the real axis, where
-every line is broad, and comes down. Once the lines are nearly placed, any listed poles pull on the
-predicted ones, and spare modes are pushed out of the band, where a search would take them for real.
-"""
+"""Fits a network to spectra, and to poles where the data list them."""
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
@@ -15,69 +10,70 @@ import torch
 from torch import Tensor
 
 from surrogate.augmentation import moved
-from surrogate.convolutional import MODES
 from surrogate.dataset import Dataset
-from surrogate.evaluation import distance, evaluate, pair_poles
+from surrogate.delays import typical_delays
+from surrogate.doubt import Doubt
+from surrogate.evaluation import evaluate, squared_errors
+from surrogate.loss import Schedule, loss
 from surrogate.model import Card, Model, new_network
-from surrogate.network import Architecture, Network
+from surrogate.network import Network
 from surrogate.optimiser import Soap
+from surrogate.options import Options
+from surrogate.storage import DamagedFileError, write_whole
 
-_BATCH, _STEPS_PER_CHECKPOINT = 32, 500
-_SPARE_MODES = 5  # for each port of a channel: they shape the background
-_POLES_FROM = 0.15  # the share of the training after which poles count
-_PULL, _PUSH = 3.0, 0.3  # weights of true and of false poles, beside the spectra's 1
-
-
-@dataclass(frozen=True)
-class _Schedule:
-    rate: float
-    heights: tuple[float, float]  # the first and last Im ω / Re ω below which spectra count less
-    descent: float  # the share of the training that comes down
-
-
+BATCH, _FREQUENCIES, _STEPS_PER_CHECKPOINT = 32, 96, 500
+_LOOKS, _PATIENCE = 40, 12  # at the validation error: in all, and in a row without a gain
 # A map has many more lines, and its narrowest would drown the gradient in noise.
-_FOR_SHAPES, _FOR_MAPS = _Schedule(5e-3, (0.04, 8e-4), 0.6), _Schedule(3e-3, (0.1, 0.006), 1.0)
-_CORRECTING = _Schedule(1.5e-4, (0.004, 0.004), 1.0)
+_FOR_SHAPES, _FOR_MAPS = Schedule(5e-3, (0.04, 8e-4), 0.6), Schedule(3e-3, (0.1, 0.006), 1.0)
+_CORRECTING = Schedule(1.5e-4, (0.004, 0.004), 1.0)
 
 
 def train(
     data: Dataset,
     test: Dataset,
-    steps: int,
-    width: int = 64,
-    depth: int = 3,
-    seed: int = 0,
+    options: Options | None = None,
+    *,
+    validation: Dataset | None = None,
     start: Model | None = None,
+    schedule: Schedule | None = None,
     checkpoint: Path | None = None,
     advance: Callable[[], object] = lambda: None,
 ) -> Model:
     """Trains on `data`, and writes the errors on `test` in the card. `advance` marks each step.
 
+    With `validation`, training stops once its error no longer falls, and keeps the best weights.
     `start` gives the architecture and the first weights. Training that finds its `checkpoint` goes
     on from there, to the same weights as unbroken training.
     """
-    domain = data.description.domain
-    architecture = start.card.architecture if start else _architecture(data, width, depth)
+    domain, options = data.description.domain, options or Options()
+    architecture = start.card.architecture if start else options.architecture(data)
     with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
+        torch.manual_seed(options.seed)
         network = new_network(domain, architecture)
         if start:
             weights = network.state_dict()
             for name, known in start.network.state_dict().items():  # it may lack later parameters
                 weights[name][tuple(map(slice, known.shape))] = known
-        schedule = _FOR_MAPS if architecture.pixels else _FOR_SHAPES
-        _fit(network, lambda: _drawn(data, _BATCH), steps, schedule, checkpoint, advance)
+        elif architecture.delays and not data.description.powers:
+            network.begin_with(typical_delays(data))
+        schedule = schedule or (_FOR_MAPS if architecture.pixels else _FOR_SHAPES)
+        fit = _Fit(network, schedule, options.steps, validation)
+        fit.run(lambda: drawn(data, BATCH), checkpoint, advance)
     for weight in network.parameters():
         weight.copy_(weight.float())  # as it will be stored
+    doubt = Doubt.fitted(network, data, validation or test)
     card = Card(
         domain=domain,
         architecture=architecture,
-        trained_on=f"{len(data)} designs, {data.description.source}; {steps} steps, seed {seed}"
-        + ("; from another model's weights" if start else ""),
+        trained_on=f"{len(data)} designs, {data.description.source}; {fit.done} steps"
+        + f" of {options.steps}" * (fit.done < options.steps)
+        + f", seed {options.seed}"
+        + "; from another model's weights" * bool(start),
         tested_on=f"{len(test)} other designs, {test.description.source}",
         errors=evaluate(network, test),
+        calibration=doubt.calibration,
     )
-    return Model(card, network)
+    return Model(card, network, doubt)
 
 
 def corrected(model: Model, lessons: Dataset, others: Dataset, steps: int) -> Model:
@@ -88,78 +84,94 @@ def corrected(model: Model, lessons: Dataset, others: Dataset, steps: int) -> Mo
     others, network = replace(others, scattering=held), copy.deepcopy(model.network)
 
     def batch() -> Dataset:
-        unmoved = lessons[torch.randint(len(lessons), (_BATCH // 2,), device="cpu")]
-        return Dataset.joined([unmoved, _drawn(others, _BATCH // 4)])
+        unmoved = lessons[torch.randint(len(lessons), (BATCH // 2,), device="cpu")]
+        return Dataset.joined([unmoved, drawn(others, BATCH // 4)])
 
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        _fit(network, batch, steps, _CORRECTING, None, lambda: None)
-    return Model(model.card, network)
+        _Fit(network, _CORRECTING, steps, None).run(batch, None, lambda: None)
+    return replace(model, network=network)
 
 
-def _architecture(data: Dataset, width: int, depth: int) -> Architecture:
-    channels, pixels = data.description.channels, data.maps.shape[-1] or None
-    most = int((data.poles != 0).sum(1).max())
-    modes = -(-most // len(channels)) + _SPARE_MODES * len(channels[0].ports)
-    return Architecture(
-        channels=channels,
-        modes=len(MODES) if pixels else modes,
-        width=width,
-        depth=depth,
-        pixels=pixels,
-    )
-
-
-def _drawn(data: Dataset, count: int) -> Dataset:
+def drawn(data: Dataset, count: int) -> Dataset:
     """By the CPU's generator, whose state a checkpoint holds."""
     some = data[torch.randint(len(data), (count,), device="cpu")]
+    if some.omega.shape[1] > _FREQUENCIES:
+        places = torch.arange(_FREQUENCIES) + torch.rand(count, _FREQUENCIES, device="cpu").to(
+            some.parameters
+        )
+        rows = torch.arange(count)[:, None]
+        kept = (places / _FREQUENCIES * some.known.any(-1).sum(1, keepdim=True)).long()
+        some = replace(some, omega=some.omega[rows, kept], scattering=some.scattering[rows, kept])
     return moved(some) if some.maps.numel() else some
 
 
-def _fit(
-    network: Network,
-    batch: Callable[[], Dataset],
-    steps: int,
-    schedule: _Schedule,
-    checkpoint: Path | None,
-    advance: Callable[[], object],
-) -> None:
-    optimiser = Soap(network.requires_grad_().parameters())
-    state = network.state_dict() | optimiser.state()
-    if checkpoint and checkpoint.exists():
-        saved = safetensors.torch.load_file(checkpoint)
-        torch.set_rng_state(saved.pop("random").clone())
-        for name, value in saved.items():
-            state[name].copy_(value)
-    for step in range(steps):
-        if step >= state["steps"]:
-            progress = step / steps
-            with torch.enable_grad():
-                _loss(network, batch(), progress, schedule).backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 0.1)
-            optimiser.step(schedule.rate * min(progress / 0.03, 1, (1 - progress) / 0.8))
-            if checkpoint and (step + 1) % _STEPS_PER_CHECKPOINT == 0:
-                partial = checkpoint.with_suffix(".partial")
-                partial.write_bytes(
-                    safetensors.torch.save(state | {"random": torch.get_rng_state()})
-                )
-                partial.replace(checkpoint)
-        advance()
-    network.requires_grad_(False)
+def rate_at(progress: float) -> float:
+    """The share of the highest learning rate."""
+    return min(progress / 0.03, 1, (1 - progress) / 0.8)
 
 
-def _loss(network: Network, data: Dataset, progress: float, schedule: _Schedule) -> Tensor:
-    expansion = network(data.parameters, data.maps)
-    error = torch.view_as_real(network.scattering(expansion, data.omega) - data.scattering)
-    error = (error.square().mean((-1, -2, -3)) + 1e-5).sqrt()
-    first, last = schedule.heights
-    height = first * (last / first) ** min(progress / schedule.descent, 1)
-    weight = ((data.omega.imag / data.omega.real + 1e-3) / height).clamp(max=1) ** 2
-    loss = (weight * error).sum() / weight.sum()
-    if progress < _POLES_FROM or data.description.min_q is None:
-        return loss
-    poles = pair_poles(network, expansion.modes().poles, data)
-    pull = distance(poles.predicted, poles.true).sum()
-    top = data.description.domain.omega[1]
-    push = (1 - poles.false.real / top).sum()
-    return loss + (_PULL * pull + _PUSH * push) / len(data) / len(network.blocks)
+class _Fit:
+    def __init__(
+        self, network: Network, schedule: Schedule, steps: int, validation: Dataset | None
+    ) -> None:
+        self._network, self._schedule, self._steps = network, schedule, steps
+        self._optimiser, self._validation = Soap(network.parameters()), validation
+        self._weights = network.state_dict()
+        self._best = {name: weight.clone() for name, weight in self._weights.items() if validation}
+        self._least, self._waited = torch.tensor(torch.inf).double(), torch.tensor(0)
+        self._state = self._weights | self._optimiser.state()
+        self._state |= {f"best.{name}": weight for name, weight in self._best.items()}
+        self._state |= {"least": self._least, "waited": self._waited}
+
+    @property
+    def done(self) -> int:
+        return int(self._state["steps"])
+
+    def run(
+        self, batch: Callable[[], Dataset], checkpoint: Path | None, advance: Callable[[], object]
+    ) -> None:
+        if checkpoint and checkpoint.exists():
+            self._restore(checkpoint)
+        for _ in range(self.done):
+            advance()
+        self._network.requires_grad_()
+        while self.done < self._steps and self._waited < _PATIENCE:
+            self._step(batch())
+            if (self._steps - self.done) % -(-self._steps // _LOOKS) == 0:
+                self._look()
+            if checkpoint and self.done % _STEPS_PER_CHECKPOINT == 0:
+                state = self._state | {"random": torch.get_rng_state()}
+                write_whole(checkpoint, safetensors.torch.save(state))
+            advance()
+        self._network.requires_grad_(False)
+        for name, weight in self._best.items():
+            self._weights[name].copy_(weight)
+
+    def _step(self, data: Dataset) -> None:
+        progress = self.done / self._steps
+        with torch.enable_grad():
+            loss(self._network, data, progress, self._schedule).backward()
+        torch.nn.utils.clip_grad_norm_(self._network.parameters(), 0.1)
+        self._optimiser.step(self._schedule.rate * rate_at(progress))
+
+    def _look(self) -> None:
+        """While the lines are still broad and the rate high, a pause in the gains says nothing."""
+        if not self._validation:
+            return
+        error = squared_errors(self._network, self._validation).sqrt().nanmean()
+        self._waited += self.done > self._steps / 2
+        if error < self._least:
+            self._least.copy_(error)
+            self._waited.zero_()
+            for name, weight in self._best.items():
+                weight.copy_(self._weights[name])
+
+    def _restore(self, checkpoint: Path) -> None:
+        try:
+            saved: dict[str, Tensor] = safetensors.torch.load_file(checkpoint)
+            torch.set_rng_state(saved.pop("random").clone())
+            for name, value in saved.items():
+                self._state[name].copy_(value)
+        except (KeyError, RuntimeError, safetensors.SafetensorError) as error:
+            raise DamagedFileError(f"{checkpoint} is no checkpoint of this training") from error

@@ -20,6 +20,7 @@ from surrogate.dataset import Dataset
 from surrogate.domain import Domain, OutsideDomainError
 from surrogate.expansion import Expansion
 from surrogate.model import PRETRAINED, Model
+from surrogate.options import Options
 from surrogate.storage import DamagedFileError
 from surrogate.training import train
 from tests.support import assert_physical, tensor
@@ -100,14 +101,14 @@ def data():
 @pytest.mark.parametrize("seed", range(4))
 def test_training_finds_the_poles_on_every_seed(data, seed):
     with computing():
-        errors = train(data[10:], data[:10], steps=400, width=32, seed=seed).card.errors
+        errors = train(data[10:], data[:10], Options(steps=400, width=32, seed=seed)).card.errors
     assert errors.median_frequency < 5e-4
     assert errors.median_q < 0.05
     assert errors.scattering_mse < 5e-3
 
 
 def test_training_that_is_interrupted_goes_on_to_the_same_weights(data):
-    def trained(stop_after=None, **keywords):
+    def trained(stop_after=None, seed=0, **keywords):
         steps = itertools.count(1)
 
         def advance():
@@ -115,7 +116,9 @@ def test_training_that_is_interrupted_goes_on_to_the_same_weights(data):
                 raise KeyboardInterrupt
 
         with computing():
-            return train(data, data, 520, width=8, advance=advance, **keywords).network.state_dict()
+            options = Options(steps=520, width=8, seed=seed)
+            model = train(data, data, options, validation=data[:5], advance=advance, **keywords)
+        return model.network.state_dict()
 
     with pytest.raises(KeyboardInterrupt):
         trained(510, checkpoint=Path("checkpoint"))
@@ -135,7 +138,7 @@ def test_data_sets_and_models_come_back_from_their_files(data):
     assert again.description == data.description
     assert torch.equal(again.scattering, data.scattering)
 
-    model = train(again, again, steps=3, width=8)
+    model = train(again, again, Options(steps=3, width=8))
     model.save(Path("model"))
     loaded = Model.load(Path("model"))
     assert loaded.card == model.card
@@ -149,6 +152,6 @@ def test_newer_and_damaged_files_are_refused_by_name():
         Model.load(folder)
     with pytest.raises(DamagedFileError, match="data set"):
         Dataset.load(folder / "weights.safetensors")
-    (folder / "card.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(DamagedFileError, match="format 2"):
+    (folder / "card.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(DamagedFileError, match="format 3"):
         Model.load(folder)

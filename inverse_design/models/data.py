@@ -19,9 +19,10 @@ from inverse_design.models.maps import network_map, random_pattern
 from inverse_design.parallel import Executor
 from surrogate.dataset import Dataset, Description
 from surrogate.domain import Channel, Domain, Interval
+from surrogate.symmetry import channels_of
 
 _MIN_Q = 5.0  # of the poles that are listed; maps are learnt from their spectra alone
-_ON_AXIS, _ABOVE_AXIS = 12, 20  # frequencies for each design
+ON_AXIS, _ABOVE_AXIS = 12, 20  # frequencies for each design
 _HEIGHTS = (0.002, 0.08)  # the range of Im ω / Re ω above the axis
 
 
@@ -33,12 +34,13 @@ def make_dataset(
     seed: int,
     executor: Executor,
     advance: Callable[[], object] = lambda: None,
+    on_axis: int = ON_AXIS,
 ) -> Dataset:
     """Of free-form patterns if there is no motif. `advance` marks each design."""
     parameters = _draw_designs(motif, domain, samples, seed)
     tasks = zip(
         parameters.tolist(),
-        draw_frequencies(domain.omega, samples, seed).tolist(),
+        draw_frequencies(domain.omega, samples, seed, on_axis).tolist(),
         itertools.count(seed << 24),
     )
     answers = []
@@ -71,7 +73,7 @@ def lattice_of(domain: Domain, named: dict[str, float]) -> Lattice:
     return HEXAGONAL if domain.lattice == "hexagonal" else Lattice(named.get("aspect", 1.0))
 
 
-def draw_frequencies(band: Interval, samples: int, seed: int) -> Tensor:
+def draw_frequencies(band: Interval, samples: int, seed: int, on_axis: int = ON_AXIS) -> Tensor:
     """As (samples, frequencies): some on the real axis, and more above it."""
     generator = seeded(seed)
     low, high = band
@@ -82,7 +84,7 @@ def draw_frequencies(band: Interval, samples: int, seed: int) -> Tensor:
 
     heights = torch.empty(samples, _ABOVE_AXIS, dtype=torch.float64)
     heights.uniform_(*map(math.log, _HEIGHTS), generator=generator)
-    return torch.cat([spread(_ON_AXIS), spread(_ABOVE_AXIS) * (1 + 1j * heights.exp())], 1)
+    return torch.cat([spread(on_axis), spread(_ABOVE_AXIS) * (1 + 1j * heights.exp())], 1)
 
 
 @torch.no_grad()
@@ -129,26 +131,18 @@ def _solve_design(
         solution.poles.omega,
         solution.poles.radiation,
     )
-    return Dataset(description, *(array[None] for array in arrays))
+    return Dataset(description, *(array[None] for array in arrays))  # type: ignore[arg-type]
 
 
 def _channels(motif: Motif | None, domain: Domain) -> tuple[Channel, ...]:
     """A mirror keeps x and y apart; equal half spaces keep even and odd fields apart."""
     if motif is None:
-        return (Channel(block=0, ports=tuple(map(tuple, torch.eye(4).tolist()))),)
-    x, y, half = (1.0, 0.0), (0.0, 1.0), math.sqrt(0.5)
-    planes = [[x], [y]] if motif.symmetry.mirror_x or motif.symmetry.mirror_y else [[x, y]]
-    named = domain.parameters
+        return channels_of(4, ())
+    named, symmetry = domain.parameters, motif.symmetry
     layered = any(name.startswith(("above", "below")) for name in named)
-    mirrored = named["substrate"] == named["superstrate"] and not layered
-    depths = [[(half, half)], [(half, -half)]] if mirrored else [[(1.0, 0.0), (0.0, 1.0)]]
-    return tuple(
-        Channel(
-            block=j if motif.symmetry.diagonal else i * len(depths) + j,
-            ports=tuple(
-                tuple(f * e for f in face for e in field) for face in depth for field in plane
-            ),
-        )
-        for i, plane in enumerate(planes)
-        for j, depth in enumerate(depths)
-    )
+    has = {
+        "mirror-x": symmetry.mirror_x or symmetry.mirror_y,
+        "c4v": symmetry.diagonal,
+        "mirror-z": named["substrate"] == named["superstrate"] and not layered,
+    }
+    return channels_of(4, [name for name, holds in has.items() if holds])

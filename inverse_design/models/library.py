@@ -24,12 +24,13 @@ from inverse_design.recipe.targets import Wavelengths
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, Interval
 from surrogate.model import PRETRAINED, Card, Model
+from surrogate.options import Options
 from surrogate.storage import DamagedFileError
 from surrogate.training import train
 
 CACHE_VARIABLE = "QNM_DESIGN_CACHE"
 _PART = 500  # designs in one file
-_METHOD = 1  # part of a cached model's name; raise it when data or training change
+_METHOD = 2  # part of a cached model's name; raise it when data or training change
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,10 @@ def build(
     """Makes the data and trains. The cache keeps both as they go, so a build can resume."""
     data = stored_dataset(motif, domain, effort.samples, effort.orders, 1, executor)
     test = stored_dataset(motif, domain, effort.test_samples, effort.test_orders, 0, executor)
-    size = effort.steps, effort.width, effort.depth
+    options = Options(steps=effort.steps, width=effort.width, depth=effort.depth)
     checkpoint = _home(domain) / ("checkpoint-" + "-".join(map(str, astuple(effort))))
     with executor.here(), progress.bar("Training the surrogate", effort.steps) as advance:
-        model = train(data, test, *size, start=start, checkpoint=checkpoint, advance=advance)
+        model = train(data, test, options, start=start, checkpoint=checkpoint, advance=advance)
     checkpoint.unlink(missing_ok=True)
     return model
 
@@ -123,9 +124,7 @@ def stored_dataset(
             count = min(_PART, samples - done)
             path = _home(domain) / f"{count}-designs-{orders}-waves-seed-{part}.safetensors"
             if not path.exists():
-                partial = path.with_suffix(".partial")
-                make_dataset(motif, domain, count, orders, part, executor, advance).save(partial)
-                partial.replace(path)
+                make_dataset(motif, domain, count, orders, part, executor, advance).save(path)
             else:
                 advance(count)
             parts.append(Dataset.load(path))

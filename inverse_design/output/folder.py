@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import json
-import os
 from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any
 import filelock
 
 from inverse_design.errors import InputError
+from surrogate import storage
 
 FORMAT = 1
 STATE = "run.json"
@@ -53,14 +53,9 @@ class RunFolder:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
     with _writing(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        storage.write_whole(path, content)
 
 
 @contextmanager

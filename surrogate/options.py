@@ -1,0 +1,111 @@
+"""What a user may choose about a model, and what the data decide where they choose nothing."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import Field
+
+from surrogate.convolutional import SHELL_SIZES
+from surrogate.dataset import Dataset
+from surrogate.domain import Channel, Record
+from surrogate.network import MAX_DEPTH, MAX_MODES, MAX_WIDTH, Architecture, Head
+from surrogate.rational import fitted_poles
+from surrogate.symmetry import Symmetry, channels_of
+
+_SPARE_MODES = 5  # for each port of a channel: they shape the background
+_INSPECTED = 12  # samples whose poles are counted
+_LOST = 0.005  # a mean share of the power that is no rounding
+_UNLIKE = 0.1  # an rms difference between entries that should be equal, which is no noise
+
+
+class Options(Record):
+    steps: int = Field(default=4000, ge=1, le=10_000_000)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    head: Head = "hamiltonian"
+    encoder: Literal["dense", "fourier", "densenet"] | None = None
+    modes: int | None = Field(default=None, ge=1, le=MAX_MODES)  # in each channel
+    width: int = Field(default=64, ge=2, le=MAX_WIDTH, multiple_of=2)
+    depth: int = Field(default=3, ge=1, le=MAX_DEPTH)
+    lossy: bool | None = None
+    delays: bool | None = None
+    symmetry: tuple[Symmetry, ...] | None = None
+
+    def architecture(self, data: Dataset) -> Architecture:
+        """Raises ValueError where the data contradict the choices."""
+        described, encoder = data.description, self._encoder(data)
+        channels = described.channels
+        if self.symmetry is not None:
+            channels = channels_of(data.ports, self.symmetry)
+            if encoder == "fourier" and len(channels) > 1:
+                raise ValueError("symmetry: for maps it needs the encoder densenet")
+            _require_symmetric(data, channels)
+        if self.head == "hamiltonian":
+            _require_reciprocal(data)
+        if encoder == "fourier":
+            modes = next((n for n in SHELL_SIZES if n >= (self.modes or math.inf)), SHELL_SIZES[-1])
+        else:
+            modes = self.modes or min(_modes(data, channels), MAX_MODES)
+        has_phases = described.domain.is_imported and not described.powers
+        return Architecture(
+            channels=channels,
+            modes=modes,
+            width=self.width,
+            depth=self.depth,
+            pixels=data.maps.shape[-1] or None,
+            densenet=encoder == "densenet",
+            head=self.head,
+            lossy=_may_lose_power(data) if self.lossy is None else self.lossy,
+            delays=has_phases if self.delays is None else self.delays,
+        )
+
+    def _encoder(self, data: Dataset) -> str:
+        pixels, periodic = data.maps.shape[-1], data.description.domain.lattice != "none"
+        fits = periodic and pixels % 3 == 0 and pixels >= 27 and self.head == "hamiltonian"
+        possible = ["fourier"] * fits + ["densenet"] if pixels else ["dense"]
+        if self.encoder and self.encoder not in possible:
+            raise ValueError(
+                f"encoder: these data and this head take {' or '.join(possible)}. dense is for "
+                "parameters alone; fourier is for periodic maps with the head hamiltonian, and "
+                "27 pixels or more in a multiple of 3"
+            )
+        return self.encoder or possible[0]
+
+
+def _modes(data: Dataset, channels: tuple[Channel, ...]) -> int:
+    if data.description.min_q is not None:
+        most = -(-int((data.poles != 0).sum(1).max()) // len(channels))
+    else:
+        samples = range(len(data))[:: len(data) // _INSPECTED + 1]
+        blocks = len({channel.block for channel in channels})
+        most = -(-max(len(fitted_poles(data, each)) for each in samples) // blocks)
+    return most + _SPARE_MODES * len(channels[0].ports)
+
+
+def _may_lose_power(data: Dataset) -> bool:
+    """Also if no port's whole balance is known."""
+    powers = data.scattering.real if data.description.powers else data.scattering.abs() ** 2
+    lost = 1 - powers[data.omega.imag == 0].sum(-2).nanmean()
+    return not lost < _LOST
+
+
+def _require_reciprocal(data: Dataset) -> None:
+    _require_equal(data, data.scattering.mT, "is not reciprocal, which only the head poles allows")
+
+
+def _require_symmetric(data: Dataset, channels: tuple[Channel, ...]) -> None:
+    if data.description.powers:  # which do not split into channels
+        return
+    ports = torch.tensor([channel.ports for channel in channels], dtype=data.scattering.dtype)
+    blocks = torch.tensor([channel.block for channel in channels])
+    alike = (blocks[:, None] == blocks).to(ports.dtype)
+    own = torch.einsum("cip,dfpq,cjq->dfcij", ports, data.scattering, ports)
+    kept = torch.einsum("dfcij,ce,eip,ejq->dfpq", own, alike / alike.sum(1), ports, ports)
+    _require_equal(data, kept, "lacks the symmetry that was asked for")
+
+
+def _require_equal(data: Dataset, expected: torch.Tensor, otherwise: str) -> None:
+    apart = (data.scattering - expected).abs().square().flatten(1).nanmean(1).sqrt().nan_to_num()
+    if apart.max() > _UNLIKE:
+        name = data.name(int(apart.argmax()))
+        raise ValueError(f"{name} {otherwise}: its S is off by {apart.max():.2g} rms")
