@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import scipy.optimize
 import torch
 from torch import Tensor
 
@@ -23,8 +25,8 @@ class Errors(Record):
 @dataclass(frozen=True)
 class Pairing:
     true: Tensor
-    predicted: Tensor  # for each true pole, the nearest in its channel
-    false: Tensor  # predicted poles well inside the listed region that are nearest to none
+    predicted: Tensor  # for each true pole, one of its own in its channel
+    false: Tensor  # predicted poles well inside the listed region that stand for none
 
 
 def pair_poles(network: Network, predicted: Tensor, data: Dataset) -> Pairing:
@@ -33,7 +35,7 @@ def pair_poles(network: Network, predicted: Tensor, data: Dataset) -> Pairing:
     channel = torch.einsum("dmp,cip->dmci", data.radiation, network.ports).norm(dim=-1).argmax(-1)
     design, slot = torch.where(data.poles != 0)
     true, channel = data.poles[design, slot], channel[design, slot]
-    nearest = distance(predicted.detach()[design, channel], true[:, None]).argmin(-1)
+    nearest = _assigned(distance(predicted.detach()[design, channel], true[:, None]), design, channel)
 
     low, high = data.description.domain.omega
     real, margin = predicted.detach().real, 0.03 * (high - low)
@@ -41,6 +43,18 @@ def pair_poles(network: Network, predicted: Tensor, data: Dataset) -> Pairing:
     spare &= real > -4 * (data.description.min_q or 0) * predicted.detach().imag
     spare[design, channel, nearest] = False
     return Pairing(true, predicted[design, channel, nearest], predicted[spare])
+
+
+def _assigned(distances: Tensor, design: Tensor, channel: Tensor) -> Tensor:
+    """A mode for each row, and a different one within a channel as far as there are enough."""
+    costs = distances.numpy(force=True)
+    modes, groups = costs.argmin(1), (design << 16 | channel).numpy(force=True)
+    claims, counts = np.unique(np.stack([groups, modes]), axis=1, return_counts=True)
+    for group in set(claims[0, counts > 1]):
+        members = np.flatnonzero(groups == group)
+        rows, columns = scipy.optimize.linear_sum_assignment(costs[members])
+        modes[members[rows]] = columns
+    return torch.tensor(modes)
 
 
 def distance(predicted: Tensor, true: Tensor) -> Tensor:

@@ -1,33 +1,80 @@
-"""The poles that a spectrum shows, for data that list none."""
+"""The poles that a spectrum shows, from a rational fit (AAA), for data that list none."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy.interpolate import AAA
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from surrogate.dataset import Dataset
+from surrogate.domain import Channel
 
-_TERMS, _POINTS = 40, 1000
+_TERMS, _LEAST_POINTS, _MOST_POINTS = 40, 12, 1000
 _VISIBLE = 0.03  # the least height of a line, in the mixture of entries that is fitted
+_EXACT = 1e-4  # a fit this close, with few terms, shows that a spectrum has no noise
+_MOSTLY = 0.9
+_BROADEST = 0.17  # the half width of a line that is still told from the background, in bands
 
 
 def fitted_poles(data: Dataset, sample: int) -> Tensor:
-    """In the band, from a rational fit (AAA) of one mixture of the entries of S."""
-    omega, values = (each[sample].numpy(force=True) for each in (data.omega, data.scattering))
-    values = values.reshape(len(omega), -1)
-    values = values[:, ~np.isnan(values).all(0)]
-    kept = np.flatnonzero(~np.isnan(values).any(1) & (omega.imag == 0))
-    kept = kept[:: len(kept) // _POINTS + 1]
-    if len(kept) < 8:
+    """In the band. The fit follows the spectrum down to its noise."""
+    omega, line = _mixture(data.omega[sample], data.scattering[sample])
+    if len(omega) < _LEAST_POINTS:
         return data.omega.new_zeros(0)
-    mixture = np.exp(2.4j * np.arange(values.shape[1]) ** 2)
-    axis, line = omega[kept].real, values[kept] @ mixture / len(mixture) ** 0.5
     noise = np.median(np.abs(np.diff(line, 6))) / 25  # a sixth difference magnifies it so
+    return _poles(omega, line, max(8 * noise, _EXACT))[0]
+
+
+def with_fitted_poles(data: Dataset, channels: tuple[Channel, ...]) -> Dataset:
+    """Listing the poles of each channel, if the spectra are exact enough to give them."""
+    ports = torch.tensor([channel.ports for channel in channels], dtype=data.scattering.dtype)
+    poles, radiation, failures = [], [], 0
+    for omega, scattering in zip(data.omega, data.scattering, strict=True):
+        found, exact = {}, True
+        for channel, own in zip(channels, ports, strict=True):
+            if channel.block not in found:
+                axis, line = _mixture(omega, _seen_by(own, scattering))
+                if len(axis) < _LEAST_POINTS:
+                    return data
+                found[channel.block], close = _poles(axis, line, _EXACT)
+                exact &= close
+        if (failures := failures + (not exact)) > (1 - _MOSTLY) * len(data):
+            return data
+        rows = [found[channel.block][: None if exact else 0] for channel in channels]
+        poles.append(torch.cat(rows))
+        radiation.append(ports[:, 0].repeat_interleave(torch.tensor(list(map(len, rows))), 0))
+    low, high = data.description.domain.omega
+    min_q = high / (2 * _BROADEST * (high - low))
+    return replace(
+        data,
+        description=data.description.model_copy(update={"min_q": min_q}),
+        poles=pad_sequence(poles, batch_first=True),
+        radiation=pad_sequence(radiation, batch_first=True),
+    )
+
+
+def _seen_by(ports: Tensor, scattering: Tensor) -> Tensor:
+    return scattering if len(ports) == ports.shape[1] else ports @ scattering @ ports.T
+
+
+def _mixture(frequencies: Tensor, scattering: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The real frequencies, and one sum of the known entries, in which no line cancels."""
+    omega, values = frequencies.numpy(force=True), scattering.flatten(1).numpy(force=True)
+    values = values[:, ~np.isnan(values).all(0)]
+    kept = np.flatnonzero(~np.isnan(values).any(1) & (omega.imag == 0) & (values.size > 0))
+    kept = kept[:: len(kept) // _MOST_POINTS + 1]
+    weights = np.exp(2.4j * np.arange(values.shape[1]) ** 2) / max(values.shape[1], 1) ** 0.5
+    return omega[kept].real, values[kept] @ weights
+
+
+def _poles(omega: np.ndarray, line: np.ndarray, tolerance: float) -> tuple[Tensor, bool]:
+    """And whether the fit reached the tolerance."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it ran out of terms
-        fit = AAA(axis, line, rtol=max(8 * noise, 1e-6), max_terms=min(_TERMS, len(axis) // 2))
-    poles, width = fit.poles(), axis[-1] - axis[0]
-    seen = (np.abs(fit.residues()) > -_VISIBLE * poles.imag) & (-poles.imag < width / 4)
-    seen &= (poles.imag < 0) & (poles.real > axis[0]) & (poles.real < axis[-1])
-    return torch.tensor(poles[seen])
+        fit = AAA(omega, line, rtol=tolerance, max_terms=min(_TERMS, len(omega) // 3))
+    poles, low, high = fit.poles(), omega.min(), omega.max()
+    seen = (np.abs(fit.residues()) > -_VISIBLE * poles.imag) & (low < poles.real) & (poles.real < high)
+    seen &= (poles.imag < 0) & (-poles.imag < _BROADEST * (high - low))
+    return torch.tensor(poles[seen] + 0j), fit.errors[-1] <= tolerance * np.abs(line).max()

@@ -19,6 +19,7 @@ from surrogate.model import Card, Model, new_network
 from surrogate.network import Network
 from surrogate.optimiser import Soap
 from surrogate.options import Options
+from surrogate.rational import with_fitted_poles
 from surrogate.storage import DamagedFileError, write_whole
 
 BATCH, _FREQUENCIES, _STEPS_PER_CHECKPOINT = 32, 96, 500
@@ -47,6 +48,9 @@ def train(
     """
     domain, options = data.description.domain, options or Options()
     architecture = start.card.architecture if start else options.architecture(data)
+    described = data.description
+    if described.min_q is None and not (described.powers or architecture.pixels):
+        data = with_fitted_poles(data, architecture.channels)
     with torch.random.fork_rng([]):
         torch.manual_seed(options.seed)
         network = new_network(domain, architecture)

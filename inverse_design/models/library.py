@@ -16,7 +16,7 @@ from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.space import HoleSpace, sizes_at
 from inverse_design.hardware import current_device
 from inverse_design.models.core import Core
-from inverse_design.models.data import make_dataset
+from inverse_design.models.data import ON_AXIS, make_dataset
 from inverse_design.models.maps import FAMILY
 from inverse_design.parallel import Executor
 from inverse_design.recipe.schema import Recipe
@@ -114,7 +114,13 @@ def build(
 
 
 def stored_dataset(
-    motif: Motif | None, domain: Domain, samples: int, orders: int, seed: int, executor: Executor
+    motif: Motif | None,
+    domain: Domain,
+    samples: int,
+    orders: int,
+    seed: int,
+    executor: Executor,
+    on_axis: int = ON_AXIS,
 ) -> Dataset:
     """Made in parts, whose seeds count up from `seed`."""
     _home(domain).mkdir(parents=True, exist_ok=True)
@@ -122,9 +128,12 @@ def stored_dataset(
     with progress.bar(f"Solving {samples} designs", samples) as advance:
         for part, done in enumerate(range(0, samples, _PART), seed):
             count = min(_PART, samples - done)
-            path = _home(domain) / f"{count}-designs-{orders}-waves-seed-{part}.safetensors"
+            name = f"{count}-designs-{orders}-waves-{on_axis}-points-seed-{part}.safetensors"
+            path = _home(domain) / name
             if not path.exists():
-                make_dataset(motif, domain, count, orders, part, executor, advance).save(path)
+                make_dataset(motif, domain, count, orders, part, executor, advance, on_axis).save(
+                    path
+                )
             else:
                 advance(count)
             parts.append(Dataset.load(path))
