@@ -7,6 +7,9 @@ from inverse_design.errors import InputError
 
 if TYPE_CHECKING:
     from inverse_design.exporting import export
+    from inverse_design.learning.datasets import dataset
+    from inverse_design.learning.scoring import evaluate
+    from inverse_design.learning.training import train
     from inverse_design.output.result import Result
     from inverse_design.output.sweep_table import Sweep
     from inverse_design.pipeline import run, simulate
@@ -20,23 +23,29 @@ __all__ = [
     "Recipe",
     "Result",
     "Sweep",
+    "dataset",
+    "evaluate",
     "export",
     "load_recipe",
     "run",
     "scattering",
     "simulate",
     "sweep",
+    "train",
 ]
 _HOMES = {
     "Recipe": "recipe.schema",
     "Result": "output.result",
     "Sweep": "output.sweep_table",
+    "dataset": "learning.datasets",
+    "evaluate": "learning.scoring",
     "export": "exporting",
     "load_recipe": "recipe.reading",
     "run": "pipeline",
     "simulate": "pipeline",
     "scattering": "s_matrix",
     "sweep": "sweeping",
+    "train": "learning.training",
 }
 
 

@@ -2,18 +2,25 @@
 
 import json
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import inverse_design as qd
+from inverse_design.commands import learning
+from inverse_design.commands.shared import (
+    Device,
+    Force,
+    Rows,
+    Scheduler,
+    Seed,
+    Tone,
+    Workers,
+    leave,
+    statuses,
+)
 from inverse_design.recipe.templates import templates, write_template
-
-BAD_INPUT, MISSED, INTERRUPTED = 2, 3, 130
 
 app = typer.Typer(
     help="From a short recipe to a verified GDS file of a photonic crystal or a metasurface.",
@@ -24,23 +31,9 @@ app = typer.Typer(
 )
 RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A TOML recipe.")]
 Out = Annotated[Path | None, typer.Option(help="The folder; results/<recipe name> by default.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace a different run's files.")]
 Period = Annotated[float | None, typer.Option(help="The geometry's period.")]
 PeriodY = Annotated[float | None, typer.Option(help="Along y, on a rectangular lattice.")]
-Rows = Annotated[
-    str | None,
-    typer.Option(
-        help="What a map's rows count: x (arrays), screen (images: y, from the top) or y."
-    ),
-]
-Tone = Annotated[str, typer.Option(help="What polygons, white or 1 stand for: material or etched.")]
 Thickness = Annotated[float | None, typer.Option(help="The layer's thickness.")]
-Seed = Annotated[int | None, typer.Option(help="Instead of the recipe's seed.")]
-Workers = Annotated[int | None, typer.Option(help="This machine's cores to use; all by default.")]
-Device = Annotated[str, typer.Option(help="cpu, cuda, or auto for a GPU if there is one.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster to run the tasks on.")
-]
 _GEOMETRY = "One cell: GDS (layer 1/0), or a pixel map in PNG, NPY or CSV."
 
 
@@ -62,7 +55,7 @@ def run(
     scheduler: Scheduler = None,
 ) -> None:
     """Search for a design, verify it, and write its GDS file and report."""
-    with _statuses():
+    with statuses():
         loaded = qd.load_recipe(recipe)
         _finish(
             qd.run(
@@ -98,7 +91,7 @@ def simulate(
     scheduler: Scheduler = None,
 ) -> None:
     """Solve a given geometry in the recipe's stack."""
-    with _statuses():
+    with statuses():
         loaded = qd.load_recipe(recipe)
         _finish(
             qd.simulate(
@@ -147,7 +140,7 @@ def sweep(
     scheduler: Scheduler = None,
 ) -> None:
     """Run or simulate a recipe for each value of one key."""
-    with _statuses():
+    with statuses():
         key, _, values = settings[0].partition("=")
         if len(settings) > 1 or not (key and values):
             raise qd.InputError("set: give one KEY=V1,V2,..., such as thickness_nm=200,220")
@@ -171,7 +164,7 @@ def sweep(
         )
     from inverse_design.output.sweep_table import sweep_summary  # loads torch
 
-    _leave(sweep_summary(result), result.met)
+    leave(sweep_summary(result), result.met)
 
 
 @app.command()
@@ -190,7 +183,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
 ) -> None:
     """Write a finished design in other formats, or as an array."""
-    with _statuses():
+    with statuses():
         counts = re.fullmatch(r"\s*(\d{1,9})\s*[xX×*,]\s*(\d{1,9})\s*", array or "")
         if array is not None and not counts:
             raise qd.InputError(f"array: must be two counts, such as 30x20, not {array!r}")
@@ -205,7 +198,7 @@ def export(
 @app.command()
 def check(recipe: RecipeFile) -> None:
     """Validate a recipe, and print it as JSON with every default filled in."""
-    with _statuses():
+    with statuses():
         loaded = qd.load_recipe(recipe)
     for note in loaded.notes:
         typer.echo(note, err=True)
@@ -222,31 +215,17 @@ def new(
         for name, text in templates().items():
             typer.echo(f"{name:<20}{text.splitlines()[0].removeprefix('# ')}")
         return
-    with _statuses():
+    with statuses():
         typer.echo(
             f"Wrote {write_template(template, out)}. Edit it, then give it to qnm-design run."
         )
 
 
+for command in (learning.dataset, learning.train, learning.evaluate):
+    app.command()(command)
+
+
 def _finish(result: "qd.Result") -> None:
     from inverse_design.output.summary import summary  # loads torch
 
-    _leave(summary(result), result.met)
-
-
-def _leave(text: str, met: bool) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    typer.echo(text.encode(encoding, "replace").decode(encoding))
-    raise typer.Exit(0 if met else MISSED)
-
-
-@contextmanager
-def _statuses() -> Iterator[None]:
-    try:
-        yield
-    except qd.InputError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(BAD_INPUT) from None
-    except KeyboardInterrupt:
-        typer.echo("Interrupted. The same command goes on from here.", err=True)
-        raise typer.Exit(INTERRUPTED) from None
+    leave(summary(result), result.met)

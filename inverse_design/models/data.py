@@ -41,7 +41,7 @@ def make_dataset(
     tasks = zip(
         parameters.tolist(),
         draw_frequencies(domain.omega, samples, seed, on_axis).tolist(),
-        itertools.count(seed << 24),
+        itertools.count((seed << 24) + (seed >> 8)),  # a generator keeps only the low 32 bits
     )
     answers = []
     for answer in executor.map(functools.partial(_solve_design, motif, domain, orders), tasks):

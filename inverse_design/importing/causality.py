@@ -1,0 +1,53 @@
+"""The time convention: as the user states it, and as a spectrum's resonances show it.
+
+With exp(−iωt) the poles of a passive device lie below the real axis. A moved reference plane can
+turn the phase either way, but it moves no pole. So only lines much sharper than any delay count.
+"""
+
+import re
+import warnings
+
+import numpy as np
+from scipy.interpolate import AAA
+
+from inverse_design.errors import InputError
+from inverse_design.importing.spectrum import Spectrum
+
+PHYSICS, ENGINEERING = "exp(-iwt)", "exp(+jwt)"
+_LEAST_POINTS, _MOST_POINTS, _TERMS = 20, 400, 20
+_HEIGHTS = 0.15, 3.0  # of a line: noise gives lower ones, and a fitted delay far higher ones
+_WIDEST = 0.1  # half width, as a share of the band
+
+
+def convention(text: str) -> str:
+    """The sign decides, whether it stands before i or j."""
+    plain = re.sub(r"[\s*^(){}\\·]", "", text.lower().replace("−", "-"))
+    plain = {"physics": "-i", "engineering": "+j"}.get(plain, plain)
+    if not (found := re.fullmatch(r"(?:exp|e)?([+-]?)[ij](?:(?:w|ω|omega)t)?", plain)):
+        raise InputError(f"time: must be {ENGINEERING} or {PHYSICS}, or +jwt or -iwt, not {text!r}")
+    return PHYSICS if found[1] == "-" else ENGINEERING
+
+
+def direction(spectrum: Spectrum) -> int:
+    """1 if its lines all decay with exp(−iωt), −1 if they all grow, and 0 if it doesn't show."""
+    if not spectrum.has_phases or len(spectrum.values) < _LEAST_POINTS:
+        return 0
+    kept = slice(None, None, len(spectrum.values) // _MOST_POINTS + 1)
+    axis, entries = 1 / spectrum.wavelength_nm[kept], np.nan_to_num(spectrum.values[kept])
+    axis, entries = (axis - axis[0]) / np.ptp(axis), entries.reshape(len(axis), -1)
+    line = entries[:, entries.var(0).argmax()]
+    if line.std() < _HEIGHTS[0] / 10:
+        return 0
+    noise = np.median(np.abs(np.diff(line, 6))) / 25  # a sixth difference magnifies it so
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it ran out of terms
+        fit = AAA(axis, line, rtol=max(8 * noise, 1e-4), max_terms=min(_TERMS, len(axis) // 3))
+        poles = fit.poles()
+        widths = np.abs(poles.imag)
+        heights = np.abs(fit.residues()) / widths
+    if np.abs(fit(axis) - line).max() > _HEIGHTS[0]:
+        return 0
+    delay = np.median(np.abs(np.angle(line[1:] * line[:-1].conj())) / np.diff(axis))
+    sure = (poles.real > 0) & (poles.real < 1) & (widths < _WIDEST) & (widths * delay < 0.5)
+    sure &= (heights > _HEIGHTS[0]) & (heights < _HEIGHTS[1])
+    sure &= (np.abs(axis - poles.real[:, None]) < 2 * widths[:, None]).sum(1) >= 3  # resolved
+    return int((poles.imag[sure] < 0).any()) - int((poles.imag[sure] > 0).any())

@@ -1,0 +1,78 @@
+"""Data sets and models as the calls take them, and the files beside a model."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from inverse_design.errors import InputError
+from surrogate.dataset import Dataset
+from surrogate.storage import DamagedFileError
+
+FORMAT = 1
+HELD_OUT, RECORD = "held_out.safetensors", "training.json"
+Data = Dataset | str | Path
+
+
+def as_dataset(data: Data) -> Dataset:
+    """On the current device, and with a name for each sample, which it keeps in any part."""
+    if not isinstance(data, Dataset):
+        with file_errors(Path(data)):
+            if not Path(data).is_file():
+                raise InputError(f"{data}: no such file; qnm-design dataset makes a data set")
+            data = Dataset.load(data)
+    arrays: dict[str, Any] = {k: v.to(torch.get_default_device()) for k, v in _arrays(data).items()}
+    return replace(data, names=tuple(map(data.name, range(len(data)))), **arrays)
+
+
+def label(data: Data, otherwise: str = "data") -> Path:
+    return Path(otherwise if isinstance(data, Dataset) else data)
+
+
+def fingerprint(*parts: Dataset | str) -> str:
+    """Of the content: the bytes of a file also hold the chance order of its metadata."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, Dataset):
+            for array in _arrays(part).values():
+                digest.update(array.contiguous().numpy(force=True))
+            part = json.dumps([part.description.model_dump_json(), part.names])
+        digest.update(json.dumps(part).encode())
+    return digest.hexdigest()[:16]
+
+
+def designs(data: Dataset) -> list[str]:
+    """A mark for each sample, the same for the same parameters and map."""
+    rows = zip(data.parameters.numpy(force=True), data.maps.numpy(force=True), strict=True)
+    return [
+        hashlib.sha256(row.tobytes() + pixels.tobytes()).hexdigest()[:12] for row, pixels in rows
+    ]
+
+
+def training_record(folder: Path) -> dict[str, Any]:
+    """Empty unless this release's `train` wrote one."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) and record.get("format") == FORMAT else {}
+
+
+@contextmanager
+def file_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DamagedFileError as error:
+        raise InputError(str(error)) from error
+    except OSError as error:
+        raise InputError(f"{path}: it can't be read or written ({error.strerror})") from error
+
+
+def _arrays(data: Dataset) -> dict[str, Tensor]:
+    return {name: value for name, value in vars(data).items() if isinstance(value, Tensor)}
