@@ -57,8 +57,7 @@ def family(name, centres, top=1600, **options):
     Path(name).mkdir()
     random, rows = np.random.default_rng(0), ["file,centre_nm,side"]
     for n, centre in enumerate(centres):
-        nm = np.sort([top, *random.uniform(1500, top, 40 + n), 3100 - top])[::-1]
-        nm = nm[nm >= 3100 - top]
+        nm = np.sort([top, *random.uniform(3100 - top, top, 40 + n), 3100 - top])[::-1]
         touchstone(f"{name}/${n}$.s2p", notch(centre, nm), nm)
         rows.append(f"${n}$.s2p,{centre},7")
     Path(name, "designs.csv").write_text("\n".join(rows))
@@ -243,8 +242,8 @@ def test_a_manifest_from_a_spreadsheet(encoding):
     for name in "ab":
         touchstone(f"runs/{name}.s2p", notch())
     text = "Sweep 3;;;\r\n\r\n File ;Radius (nm);Gap [µm];Note\r\n"
-    text += "runs\\A.s2p;120,5;1,250;ok\r\n;;;\r\n"
-    Path("Designs.CSV").write_bytes((text + "runs\\b.s2p;1.300,5;0,5;\r\n").encode(encoding))
+    text += 'runs\\A.s2p;120,5;1,250;"two\nlines"\r\n;;;\r\n'
+    Path("Designs.CSV").write_bytes((text + "runs\\b.s2p;1.300,5;０,５;\r\n").encode(encoding))
     data = qd.dataset(".", "d").data
     assert list(data.description.domain.parameters) == ["radius_nm", "gap_um"]
     assert data.parameters.tolist() == [[120.5, 1.25], [1300.5, 0.5]]
@@ -269,12 +268,13 @@ def test_maps_are_averaged_over_areas_and_seen_as_on_screen():
 
 def test_a_trained_model_finds_the_resonance_and_is_scored_in_other_units():
     data = family("notch", np.linspace(1530, 1570, 20))
-    options = ("--steps", 100, "--width", 8, "--depth", 1, "--modes", 1, "--no-delays")
+    options = ("--steps", 300, "--width", 32)
     assert "2 held-out samples" in command("train", data, *options).stdout
     card = json.loads(Path("models/notch/card.json").read_text())
     held_out = qd.evaluate("models/notch").as_dict()
     assert held_out["scattering_mse"] == pytest.approx(card["errors"]["scattering_mse"])
     assert held_out["trained_on"] == 0
+    assert held_out["scattering_mse"] < 1e-3
 
     family("narrow", [1530, 1551], top=1590)
     Path("narrow/designs.csv").write_text("side,file,centre_nm\n7,$0$.s2p,1530\n7,$1$.s2p,1551")
@@ -288,6 +288,7 @@ def test_a_trained_model_finds_the_resonance_and_is_scored_in_other_units():
     poles = result.comparison.true_poles
     assert 2 * np.pi * 1500 / poles.real == pytest.approx([1530, 1551])
     assert -poles.real / poles.imag / 2 == pytest.approx([Q, Q])
+    assert result.comparison.predicted_poles.real == pytest.approx(poles.real, 1e-3)
     assert PIL.Image.open("scores/evaluation.png").width > 1000
 
     for model, given, cause in (

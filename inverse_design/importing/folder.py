@@ -1,5 +1,6 @@
 """A folder of geometries and S-parameters, as a data set."""
 
+import functools
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,6 +41,30 @@ class Reading:
         return self.time or (ENGINEERING if spectrum.is_touchstone else None)
 
 
+class _Files:
+    """A name may come from Windows, where backslashes separate and letter case doesn't count."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._inside = functools.cache(
+            lambda path: {e.name.lower(): e for e in sorted(path.glob("*"))}
+        )
+
+    def find(self, name: str, what: str) -> Path:
+        if not name:
+            raise ValueError(f"it names no {what}")
+        path = self._folder
+        try:
+            for part in Path(name.replace("\\", "/")).parts:
+                exact = path / part
+                path = exact if exact.exists() else self._inside(path).get(part.lower(), exact)
+            if not path.is_file():
+                raise ValueError(f"its {what} is missing: there is no file {path}")
+        except OSError as error:
+            raise ValueError(f"its {what} can't be read: {error.strerror}") from error
+        return path
+
+
 def import_folder(manifest: Path, reading: Reading) -> tuple[Dataset, list[str], list[str]]:
     """The data, notes on how they were read, and each sample that was left out, with the cause."""
     listed, texts = read_manifest(manifest)
@@ -71,12 +96,12 @@ def _read_all(
     manifest: Path, listed: list[Listed], reading: Reading
 ) -> tuple[list[Sample], dict[int, str]]:
     """And the faults, by line."""
-    samples, faults, values = [], {}, 0
+    samples, faults, values, files = [], {}, 0, _Files(manifest.parent)
     with progress.bar(f"Reading {len(listed)} samples", len(listed)) as advance:
         for each in listed:
             advance()
             try:
-                sample = _sample(manifest.parent, each, reading)
+                sample = _sample(files, each, reading)
             except (InputError, ValueError) as error:
                 faults[each.line] = str(error)
                 continue
@@ -90,10 +115,10 @@ def _read_all(
     return samples, faults
 
 
-def _sample(folder: Path, listed: Listed, reading: Reading) -> Sample:
+def _sample(files: _Files, listed: Listed, reading: Reading) -> Sample:
     if listed.fault:
         raise ValueError(listed.fault)
-    path = _located(folder, listed.file, "spectrum")
+    path = files.find(listed.file, "spectrum")
     try:
         with np.errstate(all="ignore"), blamed_on(path):  # what overflows is refused by name
             spectrum = _spectrum(path, reading.powers)
@@ -104,25 +129,8 @@ def _sample(folder: Path, listed: Listed, reading: Reading) -> Sample:
         spectrum = spectrum.as_powers()
     elif reading.time_of(spectrum) == ENGINEERING:
         spectrum = replace(spectrum, values=spectrum.values.conj())
-    pixels = None if listed.map is None else _map(_located(folder, listed.map, "map"), reading)
+    pixels = None if listed.map is None else _map(files.find(listed.map, "map"), reading)
     return Sample(listed, spectrum, pixels)
-
-
-def _located(folder: Path, name: str, what: str) -> Path:
-    """A name may come from Windows, where backslashes separate and letter case doesn't count."""
-    if not name:
-        raise ValueError(f"it names no {what}")
-    path = folder
-    try:
-        for part in Path(name.replace("\\", "/")).parts:
-            near = [] if (path / part).exists() else list(path.glob("*"))
-            alike = [each for each in near if each.name.lower() == part.lower()]
-            path = alike[0] if len(alike) == 1 else path / part
-        if not path.is_file():
-            raise ValueError(f"its {what} is missing: there is no file {path}")
-    except OSError as error:
-        raise ValueError(f"its {what} can't be read: {error.strerror}") from error
-    return path
 
 
 def _spectrum(path: Path, powers: bool) -> Spectrum:

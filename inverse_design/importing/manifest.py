@@ -1,8 +1,10 @@
 """designs.csv: a row for each sample, with its spectrum's file, any map, and its parameters."""
 
+import csv
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +48,9 @@ def read_manifest(path: Path) -> tuple[list[Listed], list[str]]:
         header, separator = _header(lines)
         names, rows = _names(header), _rows(lines, header, separator, path.parent)
         cells = {n: [row.cell(at) for row in rows] for at, n in enumerate(names) if n}
-        others = {name: column for name, column in cells.items() if name not in _FILES}
+        others = {
+            name: list(map(_plain, column)) for name, column in cells.items() if name not in _FILES
+        }
         numbers = _numbers({name: each for name, each in others.items() if _is_numeric(each)})
     listed = []
     for at, row in enumerate(rows):
@@ -77,6 +81,12 @@ def _header(lines: list[str]) -> tuple[Row, str]:
     return max(headers, key=lambda each: len(each[0].cells))
 
 
+def _plain(cell: str) -> str:
+    """East Asian keyboards type wide digits and letters. But 10² is not 102."""
+    wide = (unicodedata.east_asian_width(each) == "F" for each in cell)
+    return unicodedata.normalize("NFKC", cell) if any(wide) else cell
+
+
 def _name(cell: str) -> str:
     text = unicodedata.normalize("NFKC", cell).lower()
     for sign, word in _SPELT.items():
@@ -99,7 +109,7 @@ def _rows(lines: list[str], header: Row, separator: str, folder: Path) -> list[R
     """Without empty ones, comments, and the header where it comes again."""
     rows = []
     marked = {each.name for each in folder.glob("[#%!]*")}  # files that look like comments
-    for line, text in enumerate(lines[header.line :], header.line + 1):
+    for line, text in _records(lines, header.line, separator):
         plain, cells = row_of(line, text, separator), cells_of(text, separator)
         if cells and plain.cells != header.cells and (not plain.is_comment or cells[0] in marked):
             rows.append(Row(line, text, cells, False))
@@ -108,6 +118,18 @@ def _rows(lines: list[str], header: Row, separator: str, folder: Path) -> list[R
     if not rows:
         raise ValueError("it lists no sample")
     return rows
+
+
+def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, str]]:
+    """Each with its first line, from 1. A quoted cell may run over several."""
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    first = start
+    try:
+        for _ in reader:
+            yield first + 1, " ".join(lines[first : start + reader.line_num])
+            first = start + reader.line_num
+    except csv.Error as error:
+        raise ValueError(f"line {first + 1} has a stray quote, or a huge cell") from error
 
 
 def _is_numeric(cells: list[str]) -> bool:

@@ -83,7 +83,7 @@ def _poles(model: Model, data: Dataset) -> tuple[Tensor, Tensor]:
         return pairing.true, pairing.predicted
     true, predicted = [], []
     for sample in range(len(data))[:: len(data) // _FITTED + 1]:
-        own = _predicted(model, data[sample : sample + 1]).modes().poles[0].cdouble()
+        own = _predicted(model, data[sample : sample + 1]).modes().poles[0]
         true.append(fitted_poles(data, sample))
         predicted.append(own[distance(own, true[-1][:, None]).argmin(-1)])
     return torch.cat(true), torch.cat(predicted)

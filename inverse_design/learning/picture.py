@@ -60,19 +60,27 @@ def _draw_sample(panels: list[Axes], comparison: Comparison, sample: int, word: 
         predicted = np.abs(predicted) ** 2
     misses = np.nan_to_num(np.abs(predicted[omega.searchsorted(known)] - true)).sum(0)
     sizes = np.nan_to_num(np.abs(true), nan=-1).sum(0)
-    given = [(out, into) for into, out in np.argwhere(sizes.T >= 0)]
-    given.sort(key=lambda at: (misses[at] < misses.max(), at[1], -sizes[at]))
+    given = [(out, into) for out, into in np.argwhere(sizes >= 0)]
+    given.sort(key=lambda at: (misses[at] < 0.999 * misses.max(), -sizes[at].round(3), at[1]))
+    shown: list[tuple[int, int]] = []
+    for at in given:  # but none that would hide its like
+        if len(shown) < _ENTRIES and not any(
+            np.allclose(true[:, *at], true[:, *e], atol=0.01) for e in shown
+        ):
+            shown.append(at)
     dots = slice(None, None, len(known) // _DOTS + 1)
-    (at, name), along = _along(comparison, known[dots]), _along(comparison, omega)[0]
-    for count, (out, into) in enumerate(given[:_ENTRIES]):
+    (places, name), along = _along(comparison, known[dots]), _along(comparison, omega)[0]
+    for count, (out, into) in enumerate(sorted(shown)):
         wanted, got, colour = true[dots, out, into], predicted[:, out, into], f"C{count}"
-        panels[0].plot(at, wanted.real if powers else np.abs(wanted) ** 2, ".", color=colour, ms=4)
+        panels[0].plot(
+            places, wanted.real if powers else np.abs(wanted) ** 2, ".", color=colour, ms=4
+        )
         entry = f"S{out + 1}{',' * (len(sizes) > 9)}{into + 1}"
         panels[0].plot(along, got if powers else np.abs(got) ** 2, colour, lw=1, label=entry)
         if not powers and sizes[out, into] > 0.01 * sizes.max():  # else its phase is noise
             phase = np.angle(got, deg=True)
             phase[1:][np.abs(np.diff(phase)) > 180] = np.nan
-            panels[1].plot(at, np.angle(wanted, deg=True), ".", color=colour, ms=4)
+            panels[1].plot(places, np.angle(wanted, deg=True), ".", color=colour, ms=4)
             panels[1].plot(along, phase, colour, lw=1)
     title = (
         f"{word}: {printable(comparison.data.name(sample))[-40:]}, rms {comparison.rms[sample]:.2g}"
@@ -126,7 +134,7 @@ def _plain_ticks(axes: Axes, names: str) -> None:
     """A logarithmic axis would label itself in mathtext, which is off."""
     for axis in (getattr(axes, f"{name}axis") for name in names):
         decades = np.ptp(np.log10(axis.get_view_interval()))
-        coarse = LogLocator(subs=(1, 2, 5) if decades < 1.7 else (1,), numticks=6)
+        coarse = LogLocator(subs=(1, 2, 5) if decades < 1.7 else (1,), numticks=5)
         axis.set_major_locator(coarse if decades > 0.7 else MaxNLocator(4))
-        axis.set_major_formatter("{x:g}")
+        axis.set_major_formatter("{x:.4g}")
         axis.set_minor_formatter(NullFormatter())

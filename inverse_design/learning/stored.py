@@ -41,7 +41,7 @@ def fingerprint(*parts: Dataset | str) -> str:
     for part in parts:
         if isinstance(part, Dataset):
             for array in _arrays(part).values():
-                digest.update(array.contiguous().numpy(force=True))
+                digest.update(array.numpy(force=True).tobytes())
             part = json.dumps([part.description.model_dump_json(), part.names])
         digest.update(json.dumps(part).encode())
     return digest.hexdigest()[:16]
