@@ -24,8 +24,9 @@ class DenseNetwork(Network):
         high, low = index.maximum(index[:, None]), index.minimum(index[:, None])
         self._triangle = high * (high + 1) // 2 + low
         if architecture.head == "poles":  # of H only the diagonal, and W has an imaginary part
-            self._triangle[: self._modes, : self._modes] = self._triangle.diagonal()[: self._modes]
-            self._triangle[self._modes :, : self._modes] += size**2
+            modes = slice(self._modes)
+            self._triangle[modes, modes] = self._triangle.diagonal()[modes].clone()
+            self._triangle[self._modes :, modes] += size**2
             self._triangle = self._triangle.unique(return_inverse=True)[1]
         self._entries = (int(self.blocks.max()) + 1, int(self._triangle.max()) + 1)
 
@@ -40,7 +41,7 @@ class DenseNetwork(Network):
         with torch.no_grad():  # begin with broad modes, spread over the band and beyond
             self.head.weight *= 0.1
             bias = self.head.bias.view(self._entries).zero_()
-            energies = torch.linspace(-2, 3, self._modes).double()
+            energies = torch.linspace(-2, 3, self._modes).double() * min(self._modes / 7, 1)
             bias[:, self._triangle.diagonal()[: self._modes]] = energies
             couplings = self._triangle[: self._modes, self._modes :]
             bias[:, couplings] = 0.3 * torch.randn(len(bias), *couplings.shape).double()

@@ -16,7 +16,7 @@ from surrogate.evaluation import distance, pair_poles, residuals
 from surrogate.network import Network
 
 _POLES_FROM = 0.15  # the share of the training after which poles count
-_PULL, _PUSH = 3.0, 0.3  # weights of true and of false poles, beside the spectra's 1
+_PULL, _PUSH = 3.0, 0.07  # weights of true and of false poles, beside the spectra's 1
 _BLURS = 0.25, 0.004  # the first and last width, in halves of the band
 _WINDOWS = 48  # places at which a blurred spectrum is compared
 
@@ -26,6 +26,7 @@ class Schedule:
     rate: float
     heights: tuple[float, float]  # the first and last Im ω / Re ω below which spectra count less
     descent: float  # the share of the training that comes down
+    poles_until: float = 1.0  # rough poles only guide the first part, and push nothing out
 
     def between(self, ends: tuple[float, float], progress: float) -> float:
         return ends[0] * (ends[1] / ends[0]) ** min(progress / self.descent, 1)
@@ -44,12 +45,12 @@ def loss(network: Network, data: Dataset, progress: float, schedule: Schedule) -
         weight = known.any(-1)
     error = (torch.view_as_real(misses).square().mean((-1, -2)) + 1e-5).sqrt()
     total = (weight * error).sum() / weight.sum()
-    if progress < _POLES_FROM or data.description.min_q is None:
+    if not _POLES_FROM <= progress < schedule.poles_until or data.description.min_q is None:
         return total
     poles = pair_poles(network, expansion.modes().poles, data)
-    pull = distance(poles.predicted, poles.true).sum()
-    push = (1 - poles.false.real / data.description.domain.omega[1]).sum()
-    return total + (_PULL * pull + _PUSH * push) / len(data) / len(network.blocks)
+    pull = _PULL * distance(poles.predicted, poles.true).sum()
+    push = _PUSH * (data.description.domain.omega[1] - poles.false.real).sum() / network.scale
+    return total + (pull + push * (schedule.poles_until == 1)) / len(data) / len(network.blocks)
 
 
 def _blurred(misses: Tensor, known: Tensor, omega: Tensor, width: float) -> tuple[Tensor, Tensor]:

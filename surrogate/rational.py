@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from surrogate.dataset import Dataset
 from surrogate.domain import Channel
 
-_TERMS, _LEAST_POINTS, _MOST_POINTS = 40, 12, 1000
+_TERMS, _LEAST_POINTS, _MOST_POINTS = 32, 12, 600
 _VISIBLE = 0.03  # the least height of a line, in the mixture of entries that is fitted
 _EXACT = 1e-4  # a fit this close, with few terms, shows that a spectrum has no noise
 _MOSTLY = 0.9
@@ -21,39 +21,29 @@ _BROADEST = 0.17  # the half width of a line that is still told from the backgro
 
 def fitted_poles(data: Dataset, sample: int) -> Tensor:
     """In the band. The fit follows the spectrum down to its noise."""
-    omega, line = _mixture(data.omega[sample], data.scattering[sample])
-    if len(omega) < _LEAST_POINTS:
-        return data.omega.new_zeros(0)
-    noise = np.median(np.abs(np.diff(line, 6))) / 25  # a sixth difference magnifies it so
-    return _poles(omega, line, max(8 * noise, _EXACT))[0]
+    return _poles(*_mixture(data.omega[sample], data.scattering[sample]))[0]
 
 
-def with_fitted_poles(data: Dataset, channels: tuple[Channel, ...]) -> Dataset:
-    """Listing the poles of each channel, if the spectra are exact enough to give them."""
+def with_fitted_poles(data: Dataset, channels: tuple[Channel, ...]) -> tuple[Dataset, bool]:
+    """Listing the poles of each channel; and whether they are exact, as without noise they are."""
     ports = torch.tensor([channel.ports for channel in channels], dtype=data.scattering.dtype)
-    poles, radiation, failures = [], [], 0
+    blocks = {channel.block: own for channel, own in zip(channels, ports, strict=True)}
+    poles, radiation, exact = [], [], []
     for omega, scattering in zip(data.omega, data.scattering, strict=True):
-        found, exact = {}, True
-        for channel, own in zip(channels, ports, strict=True):
-            if channel.block not in found:
-                axis, line = _mixture(omega, _seen_by(own, scattering))
-                if len(axis) < _LEAST_POINTS:
-                    return data
-                found[channel.block], close = _poles(axis, line, _EXACT)
-                exact &= close
-        if (failures := failures + (not exact)) > (1 - _MOSTLY) * len(data):
-            return data
-        rows = [found[channel.block][: None if exact else 0] for channel in channels]
+        fits = {n: _poles(*_mixture(omega, _seen_by(own, scattering))) for n, own in blocks.items()}
+        rows = [fits[channel.block][0] for channel in channels]
+        exact.append(all(close for _, close in fits.values()))
         poles.append(torch.cat(rows))
         radiation.append(ports[:, 0].repeat_interleave(torch.tensor(list(map(len, rows))), 0))
     low, high = data.description.domain.omega
     min_q = high / (2 * _BROADEST * (high - low))
-    return replace(
+    listing = replace(
         data,
         description=data.description.model_copy(update={"min_q": min_q}),
         poles=pad_sequence(poles, batch_first=True),
         radiation=pad_sequence(radiation, batch_first=True),
     )
+    return listing, sum(exact) >= _MOSTLY * len(data)
 
 
 def _seen_by(ports: Tensor, scattering: Tensor) -> Tensor:
@@ -70,11 +60,16 @@ def _mixture(frequencies: Tensor, scattering: Tensor) -> tuple[np.ndarray, np.nd
     return omega[kept].real, values[kept] @ weights
 
 
-def _poles(omega: np.ndarray, line: np.ndarray, tolerance: float) -> tuple[Tensor, bool]:
-    """And whether the fit reached the tolerance."""
+def _poles(omega: np.ndarray, line: np.ndarray) -> tuple[Tensor, bool]:
+    """And whether the fit is exact."""
+    if len(omega) < _LEAST_POINTS:
+        return torch.zeros(0, dtype=torch.cdouble), False
+    terms, height = min(_TERMS, len(omega) // 3), np.abs(line).max() or 1
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it ran out of terms
-        fit = AAA(omega, line, rtol=tolerance, max_terms=min(_TERMS, len(omega) // 3))
+        fit = AAA(omega, line, rtol=_EXACT, max_terms=terms, clean_up=False)
+        if not (exact := bool(fit.errors[-1] <= _EXACT * height)):  # the fit ends at the noise
+            fit = AAA(omega, line, rtol=2 * fit.errors.min() / height, max_terms=terms)
     poles, low, high = fit.poles(), omega.min(), omega.max()
     seen = (np.abs(fit.residues()) > -_VISIBLE * poles.imag) & (low < poles.real) & (poles.real < high)
     seen &= (poles.imag < 0) & (-poles.imag < _BROADEST * (high - low))
-    return torch.tensor(poles[seen] + 0j), fit.errors[-1] <= tolerance * np.abs(line).max()
+    return torch.tensor(poles[seen] + 0j), exact

@@ -22,7 +22,7 @@ from surrogate.options import Options
 from surrogate.rational import with_fitted_poles
 from surrogate.storage import DamagedFileError, write_whole
 
-BATCH, _FREQUENCIES, _STEPS_PER_CHECKPOINT = 32, 96, 500
+BATCH, _FREQUENCIES, _STEPS_PER_CHECKPOINT = 32, 64, 500
 _LOOKS, _PATIENCE = 40, 12  # at the validation error: in all, and in a row without a gain
 # A map has many more lines, and its narrowest would drown the gradient in noise.
 _FOR_SHAPES, _FOR_MAPS = Schedule(5e-3, (0.04, 8e-4), 0.6), Schedule(3e-3, (0.1, 0.006), 1.0)
@@ -48,9 +48,11 @@ def train(
     """
     domain, options = data.description.domain, options or Options()
     architecture = start.card.architecture if start else options.architecture(data)
-    described = data.description
-    if described.min_q is None and not (described.powers or architecture.pixels):
-        data = with_fitted_poles(data, architecture.channels)
+    schedule = schedule or (_FOR_MAPS if architecture.pixels else _FOR_SHAPES)
+    mixes_channels = data.description.powers and len(architecture.channels) > 1
+    if data.description.min_q is None and not (architecture.pixels or mixes_channels):
+        data, exact = with_fitted_poles(data, architecture.channels)
+        schedule = schedule if exact else replace(schedule, poles_until=schedule.descent)
     with torch.random.fork_rng([]):
         torch.manual_seed(options.seed)
         network = new_network(domain, architecture)
@@ -60,7 +62,6 @@ def train(
                 weights[name][tuple(map(slice, known.shape))] = known
         elif architecture.delays and not data.description.powers:
             network.begin_with(typical_delays(data))
-        schedule = schedule or (_FOR_MAPS if architecture.pixels else _FOR_SHAPES)
         fit = _Fit(network, schedule, options.steps, validation)
         fit.run(lambda: drawn(data, BATCH), checkpoint, advance)
     for weight in network.parameters():

@@ -8,6 +8,7 @@ import torch
 
 from inverse_design.geometry.holes import Smooth
 from inverse_design.geometry.motif import Motif
+from inverse_design.models.data import ON_AXIS
 from inverse_design.models.library import stored_dataset
 from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.parallel import Executor
@@ -31,14 +32,20 @@ class Family:
     test_samples: int
     test_points: int
 
-    def training(self, count: int, seed: int, executor: Executor | None = None) -> Dataset:
+    def training(self, count: int, seed: int) -> Dataset:
         """Each seed has other designs, as far as there are enough."""
-        data = _solved(self.motif, self.domain, self.samples, ORDERS, self.seed, self.points)
-        return data[(torch.arange(count) + seed * (len(data) // 3)) % len(data)]
+        return self.pool[(torch.arange(count) + seed * (self.samples // 3)) % self.samples]
 
-    @property
+    @functools.cached_property
+    def pool(self) -> Dataset:
+        return self.solved(self.samples, ORDERS, self.seed, self.points)
+
+    @functools.cached_property
     def test(self) -> Dataset:
-        return _solved(self.motif, self.domain, self.test_samples, CONVERGED, 0, self.test_points)
+        return self.solved(self.test_samples, CONVERGED, 0, self.test_points)
+
+    def solved(self, samples: int, orders: int, seed: int, points: int) -> Dataset:
+        return stored_dataset(self.motif, self.domain, samples, orders, seed, Executor(), points)
 
 
 HOLE_DOMAIN = Domain(
@@ -54,11 +61,10 @@ HOLE_DOMAIN = Domain(
     },
     omega=(2 * math.pi * 0.32, 2 * math.pi * 0.58),
 )
-HOLES = Family(Motif((_Rippled("c4v"),)), HOLE_DOMAIN, 3200, 192, 1, 100, 192)
-
-
-def _solved(motif, domain, samples, orders, seed, points):
-    return stored_dataset(motif, domain, samples, orders, seed, Executor(1), points)
+FAMILIES = {
+    "holes": Family(Motif((_Rippled("c4v"),)), HOLE_DOMAIN, 3200, 192, 1, 100, 192),
+    "free form": Family(None, SILICON_ON_OXIDE, 6000, 60, 17, 80, ON_AXIS),
+}
 
 
 def spectra_alone(data: Dataset) -> Dataset:
