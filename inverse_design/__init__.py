@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from inverse_design.exporting import export
     from inverse_design.output.result import Result
     from inverse_design.output.sweep_table import Sweep
+    from inverse_design.output.unverified import UnverifiedResult
     from inverse_design.pipeline import run, simulate
     from inverse_design.recipe.reading import load_recipe
     from inverse_design.recipe.schema import Recipe
@@ -20,6 +21,7 @@ __all__ = [
     "Recipe",
     "Result",
     "Sweep",
+    "UnverifiedResult",
     "export",
     "load_recipe",
     "run",
@@ -31,6 +33,7 @@ _HOMES = {
     "Recipe": "recipe.schema",
     "Result": "output.result",
     "Sweep": "output.sweep_table",
+    "UnverifiedResult": "output.unverified",
     "export": "exporting",
     "load_recipe": "recipe.reading",
     "run": "pipeline",

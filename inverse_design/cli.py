@@ -228,7 +228,7 @@ def new(
         )
 
 
-def _finish(result: "qd.Result") -> None:
+def _finish(result: "qd.Result | qd.UnverifiedResult") -> None:
     from inverse_design.output.summary import summary  # loads torch
 
     _leave(summary(result), result.met)

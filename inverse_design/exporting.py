@@ -90,8 +90,12 @@ def _finished(folder: Path) -> tuple[Layout, Fabrication]:
         result = json.loads(read_bytes(path, 10 * MAX_TABLE_BYTES))
         version = result["format"]
         if version == FORMAT:
+            if "device" not in result["recipe"]:
+                raise InputError(f"{folder}: its recipe has no [device], so there is no geometry")
             period, rules = int(result["period_nm"]), Fabrication(**result["recipe"]["fabrication"])
             cell = Cell(period, int(result.get("period_y_nm", period)))
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: it is damaged") from error
     if version != FORMAT:

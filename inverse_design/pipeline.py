@@ -1,5 +1,6 @@
 """The whole job: search, verify, export, report."""
 
+import contextlib
 import functools
 import threading
 import time
@@ -13,16 +14,20 @@ from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.gds import as_exported
 from inverse_design.geometry.layout import Layout
 from inverse_design.inputs import Geometry, Given, as_recipe
+from inverse_design.models.forecast import Forecast
 from inverse_design.models.library import model_for, shipped_model
+from inverse_design.models.own import disagreement, fitted, own_model
 from inverse_design.models.prediction import Predictor
 from inverse_design.output.files import write_files
 from inverse_design.output.folder import RunFolder, claim
-from inverse_design.output.result import Effort, Result
+from inverse_design.output.result import Drawn, Effort, Result
+from inverse_design.output.unverified import UnverifiedResult
 from inverse_design.parallel import Executor, executing
 from inverse_design.recipe.band import focus
-from inverse_design.recipe.limits import require_searchable
+from inverse_design.recipe.limits import require_device, require_searchable, require_verified
 from inverse_design.recipe.reading import revised
 from inverse_design.recipe.schema import Recipe
+from inverse_design.search.alone import LoneSearch
 from inverse_design.search.freeform.search import FreeformSearch
 from inverse_design.search.holes.search import HoleSearch
 from inverse_design.search.journal import Journal
@@ -49,7 +54,7 @@ def run(
     workers: int | None = None,
     device: str = "cpu",
     scheduler: str | None = None,
-) -> Result:
+) -> Result | UnverifiedResult:
     """Designs what the recipe asks for, and writes it to `out`. Raises InputError.
 
     A free-form search can begin from `start`, which the periods, `rows` and `tone` describe.
@@ -61,9 +66,12 @@ def run(
         )
     job = Design.of(recipe, Given(start, rows, tone) if start else None, period_nm, period_y_nm)
     with executing(workers, device, scheduler) as executor:
-        if recipe.device.kind == "freeform":
+        if recipe.is_verified and recipe.device.kind == "freeform":
             executor.warm_up()
-        return _completed(job, out, force, executor)
+        with _claimed(job, out, force) as folder, executor.here():
+            return (
+                job.result(None, folder, executor) if recipe.is_verified else job.forecast(folder)
+            )
 
 
 def simulate(
@@ -84,8 +92,12 @@ def simulate(
     """Solves a geometry in the recipe's stack, and writes it to `out`. Raises InputError."""
     given = Given(geometry, rows, tone)
     job = Simulation.of(as_recipe(recipe), given, period_nm, thickness_nm, period_y_nm)
-    with executing(workers, device, scheduler) as executor:
-        return _completed(job, out, force, executor)
+    with (
+        executing(workers, device, scheduler) as executor,
+        _claimed(job, out, force) as folder,
+        executor.here(),
+    ):
+        return job.result(None, folder, executor)
 
 
 @dataclass(frozen=True)
@@ -104,8 +116,11 @@ class Design:
         period_y_nm: float | None = None,
     ) -> "Design":
         require_searchable(recipe)
+        if recipe.model:
+            recipe = fitted(recipe, own_model(recipe))
         if not start:
             return Design(recipe, None, recipe.files)
+        require_device(recipe, "a start")
         recipe, first = start.as_start(recipe, period_nm, period_y_nm)
         return Design(recipe, first, _inputs(recipe, start.geometry))
 
@@ -114,6 +129,8 @@ class Design:
         return ["run", self.recipe.identity, self.first and self.first.material.wkb_hex]
 
     def model(self, executor: Executor) -> Model:
+        if self.recipe.model:
+            return own_model(self.recipe)
         return model_for(self.recipe, focus(self.recipe), executor)
 
     def result(self, model: Model | None, folder: RunFolder, executor: Executor) -> Result:
@@ -138,6 +155,25 @@ class Design:
             recipe, layout, design.thickness, verification, effort, folder, model, executor
         )
 
+    def forecast(self, folder: RunFolder) -> UnverifiedResult:
+        """In place of a result, from the recipe's model alone."""
+        recipe, model, started = self.recipe, own_model(self.recipe), time.monotonic()
+        journal = Journal(recipe.search.seed, folder.steps, folder.save_state)
+        search = LoneSearch(recipe, model, journal, self.first)
+        parameters, response, layout, thickness = search.best_design()
+        result = UnverifiedResult(
+            recipe,
+            parameters,
+            Drawn(recipe, layout, thickness, violations(layout, recipe)) if layout else None,
+            Forecast.of(recipe, response),
+            model.card.errors.of_powers,
+            Effort(search.counts.surrogate, 0, time.monotonic() - started),
+            folder.path,
+        )
+        with _DRAWING:
+            write_files(result, folder)
+        return result
+
 
 @dataclass(frozen=True)
 class Simulation:
@@ -156,6 +192,9 @@ class Simulation:
         thickness_nm: float | None,
         period_y_nm: float | None,
     ) -> "Simulation":
+        require_verified(recipe, "a simulation")
+        if recipe.model:
+            own_model(recipe)  # a damaged one is refused before any work
         recipe, layout, thickness = given.settled(recipe, period_nm, thickness_nm, period_y_nm)
         return Simulation(recipe, as_exported(layout), thickness, _inputs(recipe, given.geometry))
 
@@ -165,7 +204,12 @@ class Simulation:
 
     def model(self, executor: Executor) -> Model | None:
         """Only for a curve in the report, so none is trained."""
-        return shipped_model(self.recipe, focus(self.recipe))
+        if not self.recipe.model:
+            return shipped_model(self.recipe, focus(self.recipe))
+        with contextlib.suppress(InputError):  # the solver needs no model that fits
+            fitted(self.recipe, model := own_model(self.recipe))
+            return model
+        return None
 
     def result(self, model: Model | None, folder: RunFolder, executor: Executor) -> Result:
         recipe, layout, thickness = self.recipe, self.layout, self.thickness
@@ -176,12 +220,10 @@ class Simulation:
         return _report(recipe, layout, thickness, verification, effort, folder, model, executor)
 
 
-def _completed(
-    job: Design | Simulation, out: str | Path | None, force: bool, executor: Executor
-) -> Result:
-    name = job.recipe.source.stem
-    with claim(out, name, job.identity, force, job.inputs) as folder, executor.here():
-        return job.result(None, folder, executor)
+def _claimed(
+    job: Design | Simulation, out: str | Path | None, force: bool
+) -> contextlib.AbstractContextManager[RunFolder]:
+    return claim(out, job.recipe.source.stem, job.identity, force, job.inputs)
 
 
 def _inputs(recipe: Recipe, geometry: Geometry) -> list[Path]:
@@ -208,15 +250,18 @@ def _report(
     model: Model | None,
     executor: Executor,
 ) -> Result:
+    predicted = Predictor(model, recipe).spectrum(layout, thickness) if model else None
+    if model and recipe.model:
+        recipe = recipe.noting(*disagreement(recipe, model, predicted, verification.spectrum))
     result = Result(
         recipe,
         layout,
         thickness,
-        verification,
         violations(layout, recipe),
+        verification,
         tolerances(recipe, layout, thickness, verification),
         monte_carlo(recipe, layout, thickness, verification, executor),
-        Predictor(model, recipe).spectrum(layout, thickness) if model else None,
+        predicted,
         effort,
         folder.path,
     )

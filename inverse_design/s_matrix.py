@@ -15,15 +15,17 @@ from inverse_design.fullwave.solve import solve
 from inverse_design.geometry.layout import Layout
 from inverse_design.inputs import Geometry, Given, as_recipe
 from inverse_design.models.library import model_for
+from inverse_design.models.own import fitted, own_model
 from inverse_design.models.prediction import Predictor
 from inverse_design.parallel import Executor, executing
 from inverse_design.recipe.band import focus
-from inverse_design.recipe.limits import require_solvable
+from inverse_design.recipe.limits import require_device, require_solvable, require_verified
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import Wavelengths
 from inverse_design.verify.ladder import USUAL_TOP, affordable, remaining_error, rungs
 from inverse_design.verify.verification import structure_of
 from surrogate.domain import OutsideDomainError
+from surrogate.model import Model
 
 MAX_WAVELENGTHS = 1_000_000
 _CONVERGED, _DOUBTFUL = 0.005, 0.05  # rms errors of S
@@ -46,6 +48,9 @@ def scattering(
 ) -> np.ndarray:
     """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
     recipe = as_recipe(recipe)
+    require_device(recipe, "the S of a geometry")
+    if model == "solver":
+        require_verified(recipe, 'model="solver"')
     fixed, layout, thickness = Given(geometry, rows, tone).settled(
         recipe, period_nm, thickness_nm, period_y_nm
     )
@@ -58,7 +63,8 @@ def scattering(
             f"wavelengths_nm must be 1 to {MAX_WAVELENGTHS} finite numbers, in nanometres"
         )
     band = float(wavelengths.min()), float(wavelengths.max())
-    require_solvable(fixed, band)
+    if recipe.is_verified:
+        require_solvable(fixed, band)
     if model not in ("solver", "surrogate"):
         raise InputError(f'model must be "solver" or "surrogate", not {model!r}')
     with executing(device=device) as executor, executor.here():
@@ -110,7 +116,7 @@ def _predicted(
 ) -> Tensor:
     near = focus(recipe)
     covered = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
-    model = model_for(recipe, covered, executor)
+    model = _own(recipe, band) if recipe.model else model_for(recipe, covered, executor)
     try:
         if not (response := Predictor(model, recipe).of_layout(layout, thickness)):
             raise InputError(
@@ -119,6 +125,17 @@ def _predicted(
             )
         return torch.cat([response.scattering(part)[0] for part in wavelengths.split(10_000)])
     except OutsideDomainError as error:
-        raise InputError(
-            f"{recipe.source}: in units of the period, {error}; use the solver"
-        ) from error
+        units = "" if model.card.domain.is_imported else "in units of the period, "
+        way_out = "; use the solver" * recipe.is_verified
+        raise InputError(f"{recipe.source}: {units}{error}{way_out}") from error
+
+
+def _own(recipe: Recipe, band: Wavelengths) -> Model:
+    fitted(recipe, model := own_model(recipe))
+    if model.card.errors.of_powers:
+        raise recipe.refusal("model.folder", "the model learnt powers alone, so it knows no S")
+    if imported := Predictor(model, recipe).imported:
+        low, high = imported.wavelengths_nm
+        if band[0] < low or band[1] > high:
+            raise InputError(f"wavelengths_nm: the model knows only {low:g} to {high:g} nm")
+    return model

@@ -15,6 +15,7 @@ from inverse_design.output.sweep_plot import plot_bytes
 from inverse_design.output.sweep_table import PLOT, TABLE, Case, Sweep, table_bytes
 from inverse_design.parallel import Executor, executing
 from inverse_design.pipeline import Design, Simulation
+from inverse_design.recipe.limits import require_verified
 from inverse_design.recipe.reading import revised
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.variation import Value, Variation, read_values
@@ -53,6 +54,7 @@ def sweep(
 ) -> Sweep:
     """Runs the recipe, or simulates `geometry`, for each value of `key`. Raises InputError."""
     recipe, values = as_recipe(recipe), read_values(values)
+    require_verified(recipe, "a sweep")
     variation = Variation(recipe, key)
     sizes = {"period_nm": period_nm, "thickness_nm": thickness_nm, "period_y_nm": period_y_nm}
     options = {f"device.{name}": size for name, size in sizes.items()} | {"search.seed": seed}
@@ -68,6 +70,7 @@ def sweep(
     for value in values:
         with _naming(variation.key, value):
             case = revised(variation.at(value), search={"seed": seed})
+            require_verified(case, "a sweep")
             jobs[value] = Simulation.of(case, given, **sizes) if given else Design.of(case)
     identity = ["sweep", variation.key, values, [job.identity for job in jobs.values()]]
     inputs = [path for job in jobs.values() for path in job.inputs]

@@ -25,6 +25,8 @@ class Response:
     # narrow lines can't be trusted, evenly.
     grids: Literal["own", "shared", "even"] = "own"
     outer: tuple["Response", ...] = ()  # of the eroded and the dilated pattern, where they count
+    error_at: Callable[[Tensor], Tensor] = torch.zeros_like  # from ω; only a model has any
+    outside: Tensor | float = 0.0  # how far each design is beyond a model's ranges, in their widths
 
     @staticmethod
     def solved(period_nm: Tensor, solutions: Sequence[Solution]) -> "Response":
@@ -61,6 +63,10 @@ class Response:
     def scattering(self, wavelength_nm: Tensor) -> Tensor:
         """S as (designs, wavelengths, 4, 4), at wavelengths that are shared or given by design."""
         return self.at_frequencies(2 * math.pi * self.period_nm[:, None] / wavelength_nm)
+
+    def error(self, wavelength_nm: Tensor) -> Tensor:
+        """The expected mean squared error of the entries of S, as (designs, wavelengths)."""
+        return self.error_at(2 * math.pi * self.period_nm[:, None] / wavelength_nm)
 
     def powers(self, wavelength_nm: Tensor) -> Tensor:
         """Tx, Rx, Ty and Ry for light from the top, on the last axis."""

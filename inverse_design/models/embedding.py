@@ -40,6 +40,10 @@ class Embedded:
         passed = through[..., None] * torch.linalg.solve(loops, inner) * through[..., None, :]
         return passed + direct.diag_embed()
 
+    def error(self, omega: Tensor) -> Tensor:
+        """That of the core."""
+        return self.prediction.error(omega + 0j)
+
     def poles(self) -> Poles:
         modes = self.prediction.modes()
         omega, radiation = modes.poles.to(torch.cdouble), modes.amplitudes.to(torch.cdouble)

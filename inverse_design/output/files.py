@@ -6,27 +6,31 @@ import numpy as np
 
 from inverse_design.fabrication.bias import biased
 from inverse_design.geometry.gds import gds_bytes
-from inverse_design.output.folder import ABSORPTION, BIASED_MASK, RunFolder
+from inverse_design.output.folder import ABSORPTION, BIASED_MASK, DESIGN, TOUCHSTONE, RunFolder
 from inverse_design.output.picture import picture
-from inverse_design.output.report import report
+from inverse_design.output.report import report, unverified_report
 from inverse_design.output.result import Result
 from inverse_design.output.touchstone import touchstone_bytes
+from inverse_design.output.unverified import UnverifiedResult
 from inverse_design.recipe.conflicts import loses_light
 
 
-def write_files(result: Result, folder: RunFolder) -> None:
+def write_files(result: Result | UnverifiedResult, folder: RunFolder) -> None:
     wavelengths, powers = result.spectrum[:, 0], result.spectrum[:, 1:]
-    contents = {
-        "design.gds": gds_bytes(result.layout),
-        "spectrum.csv": _table("Tx,Rx,Ty,Ry", wavelengths, powers),
-        "scattering.s4p": touchstone_bytes(wavelengths, result.verification.scattering),
-        "summary.png": picture(result),
-    }
-    if bias := result.recipe.fabrication.bias_nm:
-        contents[BIASED_MASK] = gds_bytes(biased(result.layout, bias))
-    if loses_light(result.recipe):
-        contents[ABSORPTION] = _table("Ax,Ay", wavelengths, result.absorption[:, 1:])
-    contents["report.html"] = report(result, [*contents, "report.html", "result.json"])
+    drawn = result if isinstance(result, Result) else result.drawn
+    contents = {DESIGN: gds_bytes(drawn.layout)} if drawn else {}
+    contents["spectrum.csv"] = _table("Tx,Rx,Ty,Ry", wavelengths, powers)
+    if isinstance(result, Result):
+        contents[TOUCHSTONE] = touchstone_bytes(wavelengths, result.verification.scattering)
+    contents["summary.png"] = picture(result)
+    if drawn and (bias := result.recipe.fabrication.bias_nm):
+        contents[BIASED_MASK] = gds_bytes(biased(drawn.layout, bias))
+    if isinstance(result, Result):
+        if loses_light(result.recipe):
+            contents[ABSORPTION] = _table("Ax,Ay", wavelengths, result.absorption[:, 1:])
+        contents["report.html"] = report(result, [*contents, "report.html", "result.json"])
+    else:
+        contents["report.html"] = unverified_report(result)
     folder.drop_earlier(keep=contents)
     listed = result.as_dict() | {"files": list(contents)}
     contents["result.json"] = (json.dumps(listed, indent=2) + "\n").encode()

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +17,11 @@ from surrogate import storage
 FORMAT = 1
 STATE = "run.json"
 BIASED_MASK, ABSORPTION = "mask_biased.gds", "absorption.csv"  # only some runs have these
+DESIGN, TOUCHSTONE = "design.gds", "scattering.s4p"  # only an unverified run may lack these
 OUTPUTS = (
-    "design.gds",
+    DESIGN,
     "spectrum.csv",
-    "scattering.s4p",
+    TOUCHSTONE,
     "summary.png",
     "report.html",
     "result.json",
@@ -43,10 +44,12 @@ class RunFolder:
     def write(self, name: str, content: bytes) -> None:
         write_whole(self.path / name, content)
 
-    def drop_earlier(self, keep: Container[str]) -> None:
-        """Removes what only the run that this one replaces had written: its mask would mislead."""
+    def drop_earlier(self, keep: Collection[str]) -> None:
+        """Removes what only the run that this one replaces had written: it would mislead."""
         earlier = _record(self.path / "result.json").get("files")
         with _writing(self.path):
+            for name in {DESIGN, TOUCHSTONE}.difference(keep):
+                (self.path / name).unlink(missing_ok=True)
             for name in (BIASED_MASK, ABSORPTION):
                 if isinstance(earlier, list) and name in earlier and name not in keep:
                     (self.path / name).unlink(missing_ok=True)

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from inverse_design.output.plots import draw_design, draw_field
-from inverse_design.output.result import Result
+from inverse_design.output.result import Drawn, Result
 
 _WIDTH = 4.2  # inches: on a phone, 10 points then come to 12 pixels
 _SVG: dict = {"svg.fonttype": "none", "svg.hashsalt": "report"}
@@ -22,7 +22,7 @@ def plot_image(draw: Callable[..., None], subject: object) -> str:
     return _svg(figure)
 
 
-def design_image(result: Result) -> str:
+def design_image(result: Drawn) -> str:
     side = 0.8 * _WIDTH
     height = side * min(result.layout.cell.lattice.aspect, 1.2)
     figure = Figure(figsize=(_WIDTH, height + 0.55))

@@ -1,6 +1,7 @@
 """A resolved recipe as TOML, without its tables of values or the folders of its files."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ def listing(recipe: Recipe) -> str:
 def _block(header: str, table: dict[str, Any]) -> str:
     tabulated = ("wavelength_nm", "values") if "values" in table else ()
     lines = [
-        _entry(key, value) for key, value in table.items() if key not in tabulated and value != []
+        _entry(key, value)
+        for key, value in table.items()
+        if key not in tabulated and value not in ([], {})
     ]
     if tabulated:
         lines.append(f"# {len(table['values'])} values, listed in result.json")
@@ -29,7 +32,9 @@ def _block(header: str, table: dict[str, Any]) -> str:
 
 
 def _entry(key: str, value: Any) -> str:
-    return f"{key} = {_toml(Path(value).name if key == 'file' else value)}"
+    is_path = key in ("file", "folder") and isinstance(value, str)
+    key = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _toml(key)
+    return f"{key} = {_toml(Path(value).name if is_path else value)}"
 
 
 def _toml(value: Any) -> str:
@@ -37,7 +42,7 @@ def _toml(value: Any) -> str:
         return f"[{', '.join(map(_toml, value))}]"
     if not isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False)
-    if "name" in value:
+    if isinstance(value.get("name"), str):
         return _toml(value["name"])
     derived = ("n", "k") if "file" in value else ()
     return f"{{ {', '.join(_entry(*each) for each in value.items() if each[0] not in derived)} }}"

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inverse_design.models.forecast import Forecast
 from inverse_design.output.featured import featured
 from inverse_design.output.result import Result
+from inverse_design.output.unverified import UnverifiedResult
 from inverse_design.recipe.conflicts import loses_light
 from inverse_design.recipe.targets import CurveTarget, ResonanceTarget, Wavelengths
 from inverse_design.targets.verdict import Resonance
@@ -16,6 +18,8 @@ _POWERS = "transmission", "reflection", "absorption"
 _NARROW = 1 / 25  # of the band: anything narrower gets a close-up
 _CLOSE_UPS = 6
 _OPAQUE = 0.02  # a stack that never transmits more shows its lines in reflection
+
+AnyResult = Result | UnverifiedResult
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,29 @@ def panels(result: Result) -> list[Panel]:
     ]
 
 
-def close_ups(result: Result, whole: list[Panel]) -> list[Panel]:
+def predicted_panels(result: UnverifiedResult) -> list[Panel]:
+    """Across the band: T unless it is nil, R, and whatever else a target measures."""
+    recipe, error, quantity = result.recipe, result.forecast.error, line_quantity(result)
+
+    def shaded(trace: Trace) -> Trace:
+        of_amplitude = 2 * error * np.sqrt(np.abs(trace.values)) + error**2
+        return replace(trace, uncertainty=error if result.of_powers else of_amplitude)
+
+    return [
+        Panel(
+            label,
+            recipe.band.wavelength_nm,
+            solved=list(map(shaded, _traces(result, result.forecast, label))),
+            predicted=[],
+            outer=[],
+            curves=[each for each in recipe.target.curves if _label(each) == label],
+            lines=list(recipe.target.resonance) if label == quantity else [],
+        )
+        for label in dict.fromkeys([quantity, "reflection", *map(_label, recipe.target.curves)])
+    ]
+
+
+def close_ups(result: AnyResult, whole: list[Panel]) -> list[Panel]:
     """Of lines and ranges that are too narrow to see across the band; missed targets first."""
     low, high = result.recipe.band.wavelength_nm
     by_label, chosen = {panel.label: panel for panel in whole}, list[Panel]()
@@ -84,15 +110,16 @@ def close_ups(result: Result, whole: list[Panel]) -> list[Panel]:
     return chosen[:_CLOSE_UPS]
 
 
-def line_quantity(result: Result) -> str:
+def line_quantity(result: AnyResult) -> str:
     """The one that shows the resonances."""
     return "reflection" if result.spectrum[:, [1, 3]].max() < _OPAQUE else "transmission"
 
 
-def _details(result: Result) -> Iterator[tuple[str, str, Wavelengths, float]]:
+def _details(result: AnyResult) -> Iterator[tuple[str, str, Wavelengths, float]]:
     """The quantity, a name, the wavelengths that must be seen, and the margin around them."""
     band, quantity = result.recipe.band.wavelength_nm, line_quantity(result)
     narrow = _NARROW * (band[1] - band[0])
+    outer = result.verification.outer if isinstance(result, Result) else ()
     for index, verdict in sorted(enumerate(result.targets), key=lambda each: each[1].met):
         target, about = verdict.wanted, f"target {index + 1}"
         if isinstance(target, CurveTarget):
@@ -102,7 +129,7 @@ def _details(result: Result) -> Iterator[tuple[str, str, Wavelengths, float]]:
                 margin = max(end - start, min(3 * min(near, default=narrow), narrow))
                 yield _label(target), about, (start, end), margin
         elif isinstance(target, ResonanceTarget) and isinstance(line := verdict.reached, Resonance):
-            patterns = [each.verdicts[index].reached for each in result.verification.outer]
+            patterns = [each.verdicts[index].reached for each in outer]
             places = [
                 each.wavelength_nm
                 for each in (line, target, *patterns)
@@ -111,7 +138,8 @@ def _details(result: Result) -> Iterator[tuple[str, str, Wavelengths, float]]:
             ]
             if _width(line) < narrow or patterns:
                 yield quantity, about, (min(places), max(places)), 4 * _width(line)
-    for line in [] if result.targets else [result.resonances[n] for n in featured(result)]:
+    places_featured = featured(result) if isinstance(result, Result) and not result.targets else []
+    for line in (result.resonances[n] for n in places_featured):
         if _width(line) < narrow:
             at = line.wavelength_nm
             yield quantity, f"the line at {at:.2f} nm", (at, at), 4 * _width(line)
@@ -129,7 +157,7 @@ def _label(curve: CurveTarget) -> str:
     return curve.label + ", circular light" * (curve.polarization in ("left", "right"))
 
 
-def _traces(result: Result, verified: Verification, label: str) -> list[Trace]:
+def _traces(result: AnyResult, verified: Verification | Forecast, label: str) -> list[Trace]:
     traces = {each.light: each for each in _of_table(verified.spectrum, label)}
     measured: dict[str, Trace] = {}
     for curve, spectrum in zip(result.recipe.target.curves, verified.curves, strict=True):

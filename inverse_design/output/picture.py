@@ -4,33 +4,44 @@ import io
 import textwrap
 import warnings
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from inverse_design.output.panels import Panel, close_ups, line_quantity, panels
-from inverse_design.output.plots import BAD, GOOD, draw_design, draw_panel
+from inverse_design.output.panels import (
+    AnyResult,
+    Panel,
+    close_ups,
+    line_quantity,
+    panels,
+    predicted_panels,
+)
+from inverse_design.output.plots import BAD, GOOD, UNSURE, draw_design, draw_panel
 from inverse_design.output.result import Result
-from inverse_design.output.summary import rule_lines, target_lines
+from inverse_design.output.summary import prediction_lines, rule_lines, target_lines
+from inverse_design.output.unverified import HEADLINE, WARNING
 from inverse_design.output.wording import headline, printable, sizes_text
 
 _PANELS, _LINES = 4, 24
 _WIDTH, _PLOTS, _LINE = 12.0, 6.2, 0.17  # in inches
 
 
-def picture(result: Result) -> bytes:
+def picture(result: AnyResult) -> bytes:
     lines, shown = _caption(result), _shown(result)
     below = _LINE * len(lines) + 0.2
     figure = Figure(figsize=(_WIDTH, height := _PLOTS + below))
     top, bottom = 1 - 1.3 / height, (below + 0.6) / height
+    if isinstance(result, Result):
+        verdict, colour = headline(result), GOOD if result.met else BAD
+    else:
+        verdict, colour = f"{HEADLINE}; all figures are the model's predictions", UNSURE
     figure.suptitle(
-        printable(f"{result.recipe.source.stem}: {headline(result).lower()}"),
+        printable(f"{result.recipe.source.stem}: {verdict.lower()}"),
         y=1 - 0.15 / height,
-        color=GOOD if result.met else BAD,
+        color=colour,
         fontweight="bold",
         parse_math=False,
     )
-    design = figure.add_axes((0.06, bottom, 0.28, top - bottom))
-    draw_design(design, result)
-    design.set_title(sizes_text(result).replace(", ", ",\n") + "; dark is material", size=10)
+    _draw_subject(figure.add_axes((0.06, bottom, 0.28, top - bottom)), result)
     rows, columns = min(len(shown), 2), 1 + (len(shown) > 2)
     grid = figure.add_gridspec(
         rows, columns, left=0.4, right=0.975, top=top, bottom=bottom, hspace=0.85, wspace=0.2
@@ -48,16 +59,39 @@ def picture(result: Result) -> bytes:
     return file.getvalue()
 
 
-def _shown(result: Result) -> list[Panel]:
-    whole = panels(result)
+def _draw_subject(axes: Axes, result: AnyResult) -> None:
+    """The pattern or, where there is none, the parameters."""
+    if drawn := result if isinstance(result, Result) else result.drawn:
+        draw_design(axes, drawn)
+        axes.set_title(sizes_text(drawn).replace(", ", ",\n") + "; dark is material", size=10)
+    elif not isinstance(result, Result):
+        lines = _wrapped(result.parameter_lines, 38, 2)
+        text = printable("\n".join(lines))
+        axes.text(0, 1, text, va="top", family="monospace", size=10, parse_math=False)
+        axes.set_title("Parameters", size=10, weight="bold", loc="left", y=1, pad=32)
+        axes.set_axis_off()
+
+
+def _shown(result: AnyResult) -> list[Panel]:
+    whole = panels(result) if isinstance(result, Result) else predicted_panels(result)
     if not result.targets:
         return [each for each in whole if each.label in (line_quantity(result), "absorption")]
     return [*(each for each in whole if each.has_targets), *close_ups(result, whole)][:_PANELS]
 
 
-def _caption(result: Result) -> list[str]:
-    whole = [*rule_lines(result), *target_lines(result), *result.recipe.notes]
+def _caption(result: AnyResult) -> list[str]:
+    if isinstance(result, Result):
+        whole = [*rule_lines(result), *target_lines(result)]
+    else:
+        rules = rule_lines(result.drawn) if result.drawn else []
+        whole = [WARNING, *rules, *prediction_lines(result)]
+    return _wrapped([*whole, *result.recipe.notes], 148, 11)
+
+
+def _wrapped(whole: list[str], width: int, indent: int) -> list[str]:
     lines = [
-        part for line in whole for part in textwrap.wrap(line, 148, subsequent_indent=" " * 11)
+        part
+        for line in whole
+        for part in textwrap.wrap(line, width, subsequent_indent=" " * indent)
     ]
     return lines if len(lines) <= _LINES else [*lines[: _LINES - 1], "and more, in report.html"]

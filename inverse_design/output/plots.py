@@ -12,10 +12,10 @@ from inverse_design.fullwave.fields import intensity
 from inverse_design.geometry.layout import rings
 from inverse_design.output.featured import featured
 from inverse_design.output.panels import Panel, Trace
-from inverse_design.output.result import Result
+from inverse_design.output.result import Drawn, Result
 from inverse_design.output.wording import figures
 
-MATERIAL, GOOD, BAD = "#3d4f66", "#1a7f37", "#c62828"
+MATERIAL, GOOD, BAD, UNSURE = "#3d4f66", "#1a7f37", "#c62828", "#9a6700"
 FIELD_COLOURS = "inferno"
 _TARGET = "#009e73"
 _COLOURS = {"x": "#0072b2", "y": "#d55e00", "left": "#7b3294", "right": "#b8860b", "any": _TARGET}
@@ -25,7 +25,7 @@ _POINTS = 400  # of a wanted spectrum or a band of uncertainty
 _VERTICES = 4000  # past which a picture of the pattern is smaller than its outlines
 
 
-def draw_design(axes: Axes, result: Result) -> None:
+def draw_design(axes: Axes, result: Drawn) -> None:
     (x, y), pattern = result.layout.cell.size, _tiled(result)
     is_intricate = len(pattern) > _VERTICES
     axes.add_artist(PathPatch(pattern, color=MATERIAL, linewidth=0, rasterized=is_intricate))
@@ -102,7 +102,7 @@ def draw_convergence(axes: Axes, result: Result) -> None:
     axes.set_xlabel("Plane waves")
 
 
-def _tiled(result: Result) -> Path:
+def _tiled(result: Drawn) -> Path:
     outlines = rings(result.layout.tiled(result.layout.material))
     return Path.make_compound_path(*(Path(ring, closed=True) for ring in outlines))
 

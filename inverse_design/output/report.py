@@ -9,14 +9,15 @@ import jinja2
 import matplotlib
 from matplotlib.colors import to_hex
 
-from inverse_design.output import images, plots, wording
+from inverse_design.output import images, plots, unverified, wording
 from inverse_design.output.advice.advice import advice
 from inverse_design.output.advice.sizes import was_searched
 from inverse_design.output.featured import featured, target_modes
 from inverse_design.output.folder import ABSORPTION, BIASED_MASK
 from inverse_design.output.listing import listing
-from inverse_design.output.panels import close_ups, panels
+from inverse_design.output.panels import close_ups, panels, predicted_panels
 from inverse_design.output.result import Result
+from inverse_design.output.summary import rule_lines
 from inverse_design.recipe.media import Material
 
 _CONTENTS = {
@@ -34,7 +35,7 @@ _CONTENTS = {
 def report(result: Result, files: Iterable[str]) -> bytes:
     whole, places = panels(result), featured(result)
     spectra = [*whole, *close_ups(result, whole)]
-    page = _template().render(
+    page = _template("report.html").render(
         result=result,
         recipe=result.recipe,
         verified=result.verification,
@@ -53,17 +54,33 @@ def report(result: Result, files: Iterable[str]) -> bytes:
         listing=listing(result.recipe),
         files={name: _CONTENTS[name] for name in files},
     )
+    return _tidied(page)
+
+
+def unverified_report(result: unverified.UnverifiedResult) -> bytes:
+    whole = predicted_panels(result)
+    spectra = [*whole, *close_ups(result, whole)]
+    page = _template("unverified.html").render(
+        result=result,
+        words=unverified,
+        design=result.drawn and images.design_image(result.drawn),
+        rules=rule_lines(result.drawn) if result.drawn else [],
+        spectra=[(each, images.plot_image(plots.draw_panel, each)) for each in spectra],
+        listing=listing(result.recipe),
+    )
+    return _tidied(page)
+
+
+def _tidied(page: str) -> bytes:
     page = re.sub(r"\n +\n(?: *\n)*", "\n", page.strip())
     return wording.printable(page).replace(" ± ", "\u00a0±\u00a0").encode()
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"figures": wording.figures, "as": format}
-    return environment.from_string(
-        (resources.files(__package__) / "report.html").read_text("utf-8")
-    )
+    return environment.from_string((resources.files(__package__) / name).read_text("utf-8"))
 
 
 def _stack(result: Result) -> list[tuple[str, float | None, Material]]:

@@ -3,7 +3,7 @@
 import importlib.metadata
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,12 +37,29 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Result:
+class Drawn:
+    """A geometry, checked against the recipe's rules."""
+
     recipe: Recipe
     layout: Layout
     thickness_nm: int
-    verification: Verification
     violations: list[Violation]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "period_nm": self.layout.period,
+            "period_y_nm": round(self.layout.cell.y),
+            "thickness_nm": self.thickness_nm,
+            "fabrication": self.recipe.fabrication.model_dump()
+            | {"passed": not self.violations, "violations": list(map(asdict, self.violations))},
+        }
+
+
+@dataclass(frozen=True)
+class Result(Drawn):
+    verified: ClassVar = True
+
+    verification: Verification
     tolerances: Tolerances
     monte_carlo: Yield | None
     predicted: np.ndarray | None  # by the surrogate, in the form of `spectrum`
@@ -83,21 +100,17 @@ class Result:
         return {
             "format": FORMAT,
             "met": self.met,
-            "verified": True,  # no result is made without the solver's verification
-            "period_nm": self.period_nm,
-            "period_y_nm": round(self.layout.cell.y),
-            "thickness_nm": self.thickness_nm,
+            "verified": self.verified,
+            **super().as_dict(),
             "resonances": [asdict(line) | asdict(slopes) for line, slopes in lines],
             "dark_modes": [{"wavelength_nm": each} for each in self.verification.dark_nm],
-            "targets": [_target_entry(verdict) for verdict in self.targets],
-            "fabrication": self.recipe.fabrication.model_dump()
-            | {"passed": not self.violations, "violations": list(map(asdict, self.violations))},
+            "targets": [target_entry(verdict) for verdict in self.targets],
             "tolerable_edge_error_nm": self.tolerances.edge_error_nm,
             "outer_patterns": [
                 {
                     "pattern": name,
                     "met": each.met,
-                    "targets": list(map(_target_entry, each.verdicts)),
+                    "targets": list(map(target_entry, each.verdicts)),
                 }
                 for name, each in outer
             ],
@@ -107,14 +120,20 @@ class Result:
                 "spectrum_uncertainty": self.verification.spectrum_uncertainty,
                 "ladder": list(map(asdict, self.verification.ladder)),
             },
-            "search": asdict(self.search),
-            "notes": list(self.recipe.notes),
-            "recipe": self.recipe.as_dict(),
-            "versions": {name: importlib.metadata.version(name) for name in _PACKAGES},
+            **provenance(self.recipe, self.search),
         }
 
 
-def _target_entry(verdict: Verdict) -> dict[str, Any]:
+def provenance(recipe: Recipe, search: Effort) -> dict[str, Any]:
+    return {
+        "search": asdict(search),
+        "notes": list(recipe.notes),
+        "recipe": recipe.as_dict(),
+        "versions": {name: importlib.metadata.version(name) for name in _PACKAGES},
+    }
+
+
+def target_entry(verdict: Verdict) -> dict[str, Any]:
     wanted, reached = verdict.wanted, verdict.reached
     listed = {"wavelength_nm", "values"} if isinstance(wanted, SpectrumTarget) else None
     entry: dict[str, Any] = {

@@ -3,7 +3,8 @@
 from inverse_design.output.advice.advice import advice
 from inverse_design.output.featured import target_modes
 from inverse_design.output.folder import BIASED_MASK
-from inverse_design.output.result import Result
+from inverse_design.output.result import Drawn, Result
+from inverse_design.output.unverified import HEADLINE, WARNING, UnverifiedResult, outcome
 from inverse_design.output.wording import (
     headline,
     printable,
@@ -16,23 +17,49 @@ from inverse_design.output.wording import (
 _LISTED = 12  # resonances; result.json has them all
 
 
-def summary(result: Result) -> str:
+def summary(result: Result | UnverifiedResult) -> str:
+    lines = _solved_lines(result) if isinstance(result, Result) else _unverified_lines(result)
+    return printable("\n".join([*lines, *result.recipe.notes, *_file_lines(result)]))
+
+
+def _solved_lines(result: Result) -> list[str]:
     layout, found, tips = result.layout, result.resonances, advice(result)
-    lines = [
+    return [
         f"{headline(result)}: {sizes_text(result)}, "
         f"{layout.material.area / layout.box.area:.1%} material",
         *target_lines(result),
         *(["What to try"] if tips else []),
         *(f"  - {tip}" for tip in tips),
         f"Resonances in the band, at {result.verification.orders} plane waves: {len(found)}",
-        *(f"  {reached_text(each)}" for each in found[:_LISTED]),
-        *(["  and more, in result.json"] if len(found) > _LISTED else []),
+        *_listed(list(map(reached_text, found))),
         *_tolerance_lines(result),
         *rule_lines(result),
-        *result.recipe.notes,
-        *_file_lines(result),
     ]
-    return printable("\n".join(lines))
+
+
+def _unverified_lines(result: UnverifiedResult) -> list[str]:
+    return [
+        f"{HEADLINE.upper()}. {WARNING}",
+        *prediction_lines(result),
+        "Parameters",
+        *(f"  {line}" for line in result.parameter_lines),
+        f"Predicted resonances in the band: {len(result.resonances)}",
+        *_listed(result.resonance_lines),
+        *(rule_lines(result.drawn) if result.drawn else []),
+    ]
+
+
+def _listed(lines: list[str]) -> list[str]:
+    more = ["and more, in result.json"] if len(lines) > _LISTED else []
+    return [f"  {line}" for line in (*lines[:_LISTED], *more)]
+
+
+def prediction_lines(result: UnverifiedResult) -> list[str]:
+    lines = []
+    for number, verdict in enumerate(result.targets, 1):
+        lines.append(f"Target {number}: {outcome(verdict)}")
+        lines += [f"  {word:<11}{text}" for word, text in result.target_rows(verdict)]
+    return [*lines, f"Estimated error over the band: {result.error_text(result.estimated_error)}"]
 
 
 def target_lines(result: Result) -> list[str]:
@@ -43,7 +70,7 @@ def target_lines(result: Result) -> list[str]:
     return lines
 
 
-def rule_lines(result: Result) -> list[str]:
+def rule_lines(result: Drawn) -> list[str]:
     return [
         f"Rules {'BROKEN' if result.violations else 'kept'}: {rules_text(result)}",
         *(f"  {each.rule}: {each.cause}, at {each.at_nm} nm" for each in result.violations),
@@ -71,11 +98,12 @@ def _tolerance_lines(result: Result) -> list[str]:
     return lines
 
 
-def _file_lines(result: Result) -> list[str]:
+def _file_lines(result: Result | UnverifiedResult) -> list[str]:
     folder, bias = result.folder, result.recipe.fabrication.bias_nm
     design = f"Design:  {folder / 'design.gds'}"
     biased = [
         f"{design}, the pattern after the etch",
         f"Mask:    {folder / BIASED_MASK}, biased by {bias:+g} nm: send this one for fabrication",
     ]
-    return [*(biased if bias else [design]), f"Report:  {folder / 'report.html'}"]
+    drawings = (biased if bias else [design]) if result.recipe.has_device else []
+    return [*drawings, f"Report:  {folder / 'report.html'}"]

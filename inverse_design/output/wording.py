@@ -4,7 +4,7 @@ import math
 import re
 from pathlib import Path
 
-from inverse_design.output.result import Result
+from inverse_design.output.result import Drawn, Result
 from inverse_design.recipe.media import Material
 from inverse_design.recipe.targets import MaskTarget, ResonanceTarget, SpectrumTarget, Target
 from inverse_design.targets.verdict import Fit, Resonance
@@ -43,7 +43,7 @@ def headline(result: Result) -> str:
     return f"{missed} of {count} targets missed" if missed else f"All {count} targets met"
 
 
-def sizes_text(result: Result) -> str:
+def sizes_text(result: Drawn) -> str:
     x, y = map(round, result.layout.cell.size)
     periods = {
         "square": f"period {x} nm",
@@ -118,7 +118,7 @@ def target_rows(result: Result, index: int) -> list[tuple[str, str]]:
     return rows + [("because", cause) for cause in verdict.causes]
 
 
-def rules_text(result: Result) -> str:
+def rules_text(result: Drawn) -> str:
     rules = result.recipe.fabrication
     return (
         f"width at least {rules.min_width_nm:g} nm, gap at least {rules.min_gap_nm:g} nm"

@@ -9,10 +9,12 @@ from inverse_design.recipe.targets import Target, Wavelengths
 
 def focus(recipe: Recipe) -> Wavelengths:
     """What the search looks at: the band, as far as it is near a target."""
-    device, (low, high) = recipe.device, recipe.band.wavelength_nm
+    low, high = recipe.band.wavelength_nm
     near = _around_targets(recipe, 0.07, (low, high)) if recipe.target else (low, high)
     band = max(low, near[0]), min(high, near[1])
-    return with_target_lines(recipe, band, device.periods[1], device.periods_y[1])
+    if not recipe.is_verified:  # a model may know nothing beyond the band
+        return band
+    return with_target_lines(recipe, band, recipe.device.periods[1], recipe.device.periods_y[1])
 
 
 def with_target_lines(
@@ -42,11 +44,12 @@ def placed_band(recipe: Recipe) -> Wavelengths:
         if not targets:
             raise recipe.refusal("band.wavelength_nm", "required where there is no target")
         low, high = _around_targets(recipe, 0.04, (low, high))
-        first, last = device.known_nm
-        limit = shortest_wavelength(device, device.periods[0], device.periods_y[0])
+        first, last = device.known_nm if recipe.has_device else (0.0, math.inf)
+        if recipe.is_verified:
+            first = max(first, shortest_wavelength(device, device.periods[0], device.periods_y[0]))
         needed = [at for _, at in wanted]
         needed += [each.wavelength_nm[end] for each in targets.spectrum for end in (0, -1)]
-        low = min(float(math.ceil(max(low, limit, first))), *needed)
+        low = min(float(math.ceil(max(low, first))), *needed)
         high = max(min(float(math.ceil(high)), last), *needed)
         return (low, high) if low < high else (low, low + 1)
     if low == high:

@@ -14,7 +14,8 @@ _T_AND_R = {"transmission", "reflection"}
 
 def conflicts(recipe: Recipe) -> Iterator[tuple[Target, Target, str]]:
     """Pairs of targets, and why they contradict each other."""
-    targets, alike, band = recipe.target, recipe.device.symmetry == "c4v", recipe.band.wavelength_nm
+    targets, band = recipe.target, recipe.band.wavelength_nm
+    alike = recipe.is_verified and recipe.device.symmetry == "c4v"
     lossless = not loses_light(recipe)
     for one, other in itertools.combinations(targets.curves, 2):
         same_light = bool(set(one.lights) & set(other.lights))
@@ -46,6 +47,8 @@ def conflicts(recipe: Recipe) -> Iterator[tuple[Target, Target, str]]:
 
 def loses_light(recipe: Recipe) -> bool:
     """Whether any can be absorbed, or tunnel away. What enters the substrate is transmitted."""
+    if not recipe.is_verified:  # other physics may
+        return True
     band = recipe.band.wavelength_nm
     absorbs = any(
         each.index(np.linspace(*band, 50)).imag.any() if each.dispersion else each.k

@@ -1,6 +1,7 @@
 """What the keys must satisfy together: physics that the solver describes, and room for a design."""
 
 import math
+import os
 from collections.abc import Iterator
 
 from inverse_design.recipe.band import judged, placed_band
@@ -11,7 +12,7 @@ from inverse_design.recipe.diffraction import (
     shortest_wavelength,
     tunnels,
 )
-from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.schema import Fabrication, Recipe
 from inverse_design.recipe.targets import Target, Wavelengths
 
 MAX_BAND_RATIO = 10.0
@@ -24,16 +25,19 @@ ROUNDING_NM = 1.0  # kept clear on each edge of a hole, for the rounding to the 
 
 def resolve(recipe: Recipe) -> Recipe:
     """The recipe with its band placed and its range of periods cut to what is possible."""
+    recipe = _with_usable_model(recipe)
     band = placed_band(recipe)
     recipe = recipe.model_copy(
         update={"band": recipe.band.model_copy(update={"wavelength_nm": band})}
     )
     _require_known(recipe, judged(recipe))
-    require_solvable(recipe, band)
-    device, targets = recipe.device.at(sum(band) / 2), recipe.target
-    targets = targets.mapped(lambda each: _with_edge_tolerances(recipe, each))
-    recipe = recipe.model_copy(update={"device": device, "target": targets})
-    recipe = _leave_room(_stop_before_diffraction(recipe))
+    if recipe.is_verified:
+        require_solvable(recipe, band)
+    targets = recipe.target.mapped(lambda each: _with_edge_tolerances(recipe, each))
+    recipe = recipe.model_copy(update={"target": targets})
+    if recipe.has_device:
+        recipe = recipe.model_copy(update={"device": recipe.device.at(sum(band) / 2)})
+        recipe = _leave_room(_stop_before_diffraction(recipe) if recipe.is_verified else recipe)
     _require_possible(recipe)
     return recipe.noting(*_assumptions(recipe))
 
@@ -62,24 +66,57 @@ def require_solvable(recipe: Recipe, band: Wavelengths) -> None:
     _require_few_modes(recipe, low, longest, device.tied_aspect * longest or min(longest_y, most))
 
 
+def require_device(recipe: Recipe, job: str) -> None:
+    if not recipe.has_device:
+        raise recipe.refusal("device", f"{job} needs one, and this recipe has only a [model]")
+
+
+def require_verified(recipe: Recipe, job: str) -> None:
+    require_device(recipe, job)
+    if not recipe.is_verified:
+        raise recipe.refusal("model.verify", f"{job} needs our solver, which false rules out")
+
+
 def require_searchable(recipe: Recipe) -> None:
     device = recipe.device
     if not recipe.target:
         cause = "a search needs a [[target.resonance]], [[target.spectrum]] or [[target.mask]]"
         raise recipe.refusal("target", cause)
+    if not recipe.has_device:
+        return
     if abs(device.material.n - device.fill.n) < 0.01:
         cause = "it has the index of what fills the holes, so there is no pattern"
         raise recipe.refusal("device.material", cause)
     if device.pillar and device.is_membrane:
         raise recipe.refusal("device.pillar", "nothing holds pillars up; give a solid substrate")
-    for key in ("material", "fill"):
+    for key in ("material", "fill") if recipe.is_verified else ():
         if (each := device.materials[key]).k > each.n / 2:
             cause = f"a search can't pattern a metal ({each.label}); simulate can solve one"
             raise recipe.refusal(f"device.{key}", cause)
 
 
+def _with_usable_model(recipe: Recipe) -> Recipe:
+    if not (model := recipe.model):
+        return recipe
+    for path in model.files(recipe.source):
+        if not os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it takes any name)
+            cause = f"{path.parent} holds no {path.name}; give the folder of a trained model"
+            raise recipe.refusal("model.folder", cause)
+    if not recipe.has_device:
+        if model.verify and "verify" in model.model_fields_set:
+            raise recipe.refusal("model.verify", "our solver can verify only a [device]")
+        if recipe.fabrication != Fabrication():
+            raise recipe.refusal("fabrication", "its rules apply only to a [device]")
+        recipe = recipe.model_copy(update={"model": model.model_copy(update={"verify": False})})
+    if recipe.monte_carlo:
+        require_verified(recipe, "[monte_carlo]")
+    if recipe.fabrication.edge_error_nm:
+        require_verified(recipe, "edge_error_nm")
+    return recipe
+
+
 def _require_known(recipe: Recipe, band: Wavelengths) -> None:
-    for key, material in recipe.device.materials.items():
+    for key, material in recipe.materials.items():
         if not (known := material.range_nm)[0] <= band[0] <= band[1] <= known[1]:
             raise recipe.refusal(
                 f"device.{key}",
@@ -153,7 +190,7 @@ def _require_possible(recipe: Recipe) -> None:
 
 
 def _assumptions(recipe: Recipe) -> Iterator[str]:
-    band, materials = recipe.band.wavelength_nm, recipe.device.materials.values()
+    band, materials = recipe.band.wavelength_nm, recipe.materials.values()
     yield from dict.fromkeys(m.dispersion.source for m in materials if m.file and m.dispersion)
     for spectrum in recipe.target.spectrum:
         if spectrum.reading:
@@ -161,7 +198,7 @@ def _assumptions(recipe: Recipe) -> Iterator[str]:
         if (span := spectrum.span(band)) != spectrum.span((0, math.inf)):
             note = "{} counts from {:g} to {:g} nm, as far as it lies in the band."
             yield note.format(recipe.target.key(spectrum), *span)
-    if tunnels(recipe.device, band[0]):
+    if recipe.is_verified and tunnels(recipe.device, band[0]):
         yield "Diffracted light that tunnels through the layers is counted as absorbed."
 
 

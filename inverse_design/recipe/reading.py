@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from inverse_design.errors import InputError
 from inverse_design.recipe.files import read_lines
 from inverse_design.recipe.limits import resolve
-from inverse_design.recipe.schema import FORMAT, Recipe
+from inverse_design.recipe.schema import FORMAT, Recipe, RecipeWithoutDevice
 
 MAX_BYTES = 1_000_000
 _SLIPS = {
@@ -46,7 +46,7 @@ def revised(recipe: Recipe, **tables: dict[str, Any]) -> Recipe:
         given = {key: value for key, value in keys.items() if value is not None}
         fields[table] = dict(fields[table]) | given
     result = validated(fields, recipe.source)
-    same_period = result.device.sizes[::2] == recipe.device.sizes[::2]
+    same_period = not recipe.has_device or result.device.sizes[::2] == recipe.device.sizes[::2]
     return result.model_copy(update={"notes": recipe.notes}) if same_period else result
 
 
@@ -69,8 +69,10 @@ def validated(fields: dict[str, Any], path: Path) -> Recipe:
             f"{path}: format: this release reads format {FORMAT}, not {version!r}; "
             "a newer recipe needs a newer qnm-design"
         )
+    tables = {key.strip().lower() for key, value in fields.items() if value is not None}
+    kind = RecipeWithoutDevice if "model" in tables and "device" not in tables else Recipe
     try:
-        recipe = Recipe.model_validate(fields, context=path.parent)
+        recipe = kind.model_validate(fields, context=path.parent)
     except ValidationError as error:
         first = error.errors()[0]
         cause = first["msg"].removeprefix("Value error, ").replace("Input should be", "must be")

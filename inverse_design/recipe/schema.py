@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from inverse_design.errors import InputError
 from inverse_design.recipe.device import Device
+from inverse_design.recipe.media import Material
+from inverse_design.recipe.model import OwnModel
 from inverse_design.recipe.table import Table
 from inverse_design.recipe.targets import Targets
 from inverse_design.recipe.values import Length, Number, WavelengthRange, Word, area, beside, number
@@ -103,6 +105,7 @@ class Recipe(Table):
     fabrication: Fabrication = Field(default_factory=Fabrication)
     search: Search = Field(default_factory=Search)
     monte_carlo: MonteCarlo | None = None
+    model: OwnModel | None = None
     source: Path = Field(Path("recipe.toml"), exclude=True)
     notes: tuple[str, ...] = Field((), exclude=True)  # what was read, and what was changed
 
@@ -116,26 +119,52 @@ class Recipe(Table):
         return self.model_copy(update={"notes": (*self.notes, *notes)})
 
     @property
+    def has_device(self) -> bool:
+        return self.device is not None
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether our solver describes it, and so will check the result."""
+        return not self.model or self.model.verify
+
+    @property
+    def materials(self) -> dict[str, Material]:
+        return self.device.materials if self.has_device else {}
+
+    @property
     def files(self) -> list[Path]:
         """That it names."""
         named = [each.file for each in self.target.spectrum]
-        named += [each.file for each in self.device.materials.values()]
-        return [beside(self.source.parent, file) for file in named if file]
+        named += [each.file for each in self.materials.values()]
+        paths = [beside(self.source.parent, file) for file in named if file]
+        return paths + (self.model.files(self.source) if self.model else [])
 
     @property
     def identity(self) -> dict[str, Any]:
         """All that decides a result. A key that changes nothing is left out, so that a run's folder
         is still recognised after a release has added keys."""
         fields = _without_idle_keys(self.as_dict())
-        if self.device.fill == self.device.superstrate:
+        if self.model:
+            fields["model"] = self.model.identity(self.source)
+        if self.has_device and self.device.fill == self.device.superstrate:
             del fields["device"]["fill"]
-        data = [repr(each.dispersion) for each in self.device.materials.values() if each.dispersion]
+        data = [repr(each.dispersion) for each in self.materials.values() if each.dispersion]
         return fields | ({"materials": data} if data else {})
 
     @property
     def off_edge(self) -> "Recipe":
         """What the eroded and the dilated pattern must meet."""
         return self.model_copy(update={"target": self.target.mapped(lambda each: each.off_edge())})
+
+
+class RecipeWithoutDevice(Recipe):
+    """The model's own parameters are all that there is to a design."""
+
+    device: None = None  # type: ignore[assignment]
+    model: OwnModel
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True, exclude={"fabrication"})
 
 
 _IDLE = {

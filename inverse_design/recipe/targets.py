@@ -283,6 +283,11 @@ class Targets(Table):
     def all(self) -> tuple[Target, ...]:
         return *self.resonance, *self.curves
 
+    @property
+    def axes(self) -> set[str]:
+        """The linear polarisations that the targets name."""
+        return {str(each.polarization) for each in self.all} & {"x", "y"}
+
     def __bool__(self) -> bool:
         return bool(self.all)
 

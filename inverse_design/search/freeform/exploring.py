@@ -45,28 +45,40 @@ class Explorer:
         self, random: np.random.Generator, again: list[Any], counts: Counts
     ) -> list[Found]:
         """`again` are drafts to take up once more."""
-        recipe = self.workshop.recipe
-        predictor = Predictor(self.model, recipe)
+        objective = self.objective(counts)
+        drafts = self.drafts(objective, again, random)
+        solved = (Refinement(self.workshop, counts).measured(RANKING, each) for each in drafts)
+        return [
+            (rank(each, objective.lines), each.draft.as_json(), lesson(each, self.model, random))
+            for each in solved
+        ]
+
+    def objective(self, counts: Counts) -> MapObjective:
+        predictor = Predictor(self.model, self.workshop.recipe)
 
         def respond(sizes: Tensor, maps: Tensor) -> Response:
             counts.surrogate += len(maps)
             return predictor.of_maps(sizes, maps)
 
-        objective = MapObjective(self.workshop, respond)
+        return MapObjective(self.workshop, respond)
+
+    def drafts(
+        self, objective: MapObjective, again: list[Any], random: np.random.Generator
+    ) -> list[Draft]:
+        """The best that the surrogate finds, cleaned."""
+        recipe = self.workshop.recipe
         if self.start and self.round == 0:
             found = self._given(objective, self.start)
             levels = found.density - 0.5
         else:
             starts = self._starts(objective, again, random)
             found = METHODS[recipe.search.method](objective, starts, random)
-            found = found[objective(found, BLUR / 2, 0.3, 0).argsort(stable=True)[:_RANKED]]
+            losses = objective(found, BLUR / 2, 0.3, 0)
+            if recipe.is_verified:  # or else they hold the doubt already
+                losses = objective.expected(found, losses)
+            found = found[losses.argsort(stable=True)[:_RANKED]]
             levels = objective.levels(found)
-        drafts = (self.cleaned(objective, found[n : n + 1], each) for n, each in enumerate(levels))
-        solved = (Refinement(self.workshop, counts).measured(RANKING, each) for each in drafts)
-        return [
-            (rank(each, objective.lines), each.draft.as_json(), lesson(each, self.model, random))
-            for each in solved
-        ]
+        return [self.cleaned(objective, found[n : n + 1], each) for n, each in enumerate(levels)]
 
     @property
     def symmetries(self) -> list[str]:

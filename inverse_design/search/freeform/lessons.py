@@ -23,6 +23,9 @@ _STEPS, _OTHERS = 60, 64
 
 
 def lesson(solved: Solved, model: Model, random: np.random.Generator) -> Lesson:
+    """Empty for an imported model, which describes more than our solver's stack."""
+    if model.card.domain.is_imported:
+        return []
     recipe, draft = solved.workshop.recipe, solved.draft
     band = frequencies(focus(recipe), draft.period)
     omega = draw_frequencies(band, 1, int(random.integers(2**32)))[0]

@@ -38,7 +38,7 @@ def topology_search(objective: MapObjective, starts: Maps, random: np.random.Gen
             losses = objective.loss(
                 current, steepness, blur, strictness, max(1 - done / _GUIDED, 0)
             )
-            gradients = torch.autograd.grad(losses.sum(), variables)
+            gradients = torch.autograd.grad(losses.sum(), variables, materialize_grads=True)
         density, sizes = (
             (variable.detach() - rate * moment.direction(gradient, step)).clamp(0, 1)
             for variable, moment, gradient in zip(variables, moments, gradients, strict=True)

@@ -23,10 +23,9 @@ from inverse_design.geometry.pixels import (
 )
 from inverse_design.geometry.space import sizes_at
 from inverse_design.hardware import seeded
-from inverse_design.models.maps import network_maps
+from inverse_design.search import scoring
 from inverse_design.search.linearisation import BLUR
 from inverse_design.targets.lines import Lines
-from inverse_design.targets.residuals import residuals
 
 SYMMETRY_NAMES = list(SYMMETRIES)
 _FILTER = 0.55  # the Gaussian's width, in units of the finest rule
@@ -54,7 +53,7 @@ class Maps:
 @dataclass(frozen=True)
 class MapObjective:
     """A differentiable `loss`, and a batched black box. `respond` takes sizes in nanometres and the
-    maps that a network sees."""
+    share of material in each pixel."""
 
     workshop: Workshop
     respond: Callable[[Tensor, Tensor], Response]
@@ -84,23 +83,27 @@ class MapObjective:
         strictness: float = 1,
         guidance: float | None = None,
     ) -> Tensor:
-        """`strictness` weighs the rules, and `guidance` a wanted spectrum's poles, if given.
-        The logarithm keeps far starts from dwarfing near ones."""
-        level, sizes, workshop = self.levels(maps), self.lengths(maps), self.workshop
-        period = sizes[:, 0].detach()
-        versions = [level] + [
-            eroded(level, (depth / period).float()[:, None, None])
-            for depth in workshop.recipe.fabrication.erosions[1:]
-        ]
-        seen = (
-            network_maps(projected(each, steepness), workshop.lattice.centred) for each in versions
-        )
-        response = Response.with_outer([self.respond(sizes, each) for each in seen])
-        loss = residuals(self.workshop.recipe, response, blur).squares.log1p()
+        """`strictness` weighs the rules, and `guidance` a wanted spectrum's poles, if given."""
+        level, sizes = self.levels(maps), self.lengths(maps)
+        response = self._response(level, sizes, steepness)
+        loss = scoring.loss_of(self.workshop.recipe, response, blur)
         if guidance is not None and self.lines:
             apart, stray = self.lines.distances(response)
             loss = loss + guidance * apart + stray
-        return loss + strictness * self._fineness(level, period)
+        return loss + strictness * self._fineness(level, sizes[:, 0].detach())
+
+    @torch.no_grad()
+    def expected(self, maps: Maps, losses: Tensor) -> Tensor:
+        """The losses that the solver is likely to find."""
+        response = self.respond(self.lengths(maps), projected(self.levels(maps)))
+        return scoring.expected_loss(self.workshop.recipe, response, losses)
+
+    def _response(self, level: Tensor, sizes: Tensor, steepness: float) -> Response:
+        versions = [level] + [
+            eroded(level, (depth / sizes[:, 0].detach()).float()[:, None, None])
+            for depth in self.workshop.recipe.fabrication.erosions[1:]
+        ]
+        return Response.with_outer([self.respond(sizes, projected(v, steepness)) for v in versions])
 
     @torch.no_grad()
     def __call__(

@@ -91,7 +91,7 @@ class FreeformSearch(Search):
     def _explore(
         self, random: np.random.Generator, round_: int, lessons: list[Lesson], nearest: list[Any]
     ) -> Any:
-        learns = round_ > 1 and Core.of(self._recipe).is_whole
+        learns = round_ > 1 and all(lessons) and Core.of(self._recipe).is_whole
         model = taught(self._model, lessons, self._workshop.lattice) if learns else self._model
         how = f"{self._recipe.search.method} search on the surrogate"
         progress.say(f"Round {round_}: {how if round_ else 'the given geometry'}")

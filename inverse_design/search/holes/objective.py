@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,10 +13,17 @@ from inverse_design.fullwave.solve import Solution
 from inverse_design.geometry.lattice import Lattice
 from inverse_design.geometry.space import Designs, HoleSpace
 from inverse_design.recipe.schema import Recipe
+from inverse_design.search import scoring
 from inverse_design.search.linearisation import BLUR, response_of, solved
-from inverse_design.targets.residuals import residuals
 
 VERTICES = 96
+
+
+class Space(Protocol):
+    @property
+    def dimension(self) -> int: ...
+
+    def designs(self, cube: Tensor) -> Any: ...
 
 
 @dataclass
@@ -23,14 +31,18 @@ class Objective:
     """Scores points (designs, dimension) of the unit cube. A surrogate or a `Solver` responds."""
 
     recipe: Recipe
-    space: HoleSpace
-    respond: Callable[[Designs], Response]
+    space: Space
+    respond: Callable[[Any], Response]
 
     def loss(self, points: Tensor) -> Tensor:
-        """The logarithm keeps far starts from dwarfing near ones."""
-        return residuals(
-            self.recipe, self.respond(self.space.designs(points)), BLUR
-        ).squares.log1p()
+        return scoring.loss_of(self.recipe, self.respond(self.space.designs(points)), BLUR)
+
+    @torch.no_grad()
+    def expected(self, points: np.ndarray) -> np.ndarray:
+        """The loss that the solver is likely to find."""
+        response = self.respond(self.space.designs(torch.tensor(points, dtype=torch.float64)))
+        loss = scoring.loss_of(self.recipe, response, BLUR)
+        return scoring.expected_loss(self.recipe, response, loss).numpy(force=True)
 
     @torch.no_grad()
     def __call__(self, points: np.ndarray) -> np.ndarray:

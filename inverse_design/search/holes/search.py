@@ -24,7 +24,7 @@ from inverse_design.targets.residuals import allowance
 
 _QUICK_ORDERS, _FINER_ORDERS = 121, 221
 _ROUNDS = 4  # the last looks with the solver alone, for what the surrogate can't see
-_RANKED, _POLISHED, _SCREENED = 12, 4, 128  # designs in each round
+_WEIGHED, _RANKED, _POLISHED, _SCREENED = 48, 12, 4, 128  # designs in each round
 _APART = 0.05  # in sides of the cube: candidates nearer than this are the same
 _STEPS, _FIRST_REACH = 20, 0.1
 _CLOSE = 0.03**2  # a squared miss below which the correction on the polygons takes over
@@ -77,9 +77,10 @@ class HoleSearch(Search):
             return screen(solver, _SCREENED, random).best(_POLISHED, _APART, tried).tolist()
         method = self._recipe.search.method
         progress.say(f"Round {round_}: {method} search on the surrogate")
-        points = METHODS[method](surrogate, random).best(_RANKED, _APART, tried)
+        points = METHODS[method](surrogate, random).best(_WEIGHED, _APART, tried)
         if not len(points):
             return []
+        points = Candidates(points, surrogate.expected(points)).best(_RANKED, _APART)
         return Candidates(points, solver(points)).best(_POLISHED, _APART).tolist()
 
     def _attempts(self, random: np.random.Generator, point: list[float]) -> Iterator[Finished]:
