@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from inverse_design.fullwave.response import Response
+from inverse_design.fullwave.response import NO_POLE, Response
 from inverse_design.fullwave.solve import Poles
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.space import Designs
@@ -17,6 +17,7 @@ from surrogate.domain import Interval
 from surrogate.model import Model
 
 SIZES = "period_nm", "thickness_nm", "period_y_nm"  # in the order of a design's
+_FINEST = 1e-4  # of the model's band
 _ROUNDING = 0.02  # of a range: how far past its end a design may land on the 1 nm grid
 
 
@@ -72,7 +73,9 @@ class Imported:
         def poles() -> Poles:
             modes, light = prediction.modes(), int(self.recipe.target.axes == {"y"})
             radiation = modes.amplitudes.to(torch.cdouble) @ self._wiring[light].T
-            return Poles(modes.poles.to(torch.cdouble), radiation, modes.vectors)
+            omega = modes.poles.to(torch.cdouble)
+            is_spare = -2 * omega.imag < self._least_linewidth
+            return Poles(torch.where(is_spare, NO_POLE, omega), radiation, modes.vectors)
 
         def scattering(omega: Tensor) -> Tensor:
             own = prediction.scattering(omega.real.clamp(*band) + 0j).to(torch.cdouble)
@@ -104,6 +107,13 @@ class Imported:
     @property
     def _unit(self) -> float:
         return self.model.card.domain.unit_nm or 0.0
+
+    @property
+    def _least_linewidth(self) -> float:
+        """Training hides the modes that it has no use for as lines too narrow for the data to
+        show. So these count only if a target asks for one nearly as narrow."""
+        (low, high), lines = self.model.card.domain.omega, self.recipe.target.resonance
+        return min([_FINEST * (high - low), *(0.1 * low / each.aimed_q for each in lines)])
 
     @cached_property
     def _wiring(self) -> Tensor:
