@@ -204,6 +204,14 @@ def test_a_model_of_another_stack_is_noted_beside_the_solvers_figures(models):
     assert "far from our solver's" in result.recipe.notes[-1]
 
 
+def test_an_imported_model_guides_a_sweep_that_the_solver_verifies(models):
+    swept = qd.sweep(written(models / "slab", "", device() + LINE + GRADIENT), "q", [200], "out")
+    result = json.loads((swept.cases[0].folder / "result.json").read_text())
+    assert (result["met"], result["verified"]) == (True, True)
+    assert 600 <= result["period_nm"] <= 640
+    assert not Path("cache").exists()
+
+
 def test_a_named_model_in_our_units_guides_the_usual_search(models):
     recipe = qd.load_recipe(written(models / "ours", "", Q200.read_text().replace("format", "#")))
     result = qd.run(recipe, "out")
