@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from inverse_design.learning.training import train
     from inverse_design.output.result import Result
     from inverse_design.output.sweep_table import Sweep
+    from inverse_design.output.unverified import UnverifiedResult
     from inverse_design.pipeline import run, simulate
     from inverse_design.recipe.reading import load_recipe
     from inverse_design.recipe.schema import Recipe
@@ -23,6 +24,7 @@ __all__ = [
     "Recipe",
     "Result",
     "Sweep",
+    "UnverifiedResult",
     "dataset",
     "evaluate",
     "export",
@@ -39,6 +41,7 @@ _HOMES = {
     "Sweep": "output.sweep_table",
     "dataset": "learning.datasets",
     "evaluate": "learning.scoring",
+    "UnverifiedResult": "output.unverified",
     "export": "exporting",
     "load_recipe": "recipe.reading",
     "run": "pipeline",

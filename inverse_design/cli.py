@@ -225,7 +225,7 @@ for command in (learning.dataset, learning.train, learning.evaluate):
     app.command()(command)
 
 
-def _finish(result: "qd.Result") -> None:
+def _finish(result: "qd.Result | qd.UnverifiedResult") -> None:
     from inverse_design.output.summary import summary  # loads torch
 
     leave(summary(result), result.met)

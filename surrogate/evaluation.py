@@ -35,7 +35,9 @@ def pair_poles(network: Network, predicted: Tensor, data: Dataset) -> Pairing:
     channel = torch.einsum("dmp,cip->dmci", data.radiation, network.ports).norm(dim=-1).argmax(-1)
     design, slot = torch.where(data.poles != 0)
     true, channel = data.poles[design, slot], channel[design, slot]
-    nearest = _assigned(distance(predicted.detach()[design, channel], true[:, None]), design, channel)
+    nearest = _assigned(
+        distance(predicted.detach()[design, channel], true[:, None]), design, channel
+    )
 
     low, high = data.description.domain.omega
     real, margin = predicted.detach().real, 0.03 * (high - low)

@@ -37,6 +37,7 @@ class Card(Record):
     trained_on: str
     tested_on: str
     errors: Errors
+    unlearnt: tuple[tuple[int, int], ...] = ()  # entries of S, from 0, that the data lacked
     calibration: Calibration | None = None  # of the error estimate
 
     @staticmethod

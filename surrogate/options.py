@@ -20,7 +20,7 @@ _UNLIKE = 0.1  # an rms difference between entries that should be equal, which i
 
 
 class Options(Record):
-    steps: int = Field(default=4000, ge=1, le=10_000_000)
+    steps: int = Field(default=4000, ge=0, le=10_000_000)
     seed: int = Field(default=0, ge=0, lt=2**32)
     head: Head = "hamiltonian"
     encoder: Literal["dense", "fourier", "densenet"] | None = None

@@ -1,4 +1,4 @@
-"""The poles that a spectrum shows, from a rational fit (AAA), for data that list none."""
+"""The poles that a spectrum shows, from a rational fit, for data that list none."""
 
 import warnings
 from dataclasses import replace
@@ -16,6 +16,7 @@ _TERMS, _LEAST_POINTS, _MOST_POINTS = 32, 12, 600
 _VISIBLE = 0.03  # the least height of a line, in the mixture of entries that is fitted
 _EXACT = 1e-4  # a fit this close, with few terms, shows that a spectrum has no noise
 _MOSTLY = 0.9
+_RELOCATIONS, _SIGNIFICANT = 8, 60
 _BROADEST = 0.17  # the half width of a line that is still told from the background, in bands
 
 
@@ -64,12 +65,44 @@ def _poles(omega: np.ndarray, line: np.ndarray) -> tuple[Tensor, bool]:
     """And whether the fit is exact."""
     if len(omega) < _LEAST_POINTS:
         return torch.zeros(0, dtype=torch.cdouble), False
-    terms, height = min(_TERMS, len(omega) // 3), np.abs(line).max() or 1
+    low, high = omega.min(), omega.max()
+    terms, half = min(_TERMS, len(omega) // 3), (high - low) / 2
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it ran out of terms
         fit = AAA(omega, line, rtol=_EXACT, max_terms=terms, clean_up=False)
-        if not (exact := bool(fit.errors[-1] <= _EXACT * height)):  # the fit ends at the noise
-            fit = AAA(omega, line, rtol=2 * fit.errors.min() / height, max_terms=terms)
-    poles, low, high = fit.poles(), omega.min(), omega.max()
-    seen = (np.abs(fit.residues()) > -_VISIBLE * poles.imag) & (low < poles.real) & (poles.real < high)
+    if exact := bool(fit.errors[-1] <= _EXACT * np.abs(line).max()):
+        poles, residues = fit.poles(), fit.residues()
+    else:
+        axis = (omega - low) / half - 1
+        poles, residues = _significant(axis, line, _relocated(axis, line, terms // 2))
+        poles, residues = low + half * (poles + 1), half * residues
+    seen = (np.abs(residues) > -_VISIBLE * poles.imag) & (low < poles.real) & (poles.real < high)
     seen &= (poles.imag < 0) & (-poles.imag < _BROADEST * (high - low))
     return torch.tensor(poles[seen] + 0j), exact
+
+
+def _relocated(axis: np.ndarray, line: np.ndarray, count: int) -> np.ndarray:
+    """Vector fitting (Gustavsen and Semlyen, 1999): least squares, where AAA would follow noise."""
+    poles = np.linspace(-1, 1, count) - 0.03j
+    for _ in range(_RELOCATIONS):
+        terms = _terms(axis, poles)
+        weights = np.linalg.lstsq(np.hstack([-line[:, None] * terms[:, :count], terms]), line)[0]
+        poles = np.linalg.eigvals(np.diag(poles) - weights[:count]) - 1e-12j
+    return poles
+
+
+def _significant(
+    axis: np.ndarray, line: np.ndarray, poles: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those that explain far more than noise would, and their residues."""
+    while True:
+        inverse = np.linalg.pinv(terms := _terms(axis, poles))
+        weights = inverse @ line
+        noise = np.mean(np.abs(terms @ weights - line) ** 2) + 1e-20
+        gains = (np.abs(weights) ** 2 / (np.abs(inverse) ** 2).sum(1) / noise)[: len(poles)]
+        if (gains > _SIGNIFICANT).all():
+            return poles, weights[: len(poles)]
+        poles = np.delete(poles, gains.argmin())
+
+
+def _terms(axis: np.ndarray, poles: np.ndarray) -> np.ndarray:
+    return np.hstack([1 / (axis[:, None] - poles), np.vander(axis, 4)])

@@ -58,8 +58,12 @@ def train(
         network = new_network(domain, architecture)
         if start:
             weights = network.state_dict()
-            for name, known in start.network.state_dict().items():  # it may lack later parameters
-                weights[name][tuple(map(slice, known.shape))] = known
+            for (
+                name,
+                known,
+            ) in start.network.state_dict().items():  # either may have more parameters
+                shared = tuple(map(slice, map(min, known.shape, weights[name].shape)))
+                weights[name][shared] = known[shared]
         elif architecture.delays and not data.description.powers:
             network.begin_with(typical_delays(data))
         fit = _Fit(network, schedule, options.steps, validation)
@@ -76,6 +80,7 @@ def train(
         + "; from another model's weights" * bool(start),
         tested_on=f"{len(test)} other designs, {test.description.source}",
         errors=evaluate(network, test),
+        unlearnt=tuple(data.scattering.isnan().all(0).all(0).nonzero().tolist()),
         calibration=doubt.calibration,
     )
     return Model(card, network, doubt)

@@ -21,6 +21,7 @@ from inverse_design.models.data import make_dataset
 from inverse_design.models.library import domain_of
 from inverse_design.parallel import Executor, executing
 from inverse_design.recipe.band import focus
+from inverse_design.recipe.limits import require_verified
 from inverse_design.recipe.schema import Recipe
 from surrogate.dataset import Dataset
 from surrogate.network import MAX_PIXELS
@@ -77,7 +78,7 @@ def dataset(
         )
         path = _target(out, manifest.absolute().parent.resolve().name)
         return _saved(Made(path, *import_folder(manifest, reading)), force)
-    recipe = as_recipe(source)
+    require_verified(recipe := as_recipe(source), "dataset")
     _require_unset("a folder", time=time, powers=powers, skip_bad=skip_bad, pixels=pixels)
     _require_unset("a folder", periodic=periodic, rows=rows, tone=is_etched(tone))
     job = _Solving(

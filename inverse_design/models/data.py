@@ -10,7 +10,7 @@ from torch import Tensor
 
 from inverse_design.fullwave.solve import solve
 from inverse_design.fullwave.structure import Structure
-from inverse_design.geometry.lattice import HEXAGONAL, Lattice
+from inverse_design.geometry.lattice import HEXAGONAL, Lattice, Symmetry
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.pattern import Pattern
 from inverse_design.hardware import seeded
@@ -87,6 +87,22 @@ def draw_frequencies(band: Interval, samples: int, seed: int, on_axis: int = ON_
     return torch.cat([spread(on_axis), spread(_ABOVE_AXIS) * (1 + 1j * heights.exp())], 1)
 
 
+def hole_structure(motif: Motif, domain: Domain, values: list[float]) -> Structure:
+    named = dict(zip(domain.parameters, values, strict=True))
+    lattice = lattice_of(domain, named)
+    shape = torch.tensor([values[: len(motif.parameters)]], dtype=torch.float64)
+    cell = torch.tensor([1, lattice.aspect], dtype=torch.float64)
+    pattern = motif.pattern(motif.outlines(shape, cell[None], 96)[0], cell)
+    return _structure(pattern, motif.symmetry, lattice, named)
+
+
+def _structure(
+    pattern: Pattern, symmetry: Symmetry, lattice: Lattice, named: dict[str, float]
+) -> Structure:
+    thickness = torch.tensor(named["thickness"], dtype=torch.float64)
+    return Structure(pattern, thickness, core_stack(named), symmetry, lattice)
+
+
 @torch.no_grad()
 def _solve_design(
     motif: Motif | None, domain: Domain, orders: int, task: tuple[list[float], list[complex], int]
@@ -94,27 +110,17 @@ def _solve_design(
     """A data set of one design."""
     values, omega, seed = task
     named = dict(zip(domain.parameters, values, strict=True))
-    pattern: Pattern
     lattice = lattice_of(domain, named)
-    if motif is None:
-        pattern, symmetry = random_pattern(seed, lattice)
-    else:
-        shape = torch.tensor([values[: len(motif.parameters)]], dtype=torch.float64)
-        cell = torch.tensor([1, lattice.aspect], dtype=torch.float64)
-        pattern = motif.pattern(motif.outlines(shape, cell[None], 96)[0], cell)
-        symmetry = motif.symmetry
+    structure = (
+        hole_structure(motif, domain, values)
+        if motif
+        else _structure(*random_pattern(seed, lattice), lattice, named)
+    )
     description = Description(
         domain=domain,
         channels=_channels(motif, domain),
         source=f"solved with {orders} plane waves",
         min_q=_MIN_Q if motif else None,
-    )
-    structure = Structure(
-        pattern,
-        torch.tensor(named["thickness"], dtype=torch.float64),
-        core_stack(named),
-        symmetry,
-        lattice,
     )
     band, frequencies = domain.omega, torch.tensor(omega, dtype=torch.complex128)
     outer = max(named["substrate"], named["superstrate"])
@@ -123,15 +129,15 @@ def _solve_design(
     if top < band[1]:
         band, frequencies = (band[0] * top / band[1], top), frequencies * top / band[1]
     solution = solve(structure, band, orders, description.min_q)
-    arrays = (
-        torch.tensor(values, dtype=torch.float64),
-        torch.zeros(0, 0) if motif else network_map(pattern, lattice.centred),
-        frequencies,
-        solution.scattering(frequencies),
-        solution.poles.omega,
-        solution.poles.radiation,
-    )
-    return Dataset(description, *(array[None] for array in arrays))  # type: ignore[arg-type]
+    arrays = {
+        "parameters": torch.tensor(values, dtype=torch.float64),
+        "maps": torch.zeros(0, 0) if motif else network_map(structure.pattern, lattice.centred),
+        "omega": frequencies,
+        "scattering": solution.scattering(frequencies),
+        "poles": solution.poles.omega,
+        "radiation": solution.poles.radiation,
+    }
+    return Dataset(description, **{name: array[None] for name, array in arrays.items()}, names=())
 
 
 def _channels(motif: Motif | None, domain: Domain) -> tuple[Channel, ...]:

@@ -106,7 +106,7 @@ def build(
     data = stored_dataset(motif, domain, effort.samples, effort.orders, 1, executor)
     test = stored_dataset(motif, domain, effort.test_samples, effort.test_orders, 0, executor)
     options = Options(steps=effort.steps, width=effort.width, depth=effort.depth)
-    checkpoint = _home(domain) / ("checkpoint-" + "-".join(map(str, astuple(effort))))
+    checkpoint = home_of(domain) / ("checkpoint-" + "-".join(map(str, astuple(effort))))
     with executor.here(), progress.bar("Training the surrogate", effort.steps) as advance:
         model = train(data, test, options, start=start, checkpoint=checkpoint, advance=advance)
     checkpoint.unlink(missing_ok=True)
@@ -123,13 +123,13 @@ def stored_dataset(
     on_axis: int = ON_AXIS,
 ) -> Dataset:
     """Made in parts, whose seeds count up from `seed`."""
-    _home(domain).mkdir(parents=True, exist_ok=True)
+    home_of(domain).mkdir(parents=True, exist_ok=True)
     parts = []
     with progress.bar(f"Solving {samples} designs", samples) as advance:
         for part, done in enumerate(range(0, samples, _PART), seed):
             count = min(_PART, samples - done)
             name = f"{count}-designs-{orders}-waves-{on_axis}-points-seed-{part}.safetensors"
-            path = _home(domain) / name
+            path = home_of(domain) / name
             if not path.exists():
                 make_dataset(motif, domain, count, orders, part, executor, advance, on_axis).save(
                     path
@@ -140,7 +140,7 @@ def stored_dataset(
     return Dataset.joined(parts)
 
 
-def _home(domain: Domain) -> Path:
+def home_of(domain: Domain) -> Path:
     cache = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("qnm-design")
     key = hashlib.sha256(
         f"{_METHOD}{domain.model_dump_json(exclude_defaults=True)}".encode()
@@ -150,7 +150,7 @@ def _home(domain: Domain) -> Path:
 
 
 def _cached(motif: Motif | None, domain: Domain, executor: Executor) -> Model:
-    home = _home(domain)
+    home = home_of(domain)
     folder = home / "model"
     try:
         if not folder.exists():

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import replace
 
 import torch
 
@@ -9,10 +10,12 @@ from inverse_design import progress
 from inverse_design.geometry.holes import Circle, Ellipse, Hole, Limits, Rectangle, Smooth, Square
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.space import LEAST_CLEARANCE, SMALLEST_RADIUS
-from inverse_design.models.library import FREEFORM_MODEL, Effort, build
+from inverse_design.models.library import FREEFORM_MODEL, Effort, build, home_of, stored_dataset
 from inverse_design.models.maps import FAMILY
 from inverse_design.parallel import Executor
+from surrogate import Dataset, Model, Options, train
 from surrogate.domain import Domain, Interval
+from surrogate.loss import Schedule
 from surrogate.model import PRETRAINED
 
 # Thickness / period, and period / wavelength.
@@ -37,6 +40,8 @@ SILICON_ON_OXIDE = Domain(
     omega=(2 * math.pi * 0.49, 2 * math.pi * 0.66),
 )
 _FREEFORM = Effort(8000, 221, 16000, width=48, depth=6, test_samples=80, test_orders=885)
+_REFINING = (6000, 221, 17), (2500, 441, 101)  # more designs, their plane waves, and their seed
+_REFINING_STEPS, _REFINING_SCHEDULE = 26000, Schedule(2e-3, (0.012, 0.004), 1.0)
 
 
 def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Domain:
@@ -51,6 +56,44 @@ def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Do
     )
 
 
+def refined(model: Model, executor: Executor) -> Model:
+    """Too few plane waves shift every line. So the network learns designs solved with two numbers
+    of them, and is told their inverse as one more parameter. It is kept with that at the test's."""
+    domain, effort = model.card.domain, _FREEFORM
+    test = stored_dataset(None, domain, effort.test_samples, effort.test_orders, 0, executor)
+    parts = {
+        n: stored_dataset(None, domain, count, n, seed, executor) for count, n, seed in _REFINING
+    }
+    kept, most = 1 / effort.test_orders, 1 / min(parts)
+    # A parameter in the middle of its range adds nothing, so it can be dropped.
+    coarseness = {"coarseness": (2 * kept - most, most)}
+    wider = domain.model_copy(update={"parameters": domain.parameters | coarseness})
+
+    def told(data: Dataset, orders: int) -> Dataset:
+        return replace(
+            data,
+            description=data.description.model_copy(update={"domain": wider}),
+            parameters=torch.nn.functional.pad(data.parameters, (0, 1), value=1 / orders),
+        )
+
+    data = Dataset.joined([told(part, orders) for orders, part in parts.items()])
+    with executor.here(), progress.bar("Refining the surrogate", _REFINING_STEPS) as advance:
+        aware = train(
+            data,
+            told(test, effort.test_orders),
+            Options(steps=_REFINING_STEPS),
+            start=model,
+            schedule=_REFINING_SCHEDULE,
+            checkpoint=(checkpoint := home_of(domain) / "checkpoint-refining"),
+            advance=advance,
+        )
+        final = train(parts[min(parts)], test, Options(steps=0), start=aware)
+    checkpoint.unlink()
+    more = " and ".join(f"{len(part)} with {orders}" for orders, part in parts.items())
+    history = f"{model.card.trained_on}; then {more}, for {_REFINING_STEPS} steps"
+    return replace(final, card=final.card.model_copy(update={"trained_on": history}))
+
+
 def remake(families: list[str]) -> None:
     jobs: list[tuple[str, Motif | None, Domain, Effort]] = [
         (f"silicon-membrane-{hole.family}", Motif((hole,)), silicon_membrane(hole, *ranges), effort)
@@ -59,6 +102,7 @@ def remake(families: list[str]) -> None:
     for name, motif, domain, effort in [*jobs, (FREEFORM_MODEL, None, SILICON_ON_OXIDE, _FREEFORM)]:
         if domain.family in families or not families:
             model = build(motif, domain, effort, Executor())
+            model = model if motif else refined(model, Executor())
             model.save(PRETRAINED / name)
             progress.say(f"{name}: {model.card.errors}")
 

@@ -1,0 +1,25 @@
+"""Error against the number of designs, for holes of five numbers with fourfold symmetry."""
+
+from benchmarks.studies.jobs import Job, Study
+from benchmarks.studies.plain import Plain
+from benchmarks.studies.sizes import compare
+from surrogate import Options
+
+SHORT, LONG = Options(steps=1500), Options(steps=6000)
+SUPERVISED, FROM_SPECTRA = Job("holes", 160, LONG), Job("holes", 160, LONG, "spectra")
+
+
+def main(study: Study) -> None:
+    ours = {
+        "Ours": [Job("holes", 20, SHORT), Job("holes", 40, SHORT), SUPERVISED],
+        "Ours, from spectra alone": [Job("holes", 40, SHORT, "spectra"), FROM_SPECTRA],
+        "Independent poles": [
+            Job("holes", count, options.model_copy(update={"head": "poles"}))
+            for count, options in ((40, SHORT), (160, LONG))
+        ],
+    }
+    plain = {
+        f"Plain {depth} x {width}": Plain("holes", 800, width, depth, steps=3000)
+        for width, depth in ((64, 3), (128, 4), (256, 4))
+    }
+    compare(study, ours, plain, (160, 800, 3200))
