@@ -26,7 +26,7 @@ class Schedule:
     rate: float
     heights: tuple[float, float]  # the first and last Im ω / Re ω below which spectra count less
     descent: float  # the share of the training that comes down
-    poles_until: float = 1.0  # rough poles only guide the first part, and push nothing out
+    poles_until: float = 1.0  # rough poles only guide the first part
 
     def between(self, ends: tuple[float, float], progress: float) -> float:
         return ends[0] * (ends[1] / ends[0]) ** min(progress / self.descent, 1)
@@ -50,7 +50,7 @@ def loss(network: Network, data: Dataset, progress: float, schedule: Schedule) -
     poles = pair_poles(network, expansion.modes().poles, data)
     pull = _PULL * distance(poles.predicted, poles.true).sum()
     push = _PUSH * (data.description.domain.omega[1] - poles.false.real).sum() / network.scale
-    return total + (pull + push * (schedule.poles_until == 1)) / len(data) / len(network.blocks)
+    return total + (pull + push) / len(data) / len(network.blocks)
 
 
 def _blurred(misses: Tensor, known: Tensor, omega: Tensor, width: float) -> tuple[Tensor, Tensor]:

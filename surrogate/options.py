@@ -105,7 +105,10 @@ def _require_symmetric(data: Dataset, channels: tuple[Channel, ...]) -> None:
 
 
 def _require_equal(data: Dataset, expected: torch.Tensor, otherwise: str) -> None:
-    apart = (data.scattering - expected).abs().square().flatten(1).nanmean(1).sqrt().nan_to_num()
+    """Noise drops out of the product of the differences at two neighbouring frequencies."""
+    misses = data.scattering - expected
+    squares = (misses[:, 1:] * misses[:, :-1].conj()).real.flatten(1).nanmean(1)
+    apart = squares.nan_to_num().clamp(min=0).sqrt()
     if apart.max() > _UNLIKE:
         name = data.name(int(apart.argmax()))
         raise ValueError(f"{name} {otherwise}: its S is off by {apart.max():.2g} rms")
