@@ -14,7 +14,7 @@ from torch import Tensor
 from surrogate.dataset import Dataset
 from surrogate.expansion import Form, Modes, cayley
 
-_STRONG = 0.3  # an amplitude whose phase is not that of noise or of a zero
+_FAINT = 0.02  # an amplitude whose phase may be that of noise
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ def typical_delays(data: Dataset) -> Tensor:
     scattering, steps = data.scattering, data.omega.real.diff()[..., None, None]
     turned = scattering[:, 1:] * scattering[:, :-1].conj()
     on_axis = (data.omega.imag == 0)[..., None, None]
-    usable = (turned.abs() > _STRONG**2) & (steps > 0) & on_axis[:, 1:] & on_axis[:, :-1]
+    pairs = (steps > 0) & on_axis[:, 1:] & on_axis[:, :-1]
+    usable = pairs & (turned.abs() > _FAINT**2)
     rates = torch.where(usable, turned.angle() / steps, torch.nan).flatten(0, 1).nanmedian(0).values
-    ports, seen = torch.eye(len(rates), dtype=rates.dtype), ~rates.isnan()
+    seen = 2 * usable.sum((0, 1)) > pairs.sum()  # the others show only on the lines
+    ports = torch.eye(len(rates), dtype=rates.dtype)
     return torch.linalg.pinv((ports[:, None] + ports)[seen]) @ rates[seen]

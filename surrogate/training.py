@@ -23,6 +23,7 @@ from surrogate.rational import with_fitted_poles
 from surrogate.storage import DamagedFileError, write_whole
 
 BATCH, _FREQUENCIES, _STEPS_PER_CHECKPOINT = 32, 64, 500
+_WATCHED = 200  # designs
 _LOOKS, _PATIENCE = 40, 12  # at the validation error: in all, and in a row without a gain
 # A map has many more lines, and its narrowest would drown the gradient in noise.
 _FOR_SHAPES, _FOR_MAPS = Schedule(5e-3, (0.04, 8e-4), 0.6), Schedule(3e-3, (0.1, 0.006), 1.0)
@@ -66,7 +67,9 @@ def train(
                 weights[name][shared] = known[shared]
         elif architecture.delays and not data.description.powers:
             network.begin_with(typical_delays(data))
-        fit = _Fit(network, schedule, options.steps, validation)
+        # A few designs to validate on may, by luck, favour weights that have learnt little.
+        watched = [validation[:_WATCHED], data[:_WATCHED]] if validation else []
+        fit = _Fit(network, schedule, options.steps, watched)
         fit.run(lambda: drawn(data, BATCH), checkpoint, advance)
     for weight in network.parameters():
         weight.copy_(weight.float())  # as it will be stored
@@ -99,7 +102,7 @@ def corrected(model: Model, lessons: Dataset, others: Dataset, steps: int) -> Mo
 
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        _Fit(network, _CORRECTING, steps, None).run(batch, None, lambda: None)
+        _Fit(network, _CORRECTING, steps, []).run(batch, None, lambda: None)
     return replace(model, network=network)
 
 
@@ -123,12 +126,12 @@ def rate_at(progress: float) -> float:
 
 class _Fit:
     def __init__(
-        self, network: Network, schedule: Schedule, steps: int, validation: Dataset | None
+        self, network: Network, schedule: Schedule, steps: int, watched: list[Dataset]
     ) -> None:
         self._network, self._schedule, self._steps = network, schedule, steps
-        self._optimiser, self._validation = Soap(network.parameters()), validation
+        self._optimiser, self._watched = Soap(network.parameters()), watched
         self._weights = network.state_dict()
-        self._best = {name: weight.clone() for name, weight in self._weights.items() if validation}
+        self._best = {name: weight.clone() for name, weight in self._weights.items() if watched}
         self._least, self._waited = torch.tensor(torch.inf).double(), torch.tensor(0)
         self._state = self._weights | self._optimiser.state()
         self._state |= {f"best.{name}": weight for name, weight in self._best.items()}
@@ -167,9 +170,12 @@ class _Fit:
 
     def _look(self) -> None:
         """While the lines are still broad and the rate high, a pause in the gains says nothing."""
-        if not self._validation:
+        if not self._watched:
             return
-        error = squared_errors(self._network, self._validation).sqrt().nanmean()
+        unseen, learnt = (
+            squared_errors(self._network, each).sqrt().nanmean() for each in self._watched
+        )
+        error = unseen + learnt / 2
         self._waited += self.done > self._steps / 2
         if error < self._least:
             self._least.copy_(error)

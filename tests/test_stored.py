@@ -4,8 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 import inverse_design as qd
 from inverse_design.search.freeform.polish import Draft
+from surrogate import Dataset, Model, evaluate
 from tests.support import DATA, Q200, command, klayout_region
 
 STORED = DATA / "format_1"
@@ -22,6 +25,13 @@ def test_an_unfinished_run_resumes_without_searching_again():
 
 def test_a_stored_draft_without_a_lattice_is_square():
     assert Draft.from_json([[[1.0]], {"mirror_x": True}, 880, 220]).cell.size == (880, 880)
+
+
+def test_a_model_has_the_error_on_its_data_set_that_its_card_gives():
+    model, data = Model.load(STORED / "model"), Dataset.load(STORED / "data.safetensors")
+    errors = evaluate(model.network, data)
+    assert errors.scattering_mse == pytest.approx(model.card.errors.scattering_mse, rel=1e-4)
+    assert (model(data.parameters).error(data.omega) == model.card.errors.scattering_mse).all()
 
 
 def test_a_finished_run_is_exported():
