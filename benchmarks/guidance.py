@@ -31,9 +31,9 @@ from tests.support import klayout_faults
 # The recipes, their numbers, and the seconds at which they are counted. The solver alone is stopped
 # after the last.
 SUITES = {
-    "Holes": (targets.hidden_recipe, range(28), (5, 10, 20)),
-    "Free-form resonances": (freeform.hidden_recipe, range(0, 20, 2), (15, 30, 45)),
-    "Free-form spectra": (freeform.hidden_recipe, range(1, 20, 2), (40, 60, 80)),
+    "Holes": (targets.hidden_recipe, range(28), (5, 10)),
+    "Free-form resonances": (freeform.hidden_recipe, range(0, 20, 2), (15, 30)),
+    "Free-form spectra": (freeform.hidden_recipe, range(1, 20, 2), (40, 60)),
 }
 _RANKED = 30  # random maps in each share of a round
 

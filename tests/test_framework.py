@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from inverse_design.models.data import make_dataset
 from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.parallel import Executor
-from surrogate import Dataset, Model, Options, train
+from surrogate import Dataset, Model, Options, train, training
 from surrogate.delays import typical_delays
 from surrogate.evaluation import squared_errors
 from surrogate.independent import IndependentPoles
@@ -145,12 +145,18 @@ def test_data_that_contradict_the_options_are_named():
         Options().architecture(one_way)
 
 
-def test_training_stops_early_when_the_validation_error_only_rises():
-    data = notches()
-    contrary = replace(data, scattering=-data.scattering)[:3]
-    options = Options(steps=200, width=8, modes=4, delays=False)
-    watched = train(data, data, options, validation=contrary)
-    assert "steps of 200" in watched.card.trained_on
+def test_training_stops_when_the_validation_error_rises_and_keeps_the_best_weights(monkeypatch):
+    data, seen = notches(), []
+
+    def least_at_the_third_look(network, _):
+        seen.append(network.head.bias.detach().float())
+        return tensor([1 + abs((len(seen) - 1) // 2 - 2)])
+
+    monkeypatch.setattr(training, "squared_errors", least_at_the_third_look)
+    model = train(data, data, Options(steps=80, width=8, modes=4), validation=data[:3])
+    assert "64 steps of 80" in model.card.trained_on
+    assert torch.equal(model.network.head.bias.float(), seen[4])
+    assert not torch.equal(seen[4], seen[-1])
 
 
 def test_the_error_estimate_follows_the_true_error():

@@ -268,6 +268,14 @@ def test_a_model_of_one_port_or_of_powers_answers_for_reflection(models, name):
     assert result.spectrum[:, 2] == pytest.approx(abs(own[:, 0, 0]) ** 2)
 
 
+def test_a_target_on_an_entry_that_the_data_lacked_is_refused():
+    through = [notch(1540 + n, 80) * [[np.nan, np.nan], [1, np.nan]] for n in range(10)]
+    folder = saved(Path("through"), {"length": range(10)}, through)
+    assert Design.of(qd.load_recipe(written(folder, rest=MASK.format("transmission"))))
+    with pytest.raises(qd.InputError, match="S11, which the model's data lacked"):
+        qd.run(written(folder, rest=MASK.format("reflection")))
+
+
 def test_a_fixed_condition_reaches_the_model(models):
     path = written(models / "warm", "parameters.T = 0.25", device(period=600) + LINE)
     recipe = fitted(qd.load_recipe(path), model := Model.load(models / "warm"))

@@ -41,7 +41,7 @@ SILICON_ON_OXIDE = Domain(
 )
 _FREEFORM = Effort(8000, 221, 16000, width=48, depth=6, test_samples=80, test_orders=885)
 _REFINING = (6000, 221, 17), (2500, 441, 101)  # more designs, their plane waves, and their seed
-_REFINING_STEPS, _REFINING_SCHEDULE = 26000, Schedule(2e-3, (0.012, 0.004), 1.0)
+_REFINING_STEPS, _REFINING_SCHEDULE = 20000, Schedule(2e-3, (0.012, 0.004), 1.0)
 
 
 def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Domain:
