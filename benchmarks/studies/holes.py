@@ -22,4 +22,4 @@ def main(study: Study) -> None:
         f"Plain {depth} x {width}": Plain("holes", 800, width, depth, steps=3000)
         for width, depth in ((64, 3), (128, 4), (256, 4))
     }
-    compare(study, ours, plain, (160, 800, 3200))
+    compare(study, ours, plain, (800, 3200))

@@ -19,7 +19,7 @@ from surrogate.densenet import DenseNet
 from surrogate.optimiser import Soap
 from surrogate.training import BATCH, rate_at
 
-RATES = 1e-3, 3e-3, 1e-2
+RATES = 3e-3, 1e-2, 3e-2
 _KNOTS = {"holes": 256, "free form": 48}  # frequencies, between which S is linear
 _TUNING_SHARE, _HELD_OUT = 4, 200
 
