@@ -43,8 +43,8 @@ def finished(layout, rule=60):
     """As much of a run's folder as `export` reads."""
     Path("run").mkdir()
     Path("run/design.gds").write_bytes(gds_bytes(layout))
-    rules = {"fabrication": {"min_width_nm": rule, "min_gap_nm": rule}}
-    result = {"format": 1, "period_nm": layout.period, "recipe": rules}
+    tables = {"device": {}, "fabrication": {"min_width_nm": rule, "min_gap_nm": rule}}
+    result = {"format": 1, "period_nm": layout.period, "recipe": tables}
     Path("run/result.json").write_text(json.dumps(result))
     return "run"
 
