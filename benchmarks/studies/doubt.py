@@ -23,7 +23,8 @@ def main(study: Study) -> None:
         sets = [FAMILIES[name].solved(_DESIGNS, _ORDERS, _SEED + s, _POINTS) for s in SEEDS]
         pairs = list(map(_errors, models, map(spectra_alone, sets)))
         figures = np.array([_figures(*pair) for pair in pairs]).T
-        rows.append((name.capitalize(), *(spread(each, ".2f") for each in figures)))
+        errors = spread([true.mean() for _, true in pairs])
+        rows.append((name.capitalize(), errors, *(spread(each, ".2f") for each in figures)))
         for estimated, true in pairs:
             axes.scatter(estimated.mean(1) ** 0.5, true.mean(1) ** 0.5, 8)
         axes.axline((0.01, 0.01), (0.1, 0.1), color="grey", linewidth=0.5)
@@ -33,6 +34,7 @@ def main(study: Study) -> None:
         f"Three sets of {_DESIGNS} new designs, at {_POINTS} points and {_ORDERS} plane waves.",
         (
             "Model",
+            "Error in S",
             "Rank correlation: points",
             "Designs",
             "Points within twice the estimate",

@@ -5,7 +5,7 @@ from benchmarks.studies.plain import Plain
 from benchmarks.studies.sizes import compare
 from surrogate import Options
 
-FAMILY = "free form"
+FAMILY, SIZES = "free form", (600, 6000)
 
 
 def main(study: Study) -> None:
@@ -15,8 +15,8 @@ def main(study: Study) -> None:
         "DenseNet to independent poles": [Job(FAMILY, 6000, published)],
     }
     plain = {
-        f"Plain {depth} x {width}": Plain(FAMILY, 4000, width, depth, steps=2000)
+        f"Plain {depth} x {width}": (Plain(FAMILY, 4000, width, depth, steps=2000), SIZES)
         for width, depth in ((64, 3), (128, 4), (256, 4))
     }
-    plain["Plain DenseNet"] = Plain(FAMILY, 4000, 32, 3, steps=2000, densenet=True)
-    compare(study, ours, plain, (600, 6000))
+    plain["Plain DenseNet"] = Plain(FAMILY, 4000, 32, 3, steps=2000, densenet=True), SIZES
+    compare(study, ours, plain)

@@ -11,7 +11,7 @@ SUPERVISED, FROM_SPECTRA = Job("holes", 160, LONG), Job("holes", 160, LONG, "spe
 
 def main(study: Study) -> None:
     ours = {
-        "Ours": [Job("holes", 20, SHORT), Job("holes", 40, SHORT), SUPERVISED],
+        "Ours": [*(Job("holes", count, SHORT) for count in (20, 40, 80)), SUPERVISED],
         "Ours, from spectra alone": [Job("holes", 40, SHORT, "spectra"), FROM_SPECTRA],
         "Independent poles": [
             Job("holes", count, options.model_copy(update={"head": "poles"}))
@@ -19,7 +19,8 @@ def main(study: Study) -> None:
         ],
     }
     plain = {
-        f"Plain {depth} x {width}": Plain("holes", 800, width, depth, steps=3000)
+        f"Plain {depth} x {width}": (Plain("holes", 800, width, depth, steps=3000), (800, 3200))
         for width, depth in ((64, 3), (128, 4), (256, 4))
     }
-    compare(study, ours, plain, (800, 3200))
+    plain["Plain 4 x 128, longer"] = Plain("holes", 3200, 128, 4, steps=12000), (3200,)
+    compare(study, ours, plain)

@@ -7,6 +7,7 @@ reciprocity, and shifted and turned copies of each map.
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,7 +20,7 @@ from surrogate.densenet import DenseNet
 from surrogate.optimiser import Soap
 from surrogate.training import BATCH, rate_at
 
-RATES = 3e-3, 1e-2, 3e-2
+RATES = 1e-3, 3e-3, 1e-2, 3e-2, 1e-1
 _KNOTS = {"holes": 256, "free form": 48}  # frequencies, between which S is linear
 _TUNING_SHARE, _HELD_OUT = 4, 200
 
@@ -42,7 +43,7 @@ class Plain:
         """With the learning rate that does best on other training designs, in shorter runs."""
         trials = [replace(self, steps=self.steps // _TUNING_SHARE, rate=rate) for rate in RATES]
         errors = [figures["validation"] for figures in study.done(trials)]
-        return replace(self, rate=RATES[errors.index(min(errors))])
+        return replace(self, rate=RATES[int(np.nanargmin(errors))])
 
     def __call__(self, home: Path) -> dict[str, float]:
         family = FAMILIES[self.family]

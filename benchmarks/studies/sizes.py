@@ -10,13 +10,14 @@ from benchmarks.studies.plain import Plain
 
 
 def compare(
-    study: Study, ours: dict[str, list[Job]], plain: dict[str, Plain], sizes: tuple[int, ...]
+    study: Study, ours: dict[str, list[Job]], plain: dict[str, tuple[Plain, tuple[int, ...]]]
 ) -> None:
-    """The first of `ours` is the default model. Each plain network is tuned at its own size."""
-    baselines = {
-        f"{name}, rate {best.rate:g}": [replace(best, samples=size) for size in sizes]
-        for name, best in ((name, each.tuned(study)) for name, each in plain.items())
-    }
+    """The first of `ours` is the default model. Each plain network is tuned, and then trained on
+    each of the numbers of designs beside it."""
+    baselines = {}
+    for name, (trial, sizes) in plain.items():
+        best = trial.tuned(study)
+        baselines[f"{name}, rate {best.rate:g}"] = [replace(best, samples=size) for size in sizes]
     lines = {**ours, **baselines}
     study.done(each for jobs in lines.values() for job in jobs for each in job.seeded())
     errors = {name: {job.samples: study.errors(job) for job in lines[name]} for name in lines}
@@ -35,11 +36,11 @@ def compare(
         ),
     )
     default = {size: np.median(each) for size, each in next(iter(errors.values())).items()}
-    for size in sizes:
-        best = min(np.median(errors[name][size]) for name in baselines)
-        enough = min((count for count, error in default.items() if error <= best), default=None)
+    for size in sorted({size for name in baselines for size in errors[name]}):
+        least = min(np.median(errors[name].get(size, np.inf)) for name in baselines)
+        enough = min((count for count, error in default.items() if error <= least), default=None)
         print(
-            f"\nThe best plain network reaches {best:.1e} with {size} designs; "
+            f"\nThe best plain network reaches {least:.1e} with {size} designs; "
             + (f"ours does with {enough}, or N / {size / enough:g}." if enough else "ours never.")
         )
     (axes,) = study.panels(1)
