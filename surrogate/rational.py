@@ -16,6 +16,7 @@ _TERMS, _LEAST_POINTS, _MOST_POINTS = 32, 12, 600
 _VISIBLE = 0.03  # the least height of a line, in the mixture of entries that is fitted
 _EXACT = 1e-4  # a fit this close, with few terms, shows that a spectrum has no noise
 _MOSTLY = 0.9
+_SAME = 0.5  # in half widths
 _RELOCATIONS, _SIGNIFICANT = 8, 60
 _BROADEST = 0.17  # the half width of a line that is still told from the background, in bands
 
@@ -77,7 +78,10 @@ def _poles(omega: np.ndarray, line: np.ndarray) -> tuple[Tensor, bool]:
         poles, residues = low + half * (poles + 1), half * residues
     seen = (np.abs(residues) > -_VISIBLE * poles.imag) & (low < poles.real) & (poles.real < high)
     seen &= (poles.imag < 0) & (-poles.imag < _BROADEST * (high - low))
-    return torch.tensor(poles[seen] + 0j), exact
+    poles, heights = poles[seen] + 0j, np.abs(residues[seen])
+    # Where a solver's errors split one line in two, the stronger half stands for it.
+    split = (np.abs(poles - poles[:, None]) < -_SAME * poles.imag) & (heights < heights[:, None])
+    return torch.tensor(poles[~split.any(0)]), exact
 
 
 def _relocated(axis: np.ndarray, line: np.ndarray, count: int) -> np.ndarray:
