@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import inverse_design as qd
-from inverse_design.commands import learning
+from inverse_design.commands import cache, learning
 from inverse_design.commands.shared import (
     Device,
     Force,
@@ -221,7 +221,7 @@ def new(
         )
 
 
-for command in (learning.dataset, learning.train, learning.evaluate):
+for command in (learning.dataset, learning.train, learning.evaluate, cache.cache):
     app.command()(command)
 
 

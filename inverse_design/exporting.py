@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from inverse_design.disk import write_whole
 from inverse_design.errors import InputError
 from inverse_design.fabrication.array import Block, array_blocks
 from inverse_design.geometry.gds import cell_of, read_material
@@ -12,8 +13,7 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.maps import MAX_SIDE, map_bytes
 from inverse_design.inputs import choice, is_etched
 from inverse_design.output.drawings import drawing_bytes
-from inverse_design.output.folder import BIASED_MASK, write_whole
-from inverse_design.output.result import FORMAT
+from inverse_design.output.folder import BIASED_MASK, FORMAT
 from inverse_design.recipe.files import MAX_TABLE_BYTES, read_bytes
 from inverse_design.recipe.schema import Fabrication
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from inverse_design import progress
 from inverse_design.errors import InputError
 from inverse_design.inputs import Geometry, Given, as_recipe
+from inverse_design.jobs import Design, Simulation
 from inverse_design.output.folder import STATE, RunFolder, claim, own_state
 from inverse_design.output.sweep_plot import plot_bytes
 from inverse_design.output.sweep_table import PLOT, TABLE, Case, Sweep, table_bytes
 from inverse_design.parallel import Executor, executing
-from inverse_design.pipeline import Design, Simulation
 from inverse_design.recipe.limits import require_verified
 from inverse_design.recipe.reading import revised
 from inverse_design.recipe.schema import Recipe

@@ -1,6 +1,7 @@
 """Fits a network to spectra, and to poles where the data list them."""
 
 import copy
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -155,7 +156,7 @@ class _Fit:
                 self._look()
             if checkpoint and self.done % _STEPS_PER_CHECKPOINT == 0:
                 state = self._state | {"random": torch.get_rng_state()}
-                write_whole(checkpoint, safetensors.torch.save(state))
+                write_whole(checkpoint, safetensors.torch.save(state | {"digest": _digest(state)}))
             advance()
         self._network.requires_grad_(False)
         for name, weight in self._best.items():
@@ -186,8 +187,15 @@ class _Fit:
     def _restore(self, checkpoint: Path) -> None:
         try:
             saved: dict[str, Tensor] = safetensors.torch.load_file(checkpoint)
+            if "digest" in saved and not saved.pop("digest").equal(_digest(saved)):
+                raise DamagedFileError(f"{checkpoint} is damaged")
             torch.set_rng_state(saved.pop("random").clone())
             for name, value in saved.items():
                 self._state[name].copy_(value)
         except (KeyError, RuntimeError, safetensors.SafetensorError) as error:
             raise DamagedFileError(f"{checkpoint} is no checkpoint of this training") from error
+
+
+def _digest(state: dict[str, Tensor]) -> Tensor:
+    digest = hashlib.sha256(safetensors.torch.save(state)).digest()
+    return torch.tensor(list(digest), dtype=torch.uint8, device="cpu")

@@ -335,7 +335,7 @@ def test_a_recipe_gives_data_in_parts_that_a_shipped_model_predicts(monkeypatch)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupting(patch, after=2)
         qd.dataset(recipe, **options)
-    assert len(list(Path().glob("*.parts/*"))) == 1
+    assert len(list(Path().glob("*.parts/*.safetensors"))) == 1
     resumed = qd.dataset(recipe, **options)
     assert not list(Path().glob("*.parts"))
     assert torch.equal(resumed.data.scattering, qd.dataset(recipe, "b", **options).data.scattering)

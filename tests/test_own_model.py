@@ -15,10 +15,10 @@ import torch
 import inverse_design as qd
 from inverse_design.fabrication.repair import Workshop
 from inverse_design.geometry.space import HoleSpace
+from inverse_design.jobs import Design
 from inverse_design.models.imported import Imported
 from inverse_design.models.own import fitted, own_model
 from inverse_design.models.prediction import Predictor
-from inverse_design.pipeline import Design
 from inverse_design.search import alone
 from inverse_design.search.freeform import exploring, methods
 from inverse_design.search.freeform.exploring import Explorer

@@ -1,5 +1,6 @@
 """The options and exit statuses that several commands have."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,11 +36,14 @@ def leave(text: str, met: bool = True) -> None:
 
 @contextmanager
 def statuses() -> Iterator[None]:
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's Ctrl-C
     try:
         yield
-    except qd.InputError as error:
+    except (qd.InputError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
         typer.echo("Interrupted. The same command goes on from here.", err=True)
         raise typer.Exit(INTERRUPTED) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from inverse_design import progress
+from inverse_design.disk import file_errors, locked
 from inverse_design.errors import InputError
 from inverse_design.geometry.motif import Motif
 from inverse_design.importing.causality import convention
 from inverse_design.importing.folder import Reading, import_folder
 from inverse_design.importing.manifest import MAX_SAMPLES, manifest_in
 from inverse_design.inputs import as_recipe, choice, is_etched
-from inverse_design.learning.stored import file_errors, fingerprint
+from inverse_design.learning.stored import fingerprint
 from inverse_design.learning.wording import contents
 from inverse_design.models.core import Core
-from inverse_design.models.data import make_dataset
+from inverse_design.models.data import dataset_in_parts
 from inverse_design.models.library import domain_of
 from inverse_design.parallel import Executor, executing
 from inverse_design.recipe.band import focus
@@ -108,34 +108,30 @@ class _Solving:
             if (told.domain, told.source, len(old)) != (domain, source, self.samples):
                 raise _in_the_way(path)
         job = fingerprint(domain.model_dump_json(), source, executor.device)
-        folder, parts = path.with_name(f"{path.name}.{job}.parts"), []
-        with file_errors(path):
-            folder.mkdir(parents=True, exist_ok=True)
-        with (
-            executor.here(),
-            progress.bar(f"Solving {self.samples} designs", self.samples) as advance,
-        ):
-            for done in range(0, self.samples, _PART):
-                count = min(_PART, self.samples - done)
-                if (file := folder / f"{done}-{count}.safetensors").exists():
-                    advance(count)
-                else:
-                    seed = int(np.random.SeedSequence([done, self.seed]).generate_state(1)[0])
-                    part = make_dataset(
-                        motif, domain, count, self.orders, seed, executor, advance, _ON_AXIS
-                    )
-                    with file_errors(file):
-                        part.save(file)
-                with file_errors(file):
-                    parts.append(Dataset.load(file))
-            data = Dataset.joined(parts)
-        data = replace(data, description=data.description.model_copy(update={"source": source}))
-        notes = [f"They were {source}. Lengths are in periods."]
-        if not Core.of(self.recipe).is_whole:
-            notes.append("They leave out absorption and distant films, which a run adds itself.")
-        made = _saved(Made(path, data, notes, []), force)
+        folder = path.with_name(f"{path.name}.{job}.parts")
+        with locked(folder):
+            with file_errors(path), executor.here():
+                data = dataset_in_parts(
+                    motif, domain, self._parts, self.orders, _ON_AXIS, folder, executor
+                )
+            told = data.description.model_copy(update={"source": source})
+            notes = [f"They were {source}. Lengths are in periods."]
+            if not Core.of(self.recipe).is_whole:
+                notes.append(
+                    "They leave out absorption and distant films, which a run adds itself."
+                )
+            made = _saved(Made(path, replace(data, description=told), notes, []), force)
         shutil.rmtree(folder, ignore_errors=True)
         return made
+
+    @property
+    def _parts(self) -> list[tuple[int, int]]:
+        starts = range(0, self.samples, _PART)
+        seeds = (np.random.SeedSequence([done, self.seed]).generate_state(1)[0] for done in starts)
+        return [
+            (min(_PART, self.samples - done), int(seed))
+            for done, seed in zip(starts, seeds, strict=True)
+        ]
 
 
 def _manifest(source: Recipe | str | Path) -> Path | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from inverse_design.disk import file_errors, write_whole
 from inverse_design.errors import InputError
 from inverse_design.learning.comparison import Comparison
 from inverse_design.learning.matching import Frame
@@ -15,12 +16,10 @@ from inverse_design.learning.stored import (
     Data,
     as_dataset,
     designs,
-    file_errors,
     label,
     training_record,
 )
 from inverse_design.learning.wording import counted, score
-from inverse_design.output.folder import write_whole
 from inverse_design.parallel import executing
 from surrogate.model import PRETRAINED, Model
 

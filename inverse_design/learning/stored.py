@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from inverse_design.disk import file_errors, read_record
 from inverse_design.errors import InputError
 from surrogate.dataset import Dataset
-from surrogate.storage import DamagedFileError
 
 FORMAT = 1
 HELD_OUT, RECORD = "held_out.safetensors", "training.json"
@@ -56,22 +54,8 @@ def designs(data: Dataset) -> list[str]:
 
 
 def training_record(folder: Path) -> dict[str, Any]:
-    """Empty unless this release's `train` wrote one."""
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return record if isinstance(record, dict) and record.get("format") == FORMAT else {}
-
-
-@contextmanager
-def file_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except DamagedFileError as error:
-        raise InputError(str(error)) from error
-    except OSError as error:
-        raise InputError(f"{path}: it can't be read or written ({error.strerror})") from error
+    """Empty unless `train` wrote one."""
+    return read_record(folder / RECORD, FORMAT)
 
 
 def _arrays(data: Dataset) -> dict[str, Tensor]:

@@ -6,11 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 import pydantic
 
-import surrogate
-from inverse_design import progress
+from inverse_design.disk import file_errors, locked, write_whole
 from inverse_design.errors import InputError
 from inverse_design.learning.matching import Frame
 from inverse_design.learning.stored import (
@@ -20,13 +18,12 @@ from inverse_design.learning.stored import (
     Data,
     as_dataset,
     designs,
-    file_errors,
     fingerprint,
     label,
     training_record,
 )
 from inverse_design.learning.wording import choices, counted, score
-from inverse_design.output.folder import write_whole
+from inverse_design.models.training import resumed_training
 from inverse_design.parallel import executing
 from inverse_design.recipe.files import blamed_on
 from surrogate import Dataset, Model, Options
@@ -86,6 +83,8 @@ def train(
         delays=delays,
         symmetry=listed.lower().replace(",", " ").split() or None,
     )
+    if not options.steps:
+        raise InputError("steps: must be at least 1, not 0")
     source = label(data)
     folder = Path(out or Path("models", source.stem))
     with executing(1, device) as executor, executor.here():
@@ -97,16 +96,9 @@ def train(
         job = fingerprint(rest, held_out, options.model_dump_json(), executor.device)
         checkpoint = folder / f"checkpoint-{job}.safetensors"
         with file_errors(folder), _claimed(folder, job, force, source):
-            if checkpoint.exists():
-                progress.say(f"Going on from {checkpoint}")
-            with progress.bar("Training", options.steps) as advance, blamed_on(source):
-                model = surrogate.train(
-                    learnt,
-                    held_out,
-                    options,
-                    validation=validation,
-                    checkpoint=checkpoint,
-                    advance=advance,
+            with blamed_on(source):
+                model = resumed_training(
+                    learnt, held_out, options, checkpoint, validation=validation
                 )
             (folder / _CARD).unlink(missing_ok=True)  # it is written last, and marks a whole model
             record = {"format": FORMAT, "fingerprint": job, "designs": designs(rest)}
@@ -152,12 +144,7 @@ def _held_out(data: Dataset, source: Path, test: Data | None) -> tuple[Dataset, 
 def _claimed(folder: Path, job: str, force: bool, source: Path) -> Iterator[None]:
     if source.resolve() == (folder / HELD_OUT).resolve():
         raise InputError(f"{source}: the output would replace this input; choose another folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()
-    except filelock.Timeout:
-        raise InputError(f"{folder}: another training is writing here") from None
-    with lock:
+    with locked(folder):
         taken = any((folder / n).exists() for n in (_CARD, "weights.safetensors", HELD_OUT, RECORD))
         if taken and not force and training_record(folder).get("fingerprint") != job:
             raise InputError(

@@ -3,11 +3,14 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from inverse_design import progress
+from inverse_design.disk import is_intact, rebuild
 from inverse_design.fullwave.solve import solve
 from inverse_design.fullwave.structure import Structure
 from inverse_design.geometry.lattice import HEXAGONAL, Lattice, Symmetry
@@ -24,6 +27,30 @@ from surrogate.symmetry import channels_of
 _MIN_Q = 5.0  # of the poles that are listed; maps are learnt from their spectra alone
 ON_AXIS, _ABOVE_AXIS = 12, 20  # frequencies for each design
 _HEIGHTS = (0.002, 0.08)  # the range of Im ω / Re ω above the axis
+
+
+def dataset_in_parts(
+    motif: Motif | None,
+    domain: Domain,
+    parts: Sequence[tuple[int, int]],
+    orders: int,
+    on_axis: int,
+    folder: Path,
+    executor: Executor,
+) -> Dataset:
+    """Each part is a count and a seed. It is kept in the folder, and made unless it is there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    samples, found = sum(count for count, _ in parts), []
+    with progress.bar(f"Solving {samples} designs", samples) as advance:
+        for count, seed in parts:
+            name = f"{count}-designs-{orders}-waves-{on_axis}-points-seed-{seed}.safetensors"
+            if is_intact(path := folder / name):
+                advance(count)
+            else:
+                part = make_dataset(motif, domain, count, orders, seed, executor, advance, on_axis)
+                rebuild(path, part.save)
+            found.append(Dataset.load(path))
+    return Dataset.joined(found)
 
 
 def make_dataset(

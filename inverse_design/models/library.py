@@ -2,22 +2,22 @@
 
 import hashlib
 import math
-import os
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-import filelock
-import platformdirs
 import torch
 
 from inverse_design import progress
-from inverse_design.errors import InputError
+from inverse_design.disk import file_errors, is_intact, rebuild
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.space import HoleSpace, sizes_at
 from inverse_design.hardware import current_device
+from inverse_design.models import cache
 from inverse_design.models.core import Core
-from inverse_design.models.data import ON_AXIS, make_dataset
+from inverse_design.models.data import ON_AXIS, dataset_in_parts
 from inverse_design.models.maps import FAMILY
+from inverse_design.models.training import resumed_training
 from inverse_design.parallel import Executor
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import Wavelengths
@@ -26,9 +26,7 @@ from surrogate.domain import Domain, Interval
 from surrogate.model import PRETRAINED, Card, Model
 from surrogate.options import Options
 from surrogate.storage import DamagedFileError
-from surrogate.training import train
 
-CACHE_VARIABLE = "QNM_DESIGN_CACHE"
 _PART = 500  # designs in one file
 _METHOD = 2  # part of a cached model's name; raise it when data or training change
 
@@ -107,8 +105,8 @@ def build(
     test = stored_dataset(motif, domain, effort.test_samples, effort.test_orders, 0, executor)
     options = Options(steps=effort.steps, width=effort.width, depth=effort.depth)
     checkpoint = home_of(domain) / ("checkpoint-" + "-".join(map(str, astuple(effort))))
-    with executor.here(), progress.bar("Training the surrogate", effort.steps) as advance:
-        model = train(data, test, options, start=start, checkpoint=checkpoint, advance=advance)
+    with executor.here():
+        model = resumed_training(data, test, options, checkpoint, start=start)
     checkpoint.unlink(missing_ok=True)
     return model
 
@@ -123,62 +121,40 @@ def stored_dataset(
     on_axis: int = ON_AXIS,
 ) -> Dataset:
     """Made in parts, whose seeds count up from `seed`."""
-    home_of(domain).mkdir(parents=True, exist_ok=True)
-    parts = []
-    with progress.bar(f"Solving {samples} designs", samples) as advance:
-        for part, done in enumerate(range(0, samples, _PART), seed):
-            count = min(_PART, samples - done)
-            name = f"{count}-designs-{orders}-waves-{on_axis}-points-seed-{part}.safetensors"
-            path = home_of(domain) / name
-            if not path.exists():
-                make_dataset(motif, domain, count, orders, part, executor, advance, on_axis).save(
-                    path
-                )
-            else:
-                advance(count)
-            parts.append(Dataset.load(path))
-    return Dataset.joined(parts)
+    starts = enumerate(range(0, samples, _PART), seed)
+    parts = [(min(_PART, samples - done), part) for part, done in starts]
+    return dataset_in_parts(motif, domain, parts, orders, on_axis, home_of(domain), executor)
 
 
 def home_of(domain: Domain) -> Path:
-    cache = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("qnm-design")
     key = hashlib.sha256(
         f"{_METHOD}{domain.model_dump_json(exclude_defaults=True)}".encode()
     ).hexdigest()[:16]
     device = current_device()  # each has its own rounding and random numbers
-    return Path(cache, f"{domain.family}-{key}" + f"-{device}" * (device != "cpu"))
+    return cache.root() / (f"{domain.family}-{key}" + f"-{device}" * (device != "cpu"))
 
 
 def _cached(motif: Motif | None, domain: Domain, executor: Executor) -> Model:
-    home = home_of(domain)
-    folder = home / "model"
-    try:
-        if not folder.exists():
-            home.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(home / "lock"):
-                _train_into(folder, motif, domain, executor)
+    home, limit = home_of(domain), cache.limit_mb()
+    folder = home / cache.MODEL
+    with suppress(DamagedFileError):  # another run may be removing it
+        if is_intact(folder):
+            cache.mark_used(home)
+            return Model.load(folder)
+    with file_errors(home, f". {cache.PLACE_VARIABLE} names the cache's folder"), cache.held(home):
+        if not is_intact(folder):  # else another run made it while this one waited
+            rebuild(folder, _trained(folder, motif, domain, executor).save)
+            cache.trim(limit)
         return Model.load(folder)
-    except OSError as error:
-        raise InputError(
-            f"{home}: the model cache can't be written ({error.strerror}); "
-            f"set {CACHE_VARIABLE} to a folder that can"
-        ) from error
-    except DamagedFileError as error:
-        raise InputError(f"{error}. Delete {home} to train the model again") from error
 
 
-def _train_into(folder: Path, motif: Motif | None, domain: Domain, executor: Executor) -> None:
-    if folder.exists():  # another run made it while this one waited
-        return
-    progress.say(f"No model covers this stack and range yet. Training one, once, into {folder}")
+def _trained(folder: Path, motif: Motif | None, domain: Domain, executor: Executor) -> Model:
+    why = "The cached model is damaged" if folder.exists() else "No model covers this stack yet"
+    progress.say(f"{why}. Training one, once, into {folder}")
     if motif:
-        model = build(motif, domain, _effort(motif), executor)
-    else:
-        progress.say("This takes about five minutes.")
-        model = build(None, domain, _FREEFORM, executor, Model.load(PRETRAINED / FREEFORM_MODEL))
-    partial = folder.with_suffix(".partial")
-    model.save(partial)
-    partial.rename(folder)
+        return build(motif, domain, _effort(motif), executor)
+    progress.say("This takes about five minutes.")
+    return build(None, domain, _FREEFORM, executor, Model.load(PRETRAINED / FREEFORM_MODEL))
 
 
 def _effort(motif: Motif) -> Effort:

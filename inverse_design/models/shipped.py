@@ -12,6 +12,7 @@ from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.space import LEAST_CLEARANCE, SMALLEST_RADIUS
 from inverse_design.models.library import FREEFORM_MODEL, Effort, build, home_of, stored_dataset
 from inverse_design.models.maps import FAMILY
+from inverse_design.models.training import resumed_training
 from inverse_design.parallel import Executor
 from surrogate import Dataset, Model, Options, train
 from surrogate.domain import Domain, Interval
@@ -77,15 +78,15 @@ def refined(model: Model, executor: Executor) -> Model:
         )
 
     data = Dataset.joined([told(part, orders) for orders, part in parts.items()])
-    with executor.here(), progress.bar("Refining the surrogate", _REFINING_STEPS) as advance:
-        aware = train(
+    checkpoint = home_of(domain) / "checkpoint-refining"
+    with executor.here():
+        aware = resumed_training(
             data,
             told(test, effort.test_orders),
             Options(steps=_REFINING_STEPS),
+            checkpoint,
             start=model,
             schedule=_REFINING_SCHEDULE,
-            checkpoint=(checkpoint := home_of(domain) / "checkpoint-refining"),
-            advance=advance,
         )
         final = train(parts[min(parts)], test, Options(steps=0), start=aware)
     checkpoint.unlink()

@@ -1,12 +1,20 @@
 """Writes a result's files."""
 
 import json
+import threading
 
 import numpy as np
 
 from inverse_design.fabrication.bias import biased
 from inverse_design.geometry.gds import gds_bytes
-from inverse_design.output.folder import ABSORPTION, BIASED_MASK, DESIGN, TOUCHSTONE, RunFolder
+from inverse_design.output.folder import (
+    ABSORPTION,
+    BIASED_MASK,
+    DESIGN,
+    RESULT,
+    TOUCHSTONE,
+    replace_outputs,
+)
 from inverse_design.output.picture import picture
 from inverse_design.output.report import report, unverified_report
 from inverse_design.output.result import Result
@@ -14,8 +22,16 @@ from inverse_design.output.touchstone import touchstone_bytes
 from inverse_design.output.unverified import UnverifiedResult
 from inverse_design.recipe.conflicts import loses_light
 
+_DRAWING = threading.Lock()  # Matplotlib's settings are global, and a Dask worker may have threads
 
-def write_files(result: Result | UnverifiedResult, folder: RunFolder) -> None:
+
+def write_files(result: Result | UnverifiedResult) -> None:
+    with _DRAWING:
+        contents = _contents(result)
+    replace_outputs(result.folder, contents)
+
+
+def _contents(result: Result | UnverifiedResult) -> dict[str, bytes]:
     wavelengths, powers = result.spectrum[:, 0], result.spectrum[:, 1:]
     drawn = result if isinstance(result, Result) else result.drawn
     contents = {DESIGN: gds_bytes(drawn.layout)} if drawn else {}
@@ -28,14 +44,11 @@ def write_files(result: Result | UnverifiedResult, folder: RunFolder) -> None:
     if isinstance(result, Result):
         if loses_light(result.recipe):
             contents[ABSORPTION] = _table("Ax,Ay", wavelengths, result.absorption[:, 1:])
-        contents["report.html"] = report(result, [*contents, "report.html", "result.json"])
+        contents["report.html"] = report(result, [*contents, "report.html", RESULT])
     else:
         contents["report.html"] = unverified_report(result)
-    folder.drop_earlier(keep=contents)
     listed = result.as_dict() | {"files": list(contents)}
-    contents["result.json"] = (json.dumps(listed, indent=2) + "\n").encode()
-    for name, content in contents.items():
-        folder.write(name, content)
+    return contents | {RESULT: (json.dumps(listed, indent=2) + "\n").encode()}
 
 
 def _table(names: str, wavelengths: np.ndarray, powers: np.ndarray) -> bytes:

@@ -18,7 +18,6 @@ from inverse_design.output.panels import (
 from inverse_design.output.plots import BAD, GOOD, UNSURE, draw_design, draw_panel
 from inverse_design.output.result import Result
 from inverse_design.output.summary import prediction_lines, rule_lines, target_lines
-from inverse_design.output.unverified import HEADLINE, WARNING
 from inverse_design.output.wording import headline, printable, sizes_text
 
 _PANELS, _LINES = 4, 24
@@ -33,7 +32,7 @@ def picture(result: AnyResult) -> bytes:
     if isinstance(result, Result):
         verdict, colour = headline(result), GOOD if result.met else BAD
     else:
-        verdict, colour = f"{HEADLINE}; all figures are the model's predictions", UNSURE
+        verdict, colour = f"{result.headline}; all figures are {result.basis}", UNSURE
     figure.suptitle(
         printable(f"{result.recipe.source.stem}: {verdict.lower()}"),
         y=1 - 0.15 / height,
@@ -84,7 +83,7 @@ def _caption(result: AnyResult) -> list[str]:
         whole = [*rule_lines(result), *target_lines(result)]
     else:
         rules = rule_lines(result.drawn) if result.drawn else []
-        whole = [WARNING, *rules, *prediction_lines(result)]
+        whole = [result.warning, *rules, *prediction_lines(result)]
     return _wrapped([*whole, *result.recipe.notes], 148, 11)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from inverse_design.fabrication.rules import Violation
 from inverse_design.geometry.layout import Layout
+from inverse_design.output.folder import FORMAT
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import ResonanceTarget, SpectrumTarget
 from inverse_design.targets.verdict import Resonance, Verdict
@@ -16,7 +17,6 @@ from inverse_design.verify.tolerances import Tolerances
 from inverse_design.verify.verification import Verification, outer_names
 from inverse_design.verify.yields import Yield
 
-FORMAT = 1
 _PACKAGES = (
     "qnm-design",
     "torch",
@@ -65,6 +65,7 @@ class Result(Drawn):
     predicted: np.ndarray | None  # by the surrogate, in the form of `spectrum`
     search: Effort
     folder: Path
+    interrupted: bool = False  # this is only the best design so far
 
     @property
     def met(self) -> bool:
@@ -101,6 +102,7 @@ class Result(Drawn):
             "format": FORMAT,
             "met": self.met,
             "verified": self.verified,
+            "interrupted": self.interrupted,
             **super().as_dict(),
             "resonances": [asdict(line) | asdict(slopes) for line, slopes in lines],
             "dark_modes": [{"wavelength_nm": each} for each in self.verification.dark_nm],

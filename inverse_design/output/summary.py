@@ -4,7 +4,7 @@ from inverse_design.output.advice.advice import advice
 from inverse_design.output.featured import target_modes
 from inverse_design.output.folder import BIASED_MASK
 from inverse_design.output.result import Drawn, Result
-from inverse_design.output.unverified import HEADLINE, WARNING, UnverifiedResult, outcome
+from inverse_design.output.unverified import UnverifiedResult, outcome
 from inverse_design.output.wording import (
     headline,
     printable,
@@ -39,7 +39,7 @@ def _solved_lines(result: Result) -> list[str]:
 
 def _unverified_lines(result: UnverifiedResult) -> list[str]:
     return [
-        f"{HEADLINE.upper()}. {WARNING}",
+        f"{result.headline.upper()}. {result.warning}",
         *prediction_lines(result),
         "Parameters",
         *(f"  {line}" for line in result.parameter_lines),

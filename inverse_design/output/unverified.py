@@ -1,4 +1,4 @@
-"""What a search on a model alone found: as a value, as result.json and in words."""
+"""A design that our solver did not verify: as a value, as result.json and in words."""
 
 import re
 from dataclasses import asdict, dataclass
@@ -8,16 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from inverse_design.models.forecast import Forecast
-from inverse_design.output.result import FORMAT, Drawn, Effort, provenance, target_entry
+from inverse_design.output.folder import FORMAT
+from inverse_design.output.result import Drawn, Effort, provenance, target_entry
 from inverse_design.output.wording import reached_text, wanted_text
 from inverse_design.recipe.schema import Recipe
 from inverse_design.targets.verdict import Resonance, Verdict
-
-HEADLINE = "Not verified"
-WARNING = (
-    "Our solver did not verify this design. All figures are the model's predictions, "
-    "so no target counts as met."
-)
 
 
 @dataclass(frozen=True)
@@ -32,6 +27,22 @@ class UnverifiedResult:
     of_powers: bool  # the model learnt |S|² alone, and its error is that of the powers
     search: Effort
     folder: Path
+    interrupted: bool = False  # this is only the best design so far
+
+    @property
+    def headline(self) -> str:
+        return "Interrupted, and not verified" if self.interrupted else "Not verified"
+
+    @property
+    def basis(self) -> str:
+        return "from a quick solve" if self.recipe.is_verified else "the model's predictions"
+
+    @property
+    def warning(self) -> str:
+        return (
+            f"Our solver did not verify this design. All figures are {self.basis}, "
+            "so no target counts as met."
+        )
 
     @property
     def resonances(self) -> list[Resonance]:
@@ -58,6 +69,7 @@ class UnverifiedResult:
             "format": FORMAT,
             "met": self.met,
             "verified": self.verified,
+            "interrupted": self.interrupted,
             **(self.drawn.as_dict() if self.drawn else {}),
             "parameters": self.parameters,
             "estimated_error": self.estimated_error,

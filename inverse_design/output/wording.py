@@ -35,6 +35,10 @@ def rounded_up(value: float) -> float:
 
 
 def headline(result: Result) -> str:
+    return f"Interrupted; {_outcome(result).lower()}" if result.interrupted else _outcome(result)
+
+
+def _outcome(result: Result) -> str:
     missed, count = sum(not verdict.met for verdict in result.targets), len(result.targets)
     if not count:
         return "Solved"

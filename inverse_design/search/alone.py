@@ -13,7 +13,6 @@ from torch import Tensor
 
 from inverse_design import progress
 from inverse_design.fabrication.repair import Workshop
-from inverse_design.fabrication.rules import violations
 from inverse_design.fullwave.response import Response
 from inverse_design.geometry.gds import as_exported
 from inverse_design.geometry.layout import Layout
@@ -24,9 +23,11 @@ from inverse_design.models.prediction import Predictor
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.freeform.exploring import STARTS, Explorer
 from inverse_design.search.freeform.polish import Draft
+from inverse_design.search.holes.correction import rule_clean
 from inverse_design.search.holes.methods import METHODS
 from inverse_design.search.holes.objective import Objective, Space
 from inverse_design.search.journal import Journal
+from inverse_design.search.leader import Contender, Leader, Standing
 from inverse_design.search.rounds import Counts
 from inverse_design.search.scoring import loss_of
 from surrogate.domain import Interval, OutsideDomainError
@@ -72,6 +73,7 @@ class LoneSearch:
     journal: Journal
     start: Layout | None = None
     counts: Counts = field(default_factory=Counts)
+    leader: Leader = field(default_factory=Leader)
 
     def best_design(self) -> Found:
         progress.say(f"{self.recipe.search.method.capitalize()} search on the model alone")
@@ -124,27 +126,26 @@ class LoneSearch:
             for each in space.whole_nanometres(self._best_point(space, respond))
         )
         point = min(ends, key=lambda end: end[0])[1]
-        vertices = space.vertices(space.designs(torch.tensor(point[None])))
-        # Should the rounding break a rule, holes nearer the middle of the cube have more room.
-        shares = np.append(0, np.geomspace(1e-3, 1, 30))[:, None]
-        for numbers in space.rounded(point + shares * is_shape * (0.5 - point), vertices):
-            layout = space.layout(numbers)
-            if not violations(layout, self.recipe) and (found := self._drawn(layout, numbers[1])):
+        for drawing in rule_clean(self.recipe, space, point):
+            if found := self.drawn(*drawing):
                 return found
         cause = "no hole on the 1 nm grid obeys these rules within the model's ranges"
         raise self.recipe.refusal("fabrication", cause)
 
     def _of_maps(self) -> Found:
         workshop, shares = Workshop(self.recipe), math.ceil(self.recipe.search.starts / STARTS)
-        drafts: list[Draft] = []
+        drafts: list[tuple[float, Draft]] = []
         for round_ in range(0 if self.start else 2, shares + 2):  # the first two go by the start
             explorer = Explorer(workshop, self.model, round_, self.start)
             listed, self.counts.surrogate = self.journal.step(
                 f"round {round_}", functools.partial(self._explored, explorer)
             )
-            drafts += (Draft.from_json(each).on_grid() for each in listed)
-        drafts.sort(key=lambda draft: float(self._draft_loss(workshop, draft)))
-        made = [found for draft in drafts[:_DRAFTS] for found in self._made(workshop, draft)]
+            for draft in (Draft.from_json(each).on_grid() for each in listed):
+                drafts.append((loss := float(self._draft_loss(workshop, draft)), draft))
+                drawn = functools.partial(draft.drawn, workshop)
+                self.leader.offer(Contender(Standing.FOUND, loss, drawn))
+        drafts.sort(key=lambda each: each[0])
+        made = [found for _, draft in drafts[:_DRAFTS] for found in self._made(workshop, draft)]
         if not made:
             raise self.recipe.refusal("device", "no cell on the 1 nm grid is in the model's ranges")
         return min(made, key=lambda found: float(self._loss(found.response)))
@@ -163,7 +164,7 @@ class LoneSearch:
             draft = self._nudged(workshop, draft) if nudges else draft
             level, layout = workshop.made(draft.level, draft.cell.on_grid())
             draft = Draft(level, draft.period, draft.thickness)
-            if found := self._drawn(layout, draft.thickness):
+            if found := self.drawn(layout, draft.thickness):
                 yield found
 
     def _nudged(self, workshop: Workshop, draft: Draft) -> Draft:
@@ -179,7 +180,7 @@ class LoneSearch:
         _, point = _descended(loss, np.zeros(level.values.numel()), -1, 1)
         return Draft(level + change(torch.tensor(point)), draft.period, draft.thickness)
 
-    def _drawn(self, layout: Layout, thickness: float) -> Found | None:
+    def drawn(self, layout: Layout, thickness: float) -> Found | None:
         """The prediction for the polygons as they are exported, if the model knows them."""
         layout = as_exported(layout)
         if not (designs := self._predictor.designs(layout, round(thickness))):

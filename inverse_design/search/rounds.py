@@ -15,6 +15,7 @@ from inverse_design.parallel import Executor
 from inverse_design.recipe.device import Device
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.journal import Journal
+from inverse_design.search.leader import Contender, Drawing, Leader, Standing
 from inverse_design.verify.verification import Verification
 from surrogate.model import Model
 
@@ -72,7 +73,7 @@ class Search(ABC):
         executor: Executor,
     ) -> None:
         self._recipe, self._model, self._verify, self._journal = recipe, model, verify, journal
-        self._executor, self.counts = executor, Counts()
+        self._executor, self.counts, self.leader = executor, Counts(), Leader()
 
     @abstractmethod
     def _polished(self) -> Iterator[Polished]:
@@ -81,6 +82,10 @@ class Search(ABC):
     @abstractmethod
     def _attempts(self, random: np.random.Generator, point: Any) -> Iterator[Finished]:
         """The point on the 1 nm grid, then each correction of it."""
+
+    @abstractmethod
+    def _drawn(self, point: Any) -> Drawing | None:
+        """The point on the 1 nm grid, without the solver's help."""
 
     def best_design(self) -> Finished:
         """The first that is verified to meet every target or, failing that, the nearest."""
@@ -106,16 +111,29 @@ class Search(ABC):
                     break
             return asdict(min(attempts, key=lambda each: each.rank))
 
-        return Finished(**self._step(f"{polished.name} on the grid", finish))
+        finished = Finished(**self._step(f"{polished.name} on the grid", finish))
+        self._offer_finished(finished)
+        return finished
 
     def _verified(self, layout: Layout, thickness: int) -> tuple[Finished, Verification]:
+        self.leader.offer(Contender(Standing.ON_GRID, 0, lambda: (layout, thickness)))
         verified = self._verify(layout, thickness)
         self.counts.solver += verified.solves
         strain = max(verdict.strain for verdict in verified.verdicts)
         shape = layout.material.wkb_hex
-        return Finished(
+        finished = Finished(
             layout.period, thickness, shape, verified.met, strain, round(layout.cell.y)
-        ), verified
+        )
+        self._offer_finished(finished, verified)
+        return finished, verified
+
+    def _offer(self, standing: Standing, miss: float, point: Any) -> None:
+        self.leader.offer(Contender(standing, miss, functools.partial(self._drawn, point)))
+
+    def _offer_finished(self, finished: Finished, verified: Verification | None = None) -> None:
+        standing = Standing.MET if finished.met else Standing.MISSED
+        drawing = finished.layout(self._recipe.device), finished.thickness
+        self.leader.offer(Contender(standing, finished.strain, lambda: drawing, verified))
 
     def _step(self, name: str, work: Callable[..., Any], *arguments: Any) -> Any:
         """Through the journal, which keeps the counts too."""

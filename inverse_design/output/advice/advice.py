@@ -19,6 +19,8 @@ def advice(result: Result) -> list[str]:
     """First for each missed target, then for the search as a whole."""
     if result.met:
         return []
+    if result.interrupted:
+        return ["Give the same command again: the search goes on from here."]
     recipe, verified = result.recipe, result.verification
     lines, curves = verified.resonances, verified.curves
     drawn = verdicts_of(recipe, lines, curves)

@@ -16,6 +16,7 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.level import Level
 from inverse_design.leastsquares import Linear, Proposal
 from inverse_design.recipe.schema import Recipe
+from inverse_design.search.leader import Drawing
 from inverse_design.search.linearisation import linearised, response_of, solved
 from inverse_design.targets.residuals import residuals
 
@@ -51,6 +52,9 @@ class Draft:
 
     def on_grid(self) -> "Draft":
         return self.resized(self.cell.on_grid(), round(self.thickness))
+
+    def drawn(self, workshop: Workshop) -> Drawing:
+        return workshop.made(self.level, self.cell.on_grid())[1], round(self.thickness)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from inverse_design.search.freeform.lessons import Lesson, lesson, taught
 from inverse_design.search.freeform.polish import Draft
 from inverse_design.search.freeform.refinement import Refinement
 from inverse_design.search.journal import Journal
+from inverse_design.search.leader import Drawing, Standing
 from inverse_design.search.rounds import Counts, Finished, Polished, Search
 from inverse_design.targets.residuals import allowance
 from inverse_design.verify.verification import Verification
@@ -52,6 +53,7 @@ class FreeformSearch(Search):
         doubtful = []
         for each in itertools.islice(self._candidates(), _MOST_SETTLED):
             draft, strain = self._step(f"{each.name} settled", self._settle, each.point)
+            self._offer(Standing.SETTLED, strain, draft)
             if strain <= 1:
                 yield replace(each, point=draft)
             else:
@@ -68,10 +70,12 @@ class FreeformSearch(Search):
             # The best of the last round is tried again, now that the model knows it.
             nearest = [each.point for each in waiting if each.name in latest][:1]
             drafts, learnt = self._step(f"round {round_}", self._explore, round_, lessons, nearest)
+            self._offer(Standing.FOUND, 0, drafts[0])
             lessons = lessons + learnt
             latest = [f"candidate {round_}.{count + 1}" for count in range(len(drafts))]
             polished = self._steps(polish, dict(zip(latest, drafts, strict=True)), self._executor)
             for name, (draft, squares, learnt) in zip(latest, polished, strict=True):
+                self._offer(Standing.POLISHED, squares, draft)
                 progress.say(
                     f"  polished with the solver: {'on' if squares <= most else 'off'} target"
                 )
@@ -109,6 +113,9 @@ class FreeformSearch(Search):
             self._executor.rest()
         draft, strain = self._refinement.settled(Draft.from_json(point))
         return draft.as_json(), strain
+
+    def _drawn(self, point: list[Any]) -> Drawing:
+        return Draft.from_json(point).drawn(self._workshop)
 
     def _attempts(self, random: np.random.Generator, point: list[Any]) -> Iterator[Finished]:
         return self._refinement.attempts(Draft.from_json(point), self._verified)

@@ -20,6 +20,7 @@ from inverse_design.geometry.space import HoleSpace, outline_normals
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.holes.objective import Solver
 from inverse_design.search.holes.polish import least_step, moves
+from inverse_design.search.leader import Drawing
 from inverse_design.search.linearisation import linearised
 
 _ORDERS = 441
@@ -34,6 +35,17 @@ class Design(NamedTuple):
     layout: Layout
     thickness: int
     numbers: list[float]
+
+
+def rule_clean(recipe: Recipe, space: HoleSpace, point: np.ndarray) -> Iterator[Drawing]:
+    """The point, rounded. Should that break a rule, holes nearer the middle of the cube have more
+    room."""
+    is_shape = np.arange(space.dimension) < space.motif.dimension
+    vertices = space.vertices(space.designs(torch.tensor(point[None])))
+    shares = np.append(0, np.geomspace(1e-3, 1, 30))[:, None]
+    for numbers in space.rounded(point + shares * is_shape * (0.5 - point), vertices):
+        if not violations(layout := space.layout(numbers), recipe):
+            yield layout, round(numbers[1])
 
 
 class Correction:

@@ -14,10 +14,11 @@ from inverse_design.leastsquares import minimised
 from inverse_design.models.prediction import Predictor
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.holes.candidates import Candidates, screen
-from inverse_design.search.holes.correction import Correction, Design
+from inverse_design.search.holes.correction import Correction, Design, rule_clean
 from inverse_design.search.holes.methods import METHODS
 from inverse_design.search.holes.objective import Objective, Solver
 from inverse_design.search.holes.polish import Solved
+from inverse_design.search.leader import Drawing, Standing
 from inverse_design.search.linearisation import BLUR
 from inverse_design.search.rounds import Counts, Finished, Polished, Search
 from inverse_design.targets.residuals import allowance
@@ -57,9 +58,12 @@ class HoleSearch(Search):
         polish = functools.partial(_polish, self._recipe)
         for round_ in range(1, _ROUNDS + 1):
             starts = self._step(f"round {round_}", self._explore, round_, tried)
+            for start in starts[:1]:
+                self._offer(Standing.FOUND, 0, start)
             named = {f"candidate {round_}.{count}": each for count, each in enumerate(starts, 1)}
             polished = self._steps(polish, named, self._executor.for_short_work)
             for (name, start), (point, squares) in zip(named.items(), polished, strict=True):
+                self._offer(Standing.POLISHED, squares, point)
                 design = self._space.describe(np.array(point))
                 outcome = "on target" if squares <= enough else "off target"
                 progress.say(f"  polished with the solver: {design}, {outcome}")
@@ -82,6 +86,9 @@ class HoleSearch(Search):
             return []
         points = Candidates(points, surrogate.expected(points)).best(_RANKED, _APART)
         return Candidates(points, solver(points)).best(_POLISHED, _APART).tolist()
+
+    def _drawn(self, point: list[float]) -> Drawing | None:
+        return next(rule_clean(self._recipe, self._space, np.array(point)), None)
 
     def _attempts(self, random: np.random.Generator, point: list[float]) -> Iterator[Finished]:
         correction = Correction(self._recipe, self._space, np.array(point))
