@@ -94,7 +94,7 @@ class Executor:
             from inverse_design.workers.cluster import Cluster
         except ImportError as error:
             raise InputError(
-                'scheduler: a cluster needs Dask; pip install "qnm-design[cluster]"'
+                'scheduler: a cluster needs Dask; pip install "dask[distributed]"'
             ) from error
         return Cluster(self.scheduler)
 

@@ -32,7 +32,7 @@ class Domain(Record):
     def require(self, name: str, low: float, high: float) -> None:
         """Raises unless the range of one parameter, or of "omega", lies inside."""
         least, most = self.omega if name == "omega" else self.parameters[name]
-        if not _within((low, high), (least, most)):
+        if not within((low, high), (least, most)):
             asked = low if low < least else high
             raise OutsideDomainError(
                 f"{name} = {asked:.5g} is outside the model's range, {least:.5g} to {most:.5g}"
@@ -42,12 +42,12 @@ class Domain(Record):
         return (
             (self.family, self.lattice) == (other.family, other.lattice)
             and self.parameters.keys() == other.parameters.keys()
-            and _within(other.omega, self.omega)
-            and all(_within(other.parameters[name], own) for name, own in self.parameters.items())
+            and within(other.omega, self.omega)
+            and all(within(other.parameters[name], own) for name, own in self.parameters.items())
         )
 
 
-def _within(inner: Interval, outer: Interval) -> bool:
+def within(inner: Interval, outer: Interval) -> bool:
     return outer[0] - _SLACK <= inner[0] and inner[1] <= outer[1] + _SLACK
 
 

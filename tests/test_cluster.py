@@ -162,7 +162,7 @@ def test_a_cluster_that_cannot_work_is_refused(monkeypatch):
             qd.run(Q200, scheduler=address)
         monkeypatch.delitem(sys.modules, dask_workers.__name__)
         monkeypatch.setitem(sys.modules, "distributed", None)
-        with pytest.raises(qd.InputError, match=r"qnm-design\[cluster]"):
+        with pytest.raises(qd.InputError, match=r"dask\[distributed]"):
             qd.run(Q200, scheduler=address)
     assert not Path("results").exists()
 

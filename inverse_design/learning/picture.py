@@ -1,8 +1,6 @@
 """evaluation.png: spectra, errors and poles, predicted against true."""
 
-import io
 import math
-import warnings
 
 import matplotlib
 import numpy as np
@@ -12,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from inverse_design.importing.checks import LIGHT, LONGEST_NM
 from inverse_design.learning.comparison import Comparison, quality
-from inverse_design.output.plots import BAD, MATERIAL
+from inverse_design.output.plots import BAD, MATERIAL, png_bytes
 from inverse_design.output.wording import printable
 
 _ENTRIES, _DOTS, _LEAST = 3, 200, 1e-9
@@ -20,8 +18,7 @@ _ENTRIES, _DOTS, _LEAST = 3, 200, 1e-9
 
 def picture_bytes(comparison: Comparison, title: str) -> bytes:
     ranking, rows = comparison.ranking, 1 if comparison.data.description.powers else 2
-    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name may be in any script
+    with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(13, 4.4 + 2.3 * rows), layout="constrained")
         figure.suptitle(printable(title), fontweight="bold")
         top, bottom = figure.subfigures(
@@ -38,8 +35,7 @@ def picture_bytes(comparison: Comparison, title: str) -> bytes:
             estimate, comparison.rms, comparison.estimated, "Each sample's rms error", True
         )
         estimate.set_ylabel("Estimated")
-        figure.savefig(file := io.BytesIO(), format="png", dpi=100)
-    return file.getvalue()
+        return png_bytes(figure)
 
 
 def _along(comparison: Comparison, omega: np.ndarray) -> tuple[np.ndarray, str]:

@@ -12,7 +12,7 @@ from inverse_design.models.library import domain_of
 from inverse_design.recipe.band import focus
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import CurveTarget
-from surrogate.domain import Interval
+from surrogate.domain import Interval, within
 from surrogate.model import Model
 from surrogate.storage import DamagedFileError
 
@@ -31,7 +31,7 @@ def fitted(recipe: Recipe, model: Model) -> Recipe:
     """The recipe with its ranges cut to what the model knows. Raises InputError."""
     if not model.card.domain.is_imported:
         _require_covered(recipe, model)
-        return recipe if recipe.is_verified else _within(recipe, focus(recipe))
+        return recipe if recipe.is_verified else _with_known_band(recipe, focus(recipe))
     imported = Imported(model, recipe)
     _require_ports(imported)
     _require_answers(imported)
@@ -40,7 +40,7 @@ def fitted(recipe: Recipe, model: Model) -> Recipe:
     if recipe.has_device:
         _require_geometry(imported)
         recipe = _with_known_sizes(imported)
-    return recipe if recipe.is_verified else _within(recipe, imported.wavelengths_nm)
+    return recipe if recipe.is_verified else _with_known_band(recipe, imported.wavelengths_nm)
 
 
 def disagreement(
@@ -87,7 +87,7 @@ def _require_covered(recipe: Recipe, model: Model) -> None:
         cause = "; ".join(
             f"{name} is {_text(has[name])} in the model, and the recipe needs {_text(span)}"
             for name, span in needs.items()
-            if not _holds(has[name], span)
+            if not within(span, has[name])
         )
         cause += " (lengths in periods)"
     raise recipe.refusal("model.folder", f"{cause}. Train one on data made from this recipe")
@@ -112,7 +112,7 @@ def _require_answers(imported: Imported) -> None:
     ]
     spans += [curve.span(band) for curve in targets.curves]
     for target, span in zip(targets.all, spans, strict=True):
-        if not _holds(known, span):
+        if not within(span, known):
             cause = f"it needs {_text(span)} nm, and the model knows {_text(known)} nm"
             hint = "; use [band] to take a part of it" * (target.kind == "spectrum")
             raise recipe.refusal(targets.key(target), cause + hint)
@@ -142,7 +142,7 @@ def _require_settings(imported: Imported) -> None:
     for name, span in imported.box.items():
         if name not in known:
             cause = f"the model has no such parameter; it has {', '.join(known) or 'none'}"
-        elif not _holds(known[name], span):
+        elif not within(span, known[name]):
             cause = f"{_text(span)} is outside the model's range, {_text(known[name])}"
         else:
             continue
@@ -200,7 +200,7 @@ def _with_known_sizes(imported: Imported) -> Recipe:
     recipe = imported.recipe
     for name, (low, high) in zip(SIZES, recipe.device.sizes, strict=True):
         known = imported.box.get(name, (low, high))
-        if low == high or _holds(known, (low, high)):
+        if low == high or within((low, high), known):
             continue
         low, high = max(low, math.ceil(known[0])), min(high, math.floor(known[1]))
         if low > high:
@@ -212,16 +212,12 @@ def _with_known_sizes(imported: Imported) -> Recipe:
     return recipe
 
 
-def _within(recipe: Recipe, known: Interval) -> Recipe:
-    if _holds(known, band := recipe.band.wavelength_nm):
+def _with_known_band(recipe: Recipe, known: Interval) -> Recipe:
+    if within(band := recipe.band.wavelength_nm, known):
         return recipe
     band = max(band[0], known[0]), min(band[1], known[1])
     cut = recipe.model_copy(update={"band": recipe.band.model_copy(update={"wavelength_nm": band})})
     return cut.noting(f"The band is cut to what the model knows: {_text(band)} nm.")
-
-
-def _holds(outer: Interval, inner: Interval) -> bool:
-    return outer[0] - 1e-9 <= inner[0] and inner[1] <= outer[1] + 1e-9
 
 
 def _text(span: Interval) -> str:

@@ -43,6 +43,8 @@ def _dxf(blocks: dict[str, Block], cell: Cell, is_array: bool) -> str:
     """In micrometres, on layer 1."""
     import ezdxf.filemanagement  # only this format waits for it
 
+    # Without a time and a random name, the same design gives the same file.
+    ezdxf.options.write_fixed_meta_data_for_testing = True
     document, pitch = ezdxf.filemanagement.new("R2010", units=13), (cell.x / 1000, cell.y / 1000)
     document.layers.add(layer := "1")
     for name, each in blocks.items():
@@ -56,6 +58,8 @@ def _dxf(blocks: dict[str, Block], cell: Cell, is_array: bool) -> str:
                 name, np.divide(each.corner, 1000).tolist(), {"layer": layer}
             )
             placed.grid(size=each.counts[::-1], spacing=pitch[::-1])
+    for kind in sorted(document.entitydb.dxf_types_in_use()):  # else they come in a set's order
+        document.classes.add_class(kind)
     document.write(text := io.StringIO())
     return text.getvalue()
 

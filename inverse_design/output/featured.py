@@ -26,18 +26,11 @@ def featured(result: Result) -> list[int]:
     return list(target_modes(result)) or ranked[:_FEW]
 
 
-def share_of(line: Resonance, polarization: str) -> float:
-    """Of its radiated power; all of it where no axis is named."""
-    return {"x": line.x_share, "y": 1 - line.x_share}.get(polarization, 1)
-
-
 def _influence(result: Result, line: Resonance) -> float:
     """Its contrast, weighed by how much of it reaches the nearest spectrum or mask target."""
     weights = []
     for curve in result.recipe.target.curves:
         start, end = curve.span(result.recipe.band.wavelength_nm)
         away = max(start - line.wavelength_nm, line.wavelength_nm - end, 0)
-        weights.append(
-            share_of(line, curve.polarization) / (1 + (2 * away * line.q / line.wavelength_nm) ** 2)
-        )
+        weights.append(line.share(curve.polarization) / (1 + (2 * away / line.linewidth_nm) ** 2))
     return line.contrast * max(weights, default=1)

@@ -125,7 +125,7 @@ def _details(result: AnyResult) -> Iterator[tuple[str, str, Wavelengths, float]]
         if isinstance(target, CurveTarget):
             start, end = target.span(band)
             if end - start < narrow:
-                near = [_width(e) for e in result.resonances if _reaches(e, start, end)]
+                near = [e.linewidth_nm for e in result.resonances if _reaches(e, start, end)]
                 margin = max(end - start, min(3 * min(near, default=narrow), narrow))
                 yield _label(target), about, (start, end), margin
         elif isinstance(target, ResonanceTarget) and isinstance(line := verdict.reached, Resonance):
@@ -134,23 +134,19 @@ def _details(result: AnyResult) -> Iterator[tuple[str, str, Wavelengths, float]]
                 each.wavelength_nm
                 for each in (line, target, *patterns)
                 if isinstance(each, Resonance | ResonanceTarget)
-                and abs(each.wavelength_nm - line.wavelength_nm) < 20 * _width(line)
+                and abs(each.wavelength_nm - line.wavelength_nm) < 20 * line.linewidth_nm
             ]
-            if _width(line) < narrow or patterns:
-                yield quantity, about, (min(places), max(places)), 4 * _width(line)
+            if line.linewidth_nm < narrow or patterns:
+                yield quantity, about, (min(places), max(places)), 4 * line.linewidth_nm
     places_featured = featured(result) if isinstance(result, Result) and not result.targets else []
     for line in (result.resonances[n] for n in places_featured):
-        if _width(line) < narrow:
+        if line.linewidth_nm < narrow:
             at = line.wavelength_nm
-            yield quantity, f"the line at {at:.2f} nm", (at, at), 4 * _width(line)
-
-
-def _width(line: Resonance) -> float:
-    return line.wavelength_nm / line.q
+            yield quantity, f"the line at {at:.2f} nm", (at, at), 4 * line.linewidth_nm
 
 
 def _reaches(line: Resonance, start: float, end: float) -> bool:
-    return start - 3 * _width(line) < line.wavelength_nm < end + 3 * _width(line)
+    return start - 3 * line.linewidth_nm < line.wavelength_nm < end + 3 * line.linewidth_nm
 
 
 def _label(curve: CurveTarget) -> str:

@@ -1,8 +1,6 @@
 """summary.png: the tiled design beside the spectra that its targets are about."""
 
-import io
 import textwrap
-import warnings
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,7 +13,7 @@ from inverse_design.output.panels import (
     panels,
     predicted_panels,
 )
-from inverse_design.output.plots import BAD, GOOD, UNSURE, draw_design, draw_panel
+from inverse_design.output.plots import BAD, GOOD, UNSURE, draw_design, draw_panel, png_bytes
 from inverse_design.output.result import Result
 from inverse_design.output.summary import prediction_lines, rule_lines, target_lines
 from inverse_design.output.wording import headline, printable, sizes_text
@@ -52,10 +50,7 @@ def picture(result: AnyResult) -> bytes:
         axes.set_title(title, size=10, weight="bold", loc="left", y=1, pad=32)
     text = printable("\n".join(lines))
     figure.text(0.02, below / height, text, va="top", family="monospace", size=9, parse_math=False)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a file's name may be in any script
-        figure.savefig(file := io.BytesIO(), format="png", dpi=100)
-    return file.getvalue()
+    return png_bytes(figure)
 
 
 def _draw_subject(axes: Axes, result: AnyResult) -> None:

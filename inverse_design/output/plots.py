@@ -1,9 +1,12 @@
 """Draws a design, its spectra and its modes on given axes."""
 
+import io
+import warnings
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -23,6 +26,13 @@ _NAMES = {"x": "E along x", "y": "E along y", "left": "left-circular", "right": 
 _FIELD_PIXELS = 40
 _POINTS = 400  # of a wanted spectrum or a band of uncertainty
 _VERTICES = 4000  # past which a picture of the pattern is smaller than its outlines
+
+
+def png_bytes(figure: Figure) -> bytes:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # users' names may be in any script
+        figure.savefig(file := io.BytesIO(), format="png", dpi=100)
+    return file.getvalue()
 
 
 def draw_design(axes: Axes, result: Drawn) -> None:

@@ -1,15 +1,13 @@
 """sweep.png: each figure against the swept value, and the cases' spectra overlaid."""
 
-import io
 import math
-import warnings
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from inverse_design.output.plots import BAD, GOOD
+from inverse_design.output.plots import BAD, GOOD, png_bytes
 from inverse_design.output.sweep_table import Sweep
 from inverse_design.output.wording import printable
 
@@ -21,8 +19,7 @@ def plot_bytes(sweep: Sweep) -> bytes:
     names = list(sweep.cases[0].figures)
     columns = min(len(names), _COLUMNS)
     rows = math.ceil(len(names) / columns)
-    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a value may be in any script
+    with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(12, 2.6 * rows + 5.6), layout="constrained")
         top, bottom = figure.subfigures(2, 1, height_ratios=(2.6 * rows, 5.6), squeeze=False).flat
         top.suptitle(f"Sweep of {sweep.key}; a cross marks a missed target", fontweight="bold")
@@ -33,8 +30,7 @@ def plot_bytes(sweep: Sweep) -> bytes:
         named = np.unique(np.linspace(0, len(sweep.cases) - 1, _NAMED).round().astype(int))
         lines, labels = axes.get_lines(), _labels(sweep)
         bottom.legend([lines[n] for n in named], [labels[n] for n in named], loc="outside right")
-        figure.savefig(file := io.BytesIO(), format="png", dpi=100)
-    return file.getvalue()
+        return png_bytes(figure)
 
 
 def _draw_figure(axes: Axes, sweep: Sweep, name: str) -> None:

@@ -10,6 +10,7 @@ import scipy.optimize
 from inverse_design.recipe.targets import ResonanceTarget, Target
 
 MIN_SHARE = 0.9  # of the radiated power, for a target that names a polarisation
+CROWDED = "another resonance"  # how that cause of a miss begins
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,14 @@ class Resonance:
     contrast_uncertainty: float
     q_radiative: float | None = None
     q_absorptive: float | None = None  # None without loss
+
+    @property
+    def linewidth_nm(self) -> float:
+        return self.wavelength_nm / self.q
+
+    def share(self, polarization: str) -> float:
+        """Of its radiated power; all of it where no axis is named."""
+        return {"x": self.x_share, "y": 1 - self.x_share}.get(polarization, 1)
 
     def taken_as_exact(self) -> "Resonance":
         return replace(self, **{name: 0.0 for name in vars(self) if "uncertainty" in name})
@@ -92,7 +101,7 @@ def _verdict(target: ResonanceTarget, found: Resonance, resonances: Sequence[Res
         _sharpness(target, found),
     ]
     if target.polarization != "any":
-        share = found.x_share if target.polarization == "x" else 1 - found.x_share
+        share = found.share(target.polarization)
         checks.append(
             (
                 (1 - share + found.x_share_uncertainty) / (1 - MIN_SHARE),
@@ -144,6 +153,6 @@ def _clearance(target: ResonanceTarget, found: Resonance, other: Resonance) -> t
     uncertainty = other.wavelength_uncertainty_nm + found.wavelength_uncertainty_nm
     return (
         1 + (target.clear_nm - apart + uncertainty) / (0.1 * target.clear_nm),
-        f"another resonance, at {other.wavelength_nm:.2f} nm, "
+        f"{CROWDED}, at {other.wavelength_nm:.2f} nm, "
         f"is {apart:.3g} ± {uncertainty:.2g} nm away, and {target.clear_nm:g} nm must be clear",
     )

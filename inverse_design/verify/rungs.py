@@ -16,8 +16,9 @@ from inverse_design.verify.ladder import remaining_error
 from inverse_design.verify.spectra import POINTS_PER_LINE, even_grid
 
 MARGIN = 1.02  # poles are followed this far beyond the band, as they move from rung to rung
-# No rung is trusted more than these, over its number of plane waves: relative λ, and relative Q.
-_WAVELENGTH_FLOOR, _Q_FLOOR = 0.05, 7.0
+# No rung is trusted more than these, over its number of plane waves: relative λ, relative Q, the
+# angle of the polarisation in radians, and relative contrast.
+_WAVELENGTH_FLOOR, _Q_FLOOR, _TURN_FLOOR, _CONTRAST_FLOOR = 0.05, 7.0, 7.0, 7.0
 _UNLIKE = 1.5  # the cost past which two poles are not the same mode
 _NO_LOSS = 1e-6  # a smaller share of a mode's loss can't be told from none
 
@@ -85,6 +86,7 @@ def lines_of(ladder: list[Rung]) -> dict[int, Resonance]:
     for pole, (figures, error, misfit, radiated) in enumerate(zip(*rows, strict=True)):
         wavelength, q = map(math.exp, figures[:2])
         x_share, top_share, swing = figures[2:]
+        mixed = 2 * math.sqrt(abs(x_share * (1 - x_share)))
         if q >= MIN_Q:
             lines[pole] = Resonance(
                 wavelength,
@@ -94,8 +96,8 @@ def lines_of(ladder: list[Rung]) -> dict[int, Resonance]:
                 swing,
                 wavelength * (max(error[0], _WAVELENGTH_FLOOR / top.orders) + misfit[0]),
                 q_uncertainty=max(math.expm1(error[1]), _Q_FLOOR / top.orders) + 2 * q * misfit[1],
-                x_share_uncertainty=error[2],
-                contrast_uncertainty=error[4],
+                x_share_uncertainty=max(error[2], mixed * _TURN_FLOOR / top.orders),
+                contrast_uncertainty=max(error[4], swing * _CONTRAST_FLOOR / top.orders),
                 q_radiative=q / radiated,
                 q_absorptive=q / (1 - radiated) if 1 - radiated > _NO_LOSS else None,
             )

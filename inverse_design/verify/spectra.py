@@ -1,6 +1,7 @@
 """Spectra on a grid that resolves every line, and their uncertainty at each point."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from inverse_design.verify.ladder import remaining_error
 
 _EVEN_POINTS = 401
 POINTS_PER_LINE = 81
+_AMPLITUDE_FLOOR = 0.5  # over the number of plane waves: no entry of S is trusted more
 
 
 def even_grid(band: Wavelengths) -> Tensor:
@@ -49,6 +51,8 @@ def uncertain_spectra(
     for curve in curves:
         *earlier, top = (measured(curve, each, grid) for each in answers)
         error = remaining_error(orders[-3:], [(each - top).abs() for each in earlier])
+        slope = math.degrees(1) if curve.is_phase else 2 * (top * (1 - top)).abs().sqrt()
+        error = error + slope * _AMPLITUDE_FLOOR / orders[-1]
         arrays = (
             grid.numpy(force=True),
             top.numpy(force=True),
@@ -58,13 +62,24 @@ def uncertain_spectra(
     return spectra
 
 
+def narrow_line_error(lines: Iterable[Resonance], band: Wavelengths) -> float:
+    """The rms error from the lines that the even grid is too coarse for. Moving a line of contrast
+    c and width Γ by δ changes it by ∫ ΔT² = c² (π Γ / 2) δ² / (δ² + Γ²)."""
+    squares, width = 0.0, band[1] - band[0]
+    for line in lines:
+        shift, linewidth = line.wavelength_uncertainty_nm, line.linewidth_nm
+        if linewidth < 2 * width / _EVEN_POINTS:
+            squares += line.contrast**2 * math.pi * linewidth / 2 / (1 + (linewidth / shift) ** 2)
+    return math.sqrt(squares / width)
+
+
 def _with_swings(
     wavelengths: np.ndarray, values: np.ndarray, error: np.ndarray, lines: Sequence[Resonance]
 ) -> Spectrum:
     """Two rungs can't differ by more than 1, however far a narrow line has moved. So each point is
     also given the swing of the spectrum within the nearest line's uncertainty."""
     for line in lines:
-        shift, linewidth = line.wavelength_uncertainty_nm, line.wavelength_nm / line.q
+        shift, linewidth = line.wavelength_uncertainty_nm, line.linewidth_nm
         (near,) = np.where(np.abs(wavelengths - line.wavelength_nm) <= linewidth + 2 * shift)
         if shift > 0.1 * linewidth:
             starts, ends = np.searchsorted(wavelengths, wavelengths[near] + [[-shift], [shift]])

@@ -12,7 +12,6 @@ from inverse_design.output.advice.lines import (
     less_loss,
 )
 from inverse_design.output.advice.sizes import moving, was_searched
-from inverse_design.output.featured import share_of
 from inverse_design.output.result import Result
 from inverse_design.output.wording import figures
 from inverse_design.recipe.targets import CurveTarget
@@ -35,7 +34,7 @@ def curve_advice(result: Result, verdict: Verdict) -> Iterator[str]:
     lines = [
         each
         for each in result.resonances
-        if share_of(each, target.polarization) > 0.1 and each.q > BACKGROUND_Q
+        if each.share(target.polarization) > 0.1 and each.q > BACKGROUND_Q
     ]
     line = min(lines, key=lambda each: _linewidths(each, fit.worst_nm), default=None)
     start, end = target.span(result.recipe.band.wavelength_nm)
@@ -48,12 +47,12 @@ def curve_advice(result: Result, verdict: Verdict) -> Iterator[str]:
             f"At {fit.worst_nm:.1f} nm the stack absorbs {lost:.0%} of the light, which leaves too "
             f"little. Keep resonances away from there, or {less_loss(result)}."
         )
-    elif line and _linewidths(line, fit.worst_nm) < 1.5 and _linewidth(line) < (end - start) / 3:
+    elif line and _linewidths(line, fit.worst_nm) < 1.5 and line.linewidth_nm < (end - start) / 3:
         yield (
             f"The worst point lies on the resonance at {line.wavelength_nm:.2f} nm. If that line "
             "is not wanted, a shorter period or a thinner layer leaves fewer modes in the range."
         )
-    elif line and _linewidths(line, fit.worst_nm) < 3 and _linewidth(line) > end - start:
+    elif line and _linewidths(line, fit.worst_nm) < 3 and line.linewidth_nm > end - start:
         yield (
             f"The range is narrower than the resonance at {line.wavelength_nm:.2f} nm, so that "
             "line's place decides it. Tune the line with the period or the thickness."
@@ -133,7 +132,7 @@ def _absorber(
         yield f"Absorption peaks where {qs}. That takes a {pattern} pattern."
     elif _linewidths(line, wanted_nm) <= 0.1 < _linewidths(line, fit.worst_nm):
         yield (
-            f"The line is only {_linewidth(line):.2g} nm wide. Narrow the range, or broaden the "
+            f"The line is only {line.linewidth_nm:.2g} nm wide. Narrow the range, or broaden the "
             "line with a material that absorbs more."
         )
 
@@ -149,10 +148,6 @@ def _fixed_sizes(result: Result) -> str:
     return " or ".join(key for key, (low, high) in spans if low == high)
 
 
-def _linewidth(line: Resonance) -> float:
-    return line.wavelength_nm / line.q
-
-
 def _linewidths(line: Resonance, wavelength_nm: float) -> float:
     """From the line to that wavelength."""
-    return abs(line.wavelength_nm - wavelength_nm) / _linewidth(line)
+    return abs(line.wavelength_nm - wavelength_nm) / line.linewidth_nm

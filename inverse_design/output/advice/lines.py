@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from inverse_design.fabrication.rules import violations
 from inverse_design.output.advice.sizes import moving, was_searched
-from inverse_design.output.featured import share_of
 from inverse_design.output.result import Result
 from inverse_design.output.wording import figures, material_name
 from inverse_design.recipe.diffraction import longest_period
 from inverse_design.recipe.targets import ResonanceTarget
-from inverse_design.targets.verdict import MIN_SHARE, Resonance, Verdict
+from inverse_design.targets.verdict import CROWDED, MIN_SHARE, Resonance, Verdict
 
 BACKGROUND_Q = 8.0  # a broader pole is a fringe of the stack, which no pattern makes sharp
 _AT_RULE_NM = 8.0  # a feature this near to a rule is taken to be held by it
@@ -30,11 +29,11 @@ def line_advice(result: Result, verdict: Verdict) -> Iterator[str]:
             f"The line is sharper than asked. If that will do, write min_q = {target.q:g} in "
             "place of q. Otherwise it must radiate more, which takes a stronger pattern."
         )
-    if share_of(line, target.polarization) < MIN_SHARE:
+    if line.share(target.polarization) < MIN_SHARE:
         yield _polarisation(result, target)
     if line.contrast < target.min_contrast:
         yield _faint(line)
-    if any(cause.startswith("another resonance") for cause in verdict.causes):
+    if any(cause.startswith(CROWDED) for cause in verdict.causes):
         yield "Another line is too near. A thinner layer has fewer modes; or lower clear_nm."
     yield from alike_polarisations(result, target.polarization)
 
