@@ -5,11 +5,11 @@ import os
 import signal
 import tempfile
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
+from multiprocessing import connection
 from pathlib import Path
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -29,6 +29,8 @@ class Processes:
         self.width = width
         self._pool: ProcessPoolExecutor | None = None
         self._users = 0
+        # Nothing is sent: the workers see this pipe close when their parent has gone.
+        self._lifeline, self._held = connection.Pipe(duplex=False)
         # loky replaces a worker whose memory has grown, and loses no task.
         warnings.filterwarnings("ignore", "A worker stopped while", UserWarning)
 
@@ -63,22 +65,20 @@ class Processes:
 
     def _started(self) -> ProcessPoolExecutor:
         self._pool = self._pool or ProcessPoolExecutor(
-            self.width, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
+            self.width, initializer=_serve, initargs=(self._lifeline,), env=_ONE_THREAD
         )
         return self._pool
 
 
-def _serve(parent: int) -> None:
+def _serve(lifeline: connection.Connection) -> None:
     """Leaves Ctrl-C to the parent, and ends with it even if it is killed."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        connection.wait([lifeline])
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":  # elsewhere an orphan keeps its parent's number
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _import(modules: Sequence[str]) -> None:
