@@ -5,6 +5,7 @@ Each family maps the unit cube onto the holes that obey the rules, so a search c
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -225,13 +226,13 @@ class Smooth(Hole):
         return values[:, 0] * (1 + values[:, 1:].abs() @ self._k**2)
 
 
-def hole_family(shape: str, symmetry: str) -> Hole:
-    """The holes of a recipe's `hole` that have at least its `symmetry`."""
-    if shape == "smooth":
-        return Smooth(symmetry)
-    if shape == "rectangle":
-        return Square() if symmetry == "c4v" else Rectangle()
-    return Circle() if shape == "circle" or symmetry == "c4v" else Ellipse()
+# For each name in a recipe, the holes that have at least its symmetry.
+FAMILIES: dict[str, Callable[[str], Hole]] = {
+    "circle": lambda symmetry: Circle(),
+    "ellipse": lambda symmetry: Circle() if symmetry == "c4v" else Ellipse(),
+    "rectangle": lambda symmetry: Square() if symmetry == "c4v" else Rectangle(),
+    "smooth": Smooth,
+}
 
 
 def _angles(count: int) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from inverse_design.geometry.holes import Hole, Limits, Ranges, TiltedBar, hole_family
+from inverse_design.geometry.holes import FAMILIES, Hole, Limits, Ranges, TiltedBar
 from inverse_design.geometry.lattice import Symmetry
 from inverse_design.geometry.pattern import Polygons
 from inverse_design.recipe.device import TILTED_BARS, Device
@@ -24,7 +24,7 @@ class Motif:
     def of(device: Device) -> "Motif":
         mirrored = TILTED_BARS in device.shapes
         shapes = (
-            [TiltedBar()] if mirrored else [hole_family(s, device.symmetry) for s in device.shapes]
+            [TiltedBar()] if mirrored else [FAMILIES[s](device.symmetry) for s in device.shapes]
         )
         return Motif(tuple(shapes), mirrored, bool(device.pillar), device.lattice)
 
