@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import BeforeValidator, model_validator
 
 from inverse_design.recipe.media import Film, Films, Index, Material
-from inverse_design.recipe.table import Table
+from inverse_design.recipe.table import Table, key
 from inverse_design.recipe.values import Period, Thickness, Word, word
 
 MAX_SHAPES = 4
@@ -27,27 +27,52 @@ def _shapes(value: Any) -> Any:
     return names if len(names) > 1 else names[0]
 
 
-Shapes = Annotated[str | tuple[str, ...] | None, BeforeValidator(_shapes)]
+Shapes = Annotated[
+    Shape | Literal["tilted-bars"] | tuple[Shape, ...] | None, BeforeValidator(_shapes)
+]
 Side = tuple[tuple[Film, ...], Material]  # the layers from the pattern outwards, and the half space
 
 
 class Device(Table):
     header: ClassVar = "[device]"
 
-    kind: Annotated[Literal["phc", "freeform"], Word]
-    period_nm: Period
-    period_y_nm: Period | None = None
-    thickness_nm: Thickness
-    material: Index
-    substrate: Index
-    superstrate: Index = Material(n=1.0)
-    fill: Index = Material(n=1.0)  # the superstrate, unless it is given
-    above: Films = ()
-    below: Films = ()
-    symmetry: Annotated[Literal["none", "mirror-x", "mirror-y", "mirror-xy", "c4v"], Word] = "none"
-    hole: Shapes = None
-    pillar: Shapes = None
-    lattice: Annotated[Literal["square", "rectangular", "hexagonal"], Word] = "square"
+    kind: Annotated[Literal["phc", "freeform"], Word] = key(
+        "Parametrised holes or pillars, or any pattern."
+    )
+    period_nm: Period = key(
+        "A pair `[low, high]` is searched. On a hexagonal lattice, the distance between neighbours."
+    )
+    period_y_nm: Period | None = key("Along y. A rectangular lattice requires it.", None)
+    thickness_nm: Thickness = key("Of the patterned layer. A pair is searched.")
+    material: Index = key("Of the patterned layer.")
+    substrate: Index = key(
+        "The half space below. Air or water under the pattern makes it a membrane, which may have "
+        "no loose piece."
+    )
+    superstrate: Index = key("The half space above, from which the light comes.", Material(n=1.0))
+    fill: Index = key("What fills the etched part.", Material(n=1.0), left_out="the superstrate")
+    above: Films = key(
+        "Uniform layers from the pattern upwards, each as "
+        '`{ material = "SiO2", thickness_nm = 2000 }`.',
+        (),
+    )
+    below: Films = key("Likewise, from the pattern downwards.", ())
+    symmetry: Annotated[Literal["none", "mirror-x", "mirror-y", "mirror-xy", "c4v"], Word] = key(
+        'The least that the design has; a search may use more. `"mirror-x"` is x → −x, and `"c4v"` '
+        "needs the square lattice.",
+        "none",
+    )
+    hole: Shapes = key(
+        'For `"phc"`. A rectangle has round corners, a smooth hole has a radius that is a Fourier '
+        "series to 4θ, and tilted bars are a pair of mirror images. A list of up to "
+        f"{MAX_SHAPES} of the other shapes is a row along x, each with its own sizes.",
+        None,
+        left_out='`"circle"`',
+    )
+    pillar: Shapes = key("In place of `hole`: the shapes are the material.", None)
+    lattice: Annotated[Literal["square", "rectangular", "hexagonal"], Word] = key(
+        "[Conventions](conventions.md#geometry) describes the cells.", "square"
+    )
 
     @model_validator(mode="after")
     def _resolved(self) -> Self:
@@ -116,7 +141,7 @@ class Device(Table):
             for side in _FILMS
             for count, film in enumerate(getattr(self, side), 1)
         }
-        return {key: getattr(self, key) for key in _MATERIALS} | films
+        return {name: getattr(self, name) for name in _MATERIALS} | films
 
     @property
     def known_nm(self) -> tuple[float, float]:
@@ -139,7 +164,7 @@ class Device(Table):
             )
             for side in _FILMS
         }
-        plain = {key: getattr(self, key).at(wavelength_nm) for key in _MATERIALS}
+        plain = {name: getattr(self, name).at(wavelength_nm) for name in _MATERIALS}
         return self.model_copy(update=plain | films)
 
 

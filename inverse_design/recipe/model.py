@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from inverse_design.errors import InputError
-from inverse_design.recipe.table import Table
+from inverse_design.recipe.table import Table, key
 from inverse_design.recipe.values import beside, number
 
 
@@ -29,10 +29,27 @@ _Setting = Annotated[float | tuple[float, float], BeforeValidator(_fixed_or_narr
 class OwnModel(Table):
     header: ClassVar = "[model]"
 
-    folder: str
-    ports: tuple[_Port, ...] | None = None  # all of the model's, unless they are given
-    verify: bool = True
-    parameters: dict[str, _Setting] = Field(default_factory=dict)
+    folder: str = key(
+        "The model's folder. A run is known by the content of its files, so a retrained model "
+        "makes a different run."
+    )
+    ports: tuple[_Port, ...] | None = key(
+        "Which of the model's ports, from 1, are `[top]`, `[top, bottom]` or "
+        "`[top x, top y, bottom x, bottom y]`. Light comes from the top, and power that leaves by "
+        "a port that is not listed counts as absorbed.",
+        None,
+        left_out="all, if there are 1, 2 or 4",
+    )
+    verify: bool = key(
+        "`false` says that our solver does not describe the physics. Without a `[device]` it is "
+        "always false.",
+        True,
+    )
+    parameters: dict[str, _Setting] = key(
+        "By the model's own names, in their own letter case: a number fixes one, and `[low, high]` "
+        "narrows its range. With a `[device]`, only for fixing those that are not the geometry's.",
+        default_factory=dict,
+    )
 
     @model_validator(mode="after")
     def _resolved(self) -> Self:

@@ -10,7 +10,7 @@ from inverse_design.errors import InputError
 from inverse_design.recipe.device import Device
 from inverse_design.recipe.media import Material
 from inverse_design.recipe.model import OwnModel
-from inverse_design.recipe.table import Table
+from inverse_design.recipe.table import Table, key
 from inverse_design.recipe.targets import Targets
 from inverse_design.recipe.values import Length, Number, WavelengthRange, Word, area, beside, number
 
@@ -19,22 +19,38 @@ FORMAT = 1
 MAX_SAMPLES = 10_000
 _MASK_ROUNDING_NM = 1.0  # on each edge of a biased mask, which goes to the grid a second time
 _Error = Annotated[Number, Field(ge=0, le=200)]
+_Whole = Annotated[int, BeforeValidator(number)]
+Method = Literal["gradient", "evolution", "hybrid"]
 
 
 class Band(Table):
     header: ClassVar = "[band]"
 
-    wavelength_nm: WavelengthRange = (0.0, math.inf)  # until it is placed around the targets
+    wavelength_nm: WavelengthRange = key(
+        "The range that is verified and reported. It must hold every resonance target and mask.",
+        (0.0, math.inf),
+        left_out="around the targets",
+    )
 
 
 class Fabrication(Table):
     header: ClassVar = "[fabrication]"
 
-    min_width_nm: Length = 60.0
-    min_gap_nm: Length = 60.0
-    min_area_nm2: Annotated[Number, BeforeValidator(area)] = 0.0  # of a piece, or of a hole
-    edge_error_nm: _Error = 0.0  # by which every edge may lie off, either way
-    bias_nm: Annotated[Number, Field(ge=-200, le=200)] = 0.0  # the etch takes this off every edge
+    min_width_nm: Length = key("Of the material.", 60.0)
+    min_gap_nm: Length = key("Of the etched part.", 60.0)
+    min_area_nm2: Annotated[Number, BeforeValidator(area)] = key(
+        "Of each island and each hole.", 0.0
+    )
+    edge_error_nm: _Error = key(
+        "Every edge may lie this far off, either way. The eroded, drawn and dilated patterns are "
+        "searched together, and all three are verified.",
+        0.0,
+    )
+    bias_nm: Annotated[Number, Field(ge=-200, le=200)] = key(
+        "What the etch takes off every edge of the material: 4 if holes come out 8 nm too wide, "
+        "negative if they come out narrow. `mask_biased.gds` allows for it, and keeps the rules.",
+        0.0,
+    )
 
     @model_validator(mode="after")
     def _resolved(self) -> Self:
@@ -74,11 +90,15 @@ class MonteCarlo(Table):
 
     header: ClassVar = "[monte_carlo]"
 
-    samples: Annotated[int, BeforeValidator(number), Field(ge=10, le=MAX_SAMPLES)] = 100
-    roughness_nm: _Error = 0.0
-    correlation_nm: Length = 30.0  # of the roughness, along an edge
-    edge_sigma_nm: _Error = 0.0  # of all edges together
-    thickness_sigma_nm: _Error = 0.0
+    samples: Annotated[_Whole, Field(ge=10, le=MAX_SAMPLES)] = key(
+        "The random patterns that are solved.", 100
+    )
+    roughness_nm: _Error = key(
+        "Of the edges. One rough cell is repeated, so light scattered sideways is left out.", 0.0
+    )
+    correlation_nm: Length = key("The roughness's correlation length, along an edge.", 30.0)
+    edge_sigma_nm: _Error = key("Of all edges together.", 0.0)
+    thickness_sigma_nm: _Error = key("Of the patterned layer.", 0.0)
 
     @model_validator(mode="after")
     def _resolved(self) -> Self:
@@ -90,22 +110,30 @@ class MonteCarlo(Table):
 class Search(Table):
     header: ClassVar = "[search]"
 
-    method: Annotated[Literal["gradient", "evolution", "hybrid"], Word] = "hybrid"
-    seed: Annotated[int, BeforeValidator(number), Field(ge=0, lt=2**32)] = 0
-    starts: Annotated[int, BeforeValidator(number), Field(ge=16, le=4096)] = 32  # for free form
+    method: Annotated[Method, Word] = key(
+        "How the surrogate is searched. The solver polishes after each.", "hybrid"
+    )
+    seed: Annotated[_Whole, Field(ge=0, lt=2**32)] = key(
+        "On one machine, the same recipe and seed give the same design, byte for byte.", 0
+    )
+    starts: Annotated[_Whole, Field(ge=16, le=4096)] = key(
+        "Free form: the maps that a round optimises. Each 16 are one task, so with more than two "
+        "cores or a cluster, more starts widen the search in the same time.",
+        32,
+    )
 
 
 class Recipe(Table):
     """One frozen value. `load_recipe` makes it, with every default filled in."""
 
-    format: Annotated[int, BeforeValidator(number)] = FORMAT
-    device: Device
-    band: Band = Field(default_factory=Band)
-    target: Targets = Field(default_factory=Targets)
-    fabrication: Fabrication = Field(default_factory=Fabrication)
-    search: Search = Field(default_factory=Search)
-    monte_carlo: MonteCarlo | None = None
-    model: OwnModel | None = None
+    format: _Whole = key("The version of these keys.", FORMAT)
+    device: Device = key("[The stack and the pattern](#device). A `[model]` may stand in for it.")
+    band: Band = key("[The wavelengths](#band).", default_factory=Band)
+    target: Targets = key("[What is wanted](#targets).", default_factory=Targets)
+    fabrication: Fabrication = key("[What can be made](#fabrication).", default_factory=Fabrication)
+    search: Search = key("[The optimiser and its seed](#search).", default_factory=Search)
+    monte_carlo: MonteCarlo | None = key("[Asks for the yield](#monte_carlo).", None)
+    model: OwnModel | None = key("[A surrogate of your own](#model).", None)
     source: Path = Field(Path("recipe.toml"), exclude=True)
     notes: tuple[str, ...] = Field((), exclude=True)  # what was read, and what was changed
 
@@ -180,5 +208,5 @@ _IDLE = {
 def _without_idle_keys(value: Any) -> Any:
     if isinstance(value, dict):
         kept = (item for item in value.items() if item not in _IDLE.items())
-        return {key: _without_idle_keys(each) for key, each in kept}
+        return {name: _without_idle_keys(each) for name, each in kept}
     return list(map(_without_idle_keys, value)) if isinstance(value, list) else value

@@ -3,7 +3,12 @@
 import difflib
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+def key(meaning: str, default: Any = ..., *, left_out: str = "", **options: Any) -> Any:
+    """A field, with its entry in the manual. `left_out` words a default that a validator sets."""
+    return Field(default, description=meaning, json_schema_extra={"left_out": left_out}, **options)
 
 
 class Table(BaseModel):
@@ -19,10 +24,10 @@ class Table(BaseModel):
             raise ValueError(f"must be a table of keys, not {table!r}")
         known = [name for name, field in cls.model_fields.items() if not field.exclude]
         folded = {}
-        for key, value in table.items():
-            name = key.strip().lower()
+        for written, value in table.items():
+            name = written.strip().lower()
             if name not in known:
-                raise ValueError(f"unknown key {key!r}; {_suggestion(name, known)}")
+                raise ValueError(f"unknown key {written!r}; {_suggestion(name, known)}")
             if name in folded:
                 raise ValueError(f"{name!r} is given twice")
             folded[name] = value
@@ -35,7 +40,7 @@ class Table(BaseModel):
 
 
 def _suggestion(name: str, known: list[str]) -> str:
-    homes = [kind.header for kind in _tables(Table) if kind.header and name in kind.model_fields]
+    homes = [kind.header for kind in tables() if kind.header and name in kind.model_fields]
     if homes:
         return f"it belongs under {' or '.join(homes)}"
     if nearest := difflib.get_close_matches(name, known, 1):
@@ -43,5 +48,5 @@ def _suggestion(name: str, known: list[str]) -> str:
     return f"the keys here are {', '.join(known)}"
 
 
-def _tables(base: type[Table]) -> list[type[Table]]:
-    return [base, *(kind for child in base.__subclasses__() for kind in _tables(child))]
+def tables(base: type[Table] = Table) -> list[type[Table]]:
+    return [base, *(kind for child in base.__subclasses__() for kind in tables(child))]

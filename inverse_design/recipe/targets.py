@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from inverse_design.recipe.deferred import np
-from inverse_design.recipe.table import Table
+from inverse_design.recipe.table import Table, key
 from inverse_design.recipe.values import (
     MAX_POINTS,
     AxisUnit,
@@ -37,8 +37,14 @@ _Scale = Literal["fraction", "percent", "absorbance", "db", "degrees", "radians"
 class Target(Table):
     kind: ClassVar[str]
 
-    polarization: Annotated[Literal["x", "y", "any", "left", "right"], Word] = "any"
-    weight: Annotated[Number, Field(ge=1e-3, le=1e3)] = 1.0  # in the search; never in the verdict
+    polarization: Annotated[Literal["x", "y", "any", "left", "right"], Word] = key(
+        'The direction of E, or [circular light](conventions.md#light). With `"any"`, a spectrum '
+        "or mask must hold for both x and y.",
+        "any",
+    )
+    weight: Annotated[Number, Field(ge=1e-3, le=1e3)] = key(
+        "How much the search favours this target over the others. It never changes a verdict.", 1.0
+    )
 
     @abstractmethod
     def edge_defaults(self) -> dict[str, float]:
@@ -53,16 +59,38 @@ class ResonanceTarget(Target):
     kind: ClassVar = "resonance"
     header: ClassVar = "[[target.resonance]]"
 
-    polarization: Annotated[Literal["x", "y", "any"], Word] = "any"
-    wavelength_nm: Wavelength
-    q: _Q | None = None
-    min_q: _Q | None = None
-    tolerance_nm: Positive = 0.0
-    q_tolerance: _Relative = 0.05
-    min_contrast: Annotated[Number, Field(ge=0, lt=1)] = 0.3
-    clear_nm: Annotated[Number, Field(ge=0)] = 0.0
-    edge_tolerance_nm: Positive | None = None
-    edge_q_tolerance: _Relative | None = None
+    polarization: Annotated[Literal["x", "y", "any"], Word] = key(
+        'With `"x"` or `"y"`, at least 90% of the radiated power has E along that axis.', "any"
+    )
+    wavelength_nm: Wavelength = key("Of the pole, not of a dip in the spectrum.")
+    q: _Q | None = key("The total Q.", None, left_out="required, or `min_q`")
+    min_q: _Q | None = key("In place of `q`: a lower bound on it.", None)
+    tolerance_nm: Positive = key(
+        "Of the wavelength.",
+        0.0,
+        left_out="a tenth of the linewidth, or 0.05% of the wavelength if that is more",
+    )
+    q_tolerance: _Relative = key("Relative, for `q`.", 0.05)
+    min_contrast: Annotated[Number, Field(ge=0, lt=1)] = key(
+        "The least swing of T or R within three linewidths on either side, in the line's stronger "
+        "polarisation.",
+        0.3,
+    )
+    clear_nm: Annotated[Number, Field(ge=0)] = key(
+        "No other resonance within this distance may have more than 10% of its power in the wanted "
+        'polarisation or, for `"any"`, in the line\'s own.',
+        0.0,
+    )
+    edge_tolerance_nm: Positive | None = key(
+        "With `edge_error_nm`: `tolerance_nm` for the eroded and the dilated pattern.",
+        None,
+        left_out="a linewidth, or twice `tolerance_nm` if that is more",
+    )
+    edge_q_tolerance: _Relative | None = key(
+        "Likewise for Q, and also below a `min_q`.",
+        None,
+        left_out="0.25, or `q_tolerance` if that is more",
+    )
 
     @model_validator(mode="after")
     def _resolved(self) -> Self:
@@ -102,9 +130,18 @@ class CurveTarget(Target):
     """Bounds on a power or a phase across a range. With "any" polarisation they hold for x, and
     for y. Powers are fractions, and phases are in degrees."""
 
-    quantity: Annotated[_Quantity, Word]
-    analyzer: Annotated[Literal["all", "same", "cross", "x", "y", "left", "right"], Word] = "all"
-    edge_tolerance: Positive | None = None
+    quantity: Annotated[_Quantity, Word] = key("A fraction of the power, or a phase in degrees.")
+    analyzer: Annotated[Literal["all", "same", "cross", "x", "y", "left", "right"], Word] = key(
+        'The outgoing polarisation that counts. `"same"` and `"cross"` go by the incoming one.',
+        "all",
+        left_out='`"all"`, or `"same"` for a phase',
+    )
+    edge_tolerance: Positive | None = key(
+        "With `edge_error_nm`: what the eroded and the dilated pattern may add to `rms` and "
+        "`max_error`, or to each bound.",
+        None,
+        left_out="0.05, or 9°",
+    )
     wavelength_nm: tuple[float, ...]
 
     @model_validator(mode="after")
@@ -118,11 +155,9 @@ class CurveTarget(Target):
         self._require_in_scale("edge_tolerance")
         return self
 
-    def _require_in_scale(self, key: str) -> None:
-        if (getattr(self, key) or 0) > self.full_scale:
-            raise ValueError(
-                f"{key} must be at most {self.full_scale:g}, not {getattr(self, key):g}"
-            )
+    def _require_in_scale(self, name: str) -> None:
+        if (value := getattr(self, name) or 0) > self.full_scale:
+            raise ValueError(f"{name} must be at most {self.full_scale:g}, not {value:g}")
 
     @property
     def is_phase(self) -> bool:
@@ -169,22 +204,40 @@ class SpectrumTarget(CurveTarget):
     kind: ClassVar = "spectrum"
     header: ClassVar = "[[target.spectrum]]"
 
-    file: str | None = None
-    column: int | str | None = None
-    axis_column: int | str | None = None
-    unit: AxisUnit = None
-    scale: Annotated[_Scale | None, Word] = None
-    rms: Positive = 0.0
-    max_error: Positive = 0.0
-    wavelength_nm: Annotated[tuple[Wavelength, ...], Field(max_length=MAX_POINTS)] = ()
-    values: Annotated[tuple[Number, ...], Field(max_length=MAX_POINTS)] = ()
+    file: str | None = key(
+        "[A table of numbers](files.md#spectra), relative to the recipe.",
+        None,
+        left_out="required, or `values`",
+    )
+    column: int | str | None = key(
+        "Of the values: a name, or a number from 1.", None, left_out="from the header"
+    )
+    axis_column: int | str | None = key("Likewise, of the axis.", None, left_out="from the header")
+    unit: AxisUnit = key("Of the axis.", None, left_out="from the header")
+    scale: Annotated[_Scale | None, Word] = key(
+        "Of the values. The last two are for a phase.",
+        None,
+        left_out='from the header, or `"fraction"`',
+    )
+    rms: Positive = key("The error allowed.", 0.0, left_out="0.03, or 5.4°")
+    max_error: Positive = key(
+        "The error allowed at the worst point, so that a narrow line can't hide in the rms.",
+        0.0,
+        left_out="0.25, or 45°",
+    )
+    wavelength_nm: Annotated[tuple[Wavelength, ...], Field(max_length=MAX_POINTS)] = key(
+        "In place of `file`: ascending wavelengths.", ()
+    )
+    values: Annotated[tuple[Number, ...], Field(max_length=MAX_POINTS)] = key(
+        "In place of `file`: what is wanted at each wavelength.", ()
+    )
     reading: str = Field("", exclude=True)  # how the file was read, in words
 
     @model_validator(mode="after")
     def _resolved(self, info: ValidationInfo) -> Self:
-        for key, share in (("rms", 0.03), ("max_error", 0.25)):
-            self.settle(**{key: getattr(self, key) or round(share * self.full_scale, 9)})
-            self._require_in_scale(key)
+        for name, share in (("rms", 0.03), ("max_error", 0.25)):
+            self.settle(**{name: getattr(self, name) or round(share * self.full_scale, 9)})
+            self._require_in_scale(name)
         if not self.values:
             self._read(info)
         if not 2 <= len(self.values) == len(self.wavelength_nm) or any(
@@ -231,9 +284,11 @@ class MaskTarget(CurveTarget):
     kind: ClassVar = "mask"
     header: ClassVar = "[[target.mask]]"
 
-    wavelength_nm: WavelengthRange
-    min: Number = 0.0
-    max: Number = 1.0
+    wavelength_nm: WavelengthRange = key(
+        "`[low, high]`. The bounds hold everywhere in it, also on lines narrower than any grid."
+    )
+    min: Number = key("The lower bound. Give one bound or both; for a phase, both.", 0.0)
+    max: Number = key("The upper bound.", 1.0)
 
     @model_validator(mode="after")
     def _resolved(self) -> Self:
@@ -271,17 +326,23 @@ _List, _Limit = BeforeValidator(listed), Field(max_length=MAX_TARGETS)
 
 
 class Targets(Table):
-    resonance: Annotated[tuple[ResonanceTarget, ...], _List, _Limit] = ()
-    spectrum: Annotated[tuple[SpectrumTarget, ...], _List, _Limit] = ()
-    mask: Annotated[tuple[MaskTarget, ...], _List, _Limit] = ()
+    resonance: Annotated[tuple[ResonanceTarget, ...], _List, _Limit] = key(
+        "[A pole](#targetresonance), by its wavelength and Q.", ()
+    )
+    spectrum: Annotated[tuple[SpectrumTarget, ...], _List, _Limit] = key(
+        "[A whole spectrum](#targetspectrum) to match.", ()
+    )
+    mask: Annotated[tuple[MaskTarget, ...], _List, _Limit] = key(
+        "[Bounds](#targetmask) across a range.", ()
+    )
 
     @property
     def curves(self) -> tuple[CurveTarget, ...]:
-        return *self.spectrum, *self.mask
+        return tuple(each for each in self.all if isinstance(each, CurveTarget))
 
     @property
     def all(self) -> tuple[Target, ...]:
-        return *self.resonance, *self.curves
+        return tuple(each for _, targets in self for each in targets)
 
     @property
     def axes(self) -> set[str]:
