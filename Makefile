@@ -3,7 +3,7 @@ RECIPE ?= recipes/phc_membrane.toml
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: design test lint benchmark gallery models
+.PHONY: design test lint dist wheel reference benchmark gallery models
 
 design: .venv/installed
 	$(BIN)/qnm-design run "$(RECIPE)"
@@ -16,6 +16,16 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+dist: .venv/installed-dev
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+
+wheel: dist
+	PYTHON="$(PYTHON)" .ci/try-wheel dist/*.whl
+
+reference: .venv/installed
+	$(BIN)/python -m inverse_design.recipe.reference docs/recipes.md
 
 benchmark: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(SECTIONS)
