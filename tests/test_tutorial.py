@@ -1,33 +1,22 @@
 """The tutorial's own commands, at a smaller size."""
 
 import json
-import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import inverse_design as qd
-from tests.support import command, klayout_faults
+from tests.manual import DOCS, follow
+from tests.support import klayout_faults
 
-DOCS = Path(__file__).parents[1] / "docs"
 SMALLER = {"--designs 40": "--designs 16", "--orders 45": "--orders 21", "2000": "400"}
 
 
 def test_touchstone_files_from_fmmax_lead_to_a_verified_design():
     shutil.copytree(DOCS / "tutorial", ".", dirs_exist_ok=True)
-    text = (DOCS / "tutorial.md").read_text("utf-8")
-    for size, smaller in SMALLER.items():
-        text = text.replace(size, smaller)
-    for line in re.findall(r"^    (\S.*)", text, re.MULTILINE):
-        program, *arguments = line.split()
-        if program == "python":
-            subprocess.run([sys.executable, *arguments], check=True)
-        else:
-            assert command(*arguments).exit_code == 0
+    follow(DOCS / "tutorial.md", SMALLER.items())
 
     score = json.loads(Path("results/membrane-on-held_out/evaluation.json").read_text())
     assert score["scattering_mse"] < 5e-3
