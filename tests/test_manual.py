@@ -81,7 +81,7 @@ def test_the_references_example():
 @pytest.mark.usefixtures("after_first_design")
 @pytest.mark.parametrize("page", OTHERS, ids=lambda page: page.stem)
 def test_other_examples_end_as_their_page_says(page):
-    follow(page)
+    follow(page, [("q=150:", "q=200:"), ("Si,GaAs", "GaAs")])  # sweeps of one case
 
 
 def test_the_reference_is_up_to_date():
