@@ -191,8 +191,7 @@ def export(
         written = qd.export(
             folder, formats or "gds", array=size, tone=tone, pixels=pixels, out=out, force=force
         )
-    for path in written:
-        typer.echo(f"Wrote {path}")
+    leave("\n".join(f"Wrote {path}" for path in written))
 
 
 @app.command()
@@ -216,9 +215,8 @@ def new(
             typer.echo(f"{name:<20}{text.splitlines()[0].removeprefix('# ')}")
         return
     with statuses():
-        typer.echo(
-            f"Wrote {write_template(template, out)}. Edit it, then give it to qnm-design run."
-        )
+        path = write_template(template, out)
+    leave(f"Wrote {path}. Edit it, then give it to qnm-design run.")
 
 
 for command in (learning.dataset, learning.train, learning.evaluate, cache.cache):

@@ -14,7 +14,7 @@ import pytest
 import inverse_design as qd
 from inverse_design.models import cache, library
 from inverse_design.output.folder import replace_outputs
-from inverse_design.parallel import Executor
+from inverse_design.parallel import Executor, executing
 from inverse_design.recipe.band import focus
 from inverse_design.search.freeform import exploring
 from inverse_design.search.freeform import search as freeform
@@ -45,6 +45,11 @@ def test_a_batch_systems_signal_writes_the_best_design():
     process.communicate()
     assert process.returncode == 130
     assert json.loads(Path("out/result.json").read_text())["interrupted"]
+
+
+def test_a_killed_worker_is_named():
+    with executing(2) as executor, pytest.raises(qd.InputError, match="fewer --workers"):
+        list(executor.map(os._exit, [1]))
 
 
 def interrupted_after(step, monkeypatch, *arguments):

@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -28,7 +28,7 @@ Scheduler = Annotated[
 ]
 
 
-def leave(text: str, met: bool = True) -> None:
+def leave(text: str, met: bool = True) -> NoReturn:
     encoding = sys.stdout.encoding or "utf-8"
     typer.echo(text.encode(encoding, "replace").decode(encoding))
     raise typer.Exit(0 if met else MISSED)

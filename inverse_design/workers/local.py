@@ -7,13 +7,14 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
 from multiprocessing import connection
 from pathlib import Path
 
 from joblib.externals.loky import ProcessPoolExecutor
 
+from inverse_design.errors import InputError
 from inverse_design.workers.parcels import answer
 
 _ONE_THREAD = {
@@ -46,6 +47,11 @@ class Processes:
             self._users += 1
             try:
                 yield lambda task: self._started().submit(_answer, file, task)
+            except BrokenExecutor as error:
+                raise InputError(
+                    "workers: one was killed, perhaps for want of memory. "
+                    "Give the command again with fewer --workers, and it goes on"
+                ) from error
             finally:
                 self._users -= 1
 
