@@ -1,13 +1,15 @@
 """The columns of numbers that a file holds, and the choice among them."""
 
+import bisect
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from inverse_design.recipe.headers import is_axis, is_spectral
 
-MAX_CELLS = 20_000_000
+MAX_CELLS, MAX_COLUMNS = 20_000_000, 10_000
 _LISTED = 30  # columns that a message names
 
 
@@ -35,7 +37,7 @@ class Numbers:
     def rows(self) -> np.ndarray:
         return np.column_stack([each.values for each in self.columns])
 
-    @property
+    @cached_property
     def axes(self) -> list[Column]:
         """By their names; failing that, the first column of each table."""
         for test in (is_spectral, is_axis, lambda name: name.lower() == "x"):
@@ -49,11 +51,18 @@ class Numbers:
 
     def axis_of(self, column: Column) -> Column:
         """The nearest to its left. Of several in a row, the first."""
-        axes = {each.place: each for each in self.axes}
-        place = max((at for at in axes if at < column.place), default=min(axes))
-        while place - 1 in axes:
-            place -= 1
-        return axes[place]
+        after = bisect.bisect_left(self._first_axes, column.place, key=lambda axis: axis.place)
+        return self._first_axes[max(after - 1, 0)]
+
+    @cached_property
+    def _first_axes(self) -> list[Column]:
+        places = {each.place for each in self.axes}
+        return [each for each in self.axes if each.place - 1 not in places]
+
+
+def require_few_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise ValueError(f"it is past the limit of {MAX_COLUMNS} columns")
 
 
 def require_alike(columns: list[Column]) -> None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import charset_normalizer
 
@@ -16,7 +17,8 @@ from inverse_design.errors import InputError
 if TYPE_CHECKING:  # the readers of tables load NumPy, so each is imported where it is used
     from inverse_design.recipe.columns import Numbers
 
-MAX_TABLE_BYTES = 30_000_000
+MAX_TABLE_BYTES, MAX_LINES = 30_000_000, 1_000_000
+_LINE_END = re.compile(r"(?<!\r)\r*\n|\r")  # looking behind keeps a long run of \r quick
 
 
 @contextmanager
@@ -30,22 +32,35 @@ def blamed_on(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+@contextmanager
+def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
+    """An ordinary file of at most `limit` bytes: a pipe or a device could block, or never end."""
     try:
+        with blamed_on(path):
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise ValueError("it is a folder, a pipe or a device, not a file")
+            if status.st_size > limit:
+                raise ValueError(f"it is past the limit of {limit} bytes")
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            yield file
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if len(data) > limit:
-        raise InputError(f"{path}: it is past the limit of {limit} bytes")
-    return data
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    with opened(path, limit) as file:
+        return file.read(limit)
 
 
 def read_lines(path: Path, limit: int) -> list[str]:
     decoded = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
     if decoded is None:
         raise InputError(f"{path}: not a text file")
-    return re.split(r"\r*\n|\r", str(decoded).replace("\N{NO-BREAK SPACE}", " "))
+    lines = _LINE_END.split(str(decoded).replace("\N{NO-BREAK SPACE}", " "), MAX_LINES)
+    if len(lines) > MAX_LINES and lines[-1]:
+        raise InputError(f"{path}: it is past the limit of {MAX_LINES} lines")
+    return lines
 
 
 def read_columns(path: Path) -> Numbers:

@@ -109,4 +109,4 @@ class Film(Table):
     thickness_nm: FilmThickness
 
 
-Films = Annotated[tuple[Film, ...], BeforeValidator(listed), Field(max_length=MAX_FILMS)]
+Films = Annotated[tuple[Film, ...], Field(max_length=MAX_FILMS), BeforeValidator(listed)]

@@ -53,7 +53,7 @@ def _names(row: Row, width: int, separator: str) -> list[str]:
     cuts = [
         [cell.strip('" ') for cell in re.split(r"\s*\t\s*|\s{2,}", text)],
         *(cells_of(text, by) for by in ";,"),
-        cells_of(re.sub(r" +(?=[(\[/%])|(?<=/) +", "", text), " "),
+        cells_of(re.sub(r"(?<! ) +(?=[(\[/%])|(?<=/) +", "", text), " "),
     ]
     fitting = [cells for cells in cuts if len(cells) == width and not any(map(is_number, cells))]
     return next((cells for cells in fitting if any(map(_is_telling, cells))), [])

@@ -8,12 +8,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from inverse_design.errors import InputError
-from inverse_design.recipe.files import read_lines
+from inverse_design.recipe.files import blamed_on, read_lines
 from inverse_design.recipe.limits import resolve
 from inverse_design.recipe.schema import FORMAT, Recipe, RecipeWithoutDevice
 
-MAX_BYTES = 1_000_000
+MAX_BYTES, MAX_DEPTH = 1_000_000, 50
+_TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
+# tomllib's memory grows as the square of a dotted key's length.
+_DEEP_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\]|\\.)*+"|'[^']*+')[ \t]*+){%d}""" % MAX_DEPTH  # noqa: UP031
+)
 _SLIPS = {
     r"=[^#\[{]*\d,\d": "write numbers with a decimal point and no commas",
     r"[“”„‘’]": 'use straight quotes (")',
@@ -31,7 +35,10 @@ def load_recipe(path: str | Path) -> Recipe:
 
 def read_tables(path: Path) -> dict[str, Any]:
     """As the file has them, with no default filled in."""
-    return _parsed(read_lines(path, MAX_BYTES), path)
+    with blamed_on(path):
+        tables = _parsed(read_lines(path, MAX_BYTES))
+        _require_shallow(tables)
+    return tables
 
 
 def dotted(place: Iterable[str | int]) -> str:
@@ -50,29 +57,48 @@ def revised(recipe: Recipe, **tables: dict[str, Any]) -> Recipe:
     return result.model_copy(update={"notes": recipe.notes}) if same_period else result
 
 
-def _parsed(lines: list[str], path: Path) -> dict[str, Any]:
+def _parsed(lines: list[str]) -> dict[str, Any]:
+    if any(map(_DEEP_KEY.search, lines)):
+        raise ValueError(_TOO_DEEP)
     try:
         return tomllib.loads("\n".join(lines) + "\n")
-    except (ValueError, RecursionError) as error:
-        message = f"{path}: not valid TOML: {error}"
-        if place := re.search(r"at line (\d+)", str(error)):
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except ValueError as error:
+        message = f"not valid TOML: {str(error)[:200]}"
+        if place := re.search(r"at line (\d+), column \d+\)$", str(error)):
             line = lines[int(place[1]) - 1].strip()[:200]
             hints = [hint for slip, hint in _SLIPS.items() if re.search(slip, line)]
             message += f" in {line!r}" + (f"; {hints[0]}" if hints else "")
-        raise InputError(message) from error
+        raise ValueError(message) from error
+
+
+def _require_shallow(tables: dict[str, Any]) -> None:
+    level: list[Any] = [tables]
+    for _ in range(MAX_DEPTH):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [each for values in inner for each in values if isinstance(each, dict | list)]
+    if level:
+        raise ValueError(_TOO_DEEP)
 
 
 def validated(fields: dict[str, Any], path: Path) -> Recipe:
-    version = next((value for key, value in fields.items() if key.lower() == "format"), FORMAT)
+    with blamed_on(path):
+        recipe = _recipe(fields, path.parent)
+    return resolve(recipe.model_copy(update={"source": path}))
+
+
+def _recipe(fields: dict[str, Any], folder: Path) -> Recipe:
+    version = next((v for key, v in fields.items() if key.strip().lower() == "format"), FORMAT)
     if version not in (FORMAT, str(FORMAT)):
-        raise InputError(
-            f"{path}: format: this release reads format {FORMAT}, not {version!r}; "
-            "a newer recipe needs a newer qnm-design"
+        raise ValueError(
+            f"format: this release reads format {FORMAT}, not {version!r:.40}; "
+            "upgrade qnm-design to read a newer recipe"
         )
     tables = {key.strip().lower() for key, value in fields.items() if value is not None}
     kind = RecipeWithoutDevice if "model" in tables and "device" not in tables else Recipe
     try:
-        recipe = kind.model_validate(fields, context=path.parent)
+        return kind.model_validate(fields, context=folder)
     except ValidationError as error:
         first = error.errors()[0]
         cause = first["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
@@ -80,6 +106,4 @@ def validated(fields: dict[str, Any], path: Path) -> Recipe:
             cause = "required, but missing"
         elif first["type"] != "value_error":
             cause += f", not {first['input']!r}"
-        message = ": ".join(filter(None, [dotted(first["loc"]), cause[:400]]))
-        raise InputError(f"{path}: {message}") from None
-    return resolve(recipe.model_copy(update={"source": path}))
+        raise ValueError(": ".join(filter(None, [dotted(first["loc"]), cause[:400]]))) from None

@@ -3,12 +3,12 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from inverse_design.recipe.columns import MAX_CELLS, Column, Numbers
+from inverse_design.recipe.columns import MAX_CELLS, Column, Numbers, require_few_columns
 from inverse_design.recipe.headers import is_axis
 from inverse_design.recipe.numerals import decimal_marks, is_number, is_word, numeral, settled
 from inverse_design.recipe.preamble import Preamble, preamble_of
@@ -34,25 +34,30 @@ def scan(lines: list[str], separator: str = "") -> Numbers | None:
     lead = min(firsts, key=lambda at: (-firsts[at], at))
     # Titles and footers have a word where the rows have their first number.
     sound = [at for at in sound if not is_word(rows[at].cell(lead))]
-    marks = [at for at in range(sound[0], sound[-1])[:_MAX_SETTINGS] if _announces(rows, at)]
-    start, end = next(at for at in sound if at > max(marks, default=-1)), sound[-1] + 1
+    mark = _announcement(rows, range(sound[0], sound[-1])[:_MAX_SETTINGS])
+    start, end = next(at for at in sound if at > mark), sound[-1] + 1
     _require_clean_edges(rows, start, end, lead, separator)
     blocks = _blocks(rows[:start], rows[start:end], lead)
-    return side_by_side([_table(above, body, separator) for above, body in blocks])
+    return side_by_side(_table(above, body, separator) for above, body in blocks)
 
 
-def side_by_side(tables: list[Numbers]) -> Numbers:
+def side_by_side(tables: Iterable[Numbers]) -> Numbers:
     columns: list[Column] = []
+    notes, others = [], []
     for table in tables:
         before = columns[-1].place if columns else 0
         columns += [replace(each, place=before + each.place) for each in table.columns]
-    notes = [note for table in tables for note in table.notes]
-    return Numbers(columns, notes, [name for table in tables for name in table.others])
+        require_few_columns(len(columns))
+        notes += table.notes
+        others += table.others
+    return Numbers(columns, notes, others)
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[Row]:
-    rows = (row_of(line, text, separator) for line, text in enumerate(lines, 1))
-    return (row for row in rows if row.cells)
+    for line, text in enumerate(lines, 1):
+        if (row := row_of(line, text, separator)).cells:
+            require_few_columns(len(row.cells))
+            yield row
 
 
 def _is_sound(row: Row, separator: str) -> bool:
@@ -60,11 +65,11 @@ def _is_sound(row: Row, separator: str) -> bool:
     return not row.is_comment and numbers > max(1, len(row.cells) // 2 if separator == " " else 1)
 
 
-def _announces(rows: list[Row], at: int) -> bool:
-    """A line such as "#DATA", under settings among which a pair of numbers may stand."""
-    if not _DATA_FOLLOW.fullmatch(rows[at].text):
-        return False
-    return 4 * sum(row.numbers > 1 for row in rows[:at]) < at
+def _announcement(rows: list[Row], places: range) -> int:
+    """The last line such as "#DATA", under settings among which a pair of numbers may stand."""
+    marks = [at for at in places if _DATA_FOLLOW.fullmatch(rows[at].text)]
+    pairs = np.cumsum([0, *(row.numbers > 1 for row in rows[: max(marks, default=0)])])
+    return max((at for at in marks if 4 * pairs[at] < at), default=-1)
 
 
 def _plain(lines: list[str], separator: str) -> Numbers | None:
@@ -118,14 +123,16 @@ def _blocks(above: list[Row], body: list[Row], lead: int) -> list[tuple[list[Row
     """Each with the rows above it. A header that only comes again starts no new one."""
     blocks: list[tuple[list[Row], list[Row]]] = [(above, [])]
     between: list[Row] = []
+    known = {tuple(each.cells) for each in above}
     for row in body:
         if row.is_comment or (is_word(row.cell(lead)) and _is_header(row, lead)):
             between.append(row)
             continue
         if between:
-            known = [each.cells for each in blocks[-1][0]]
-            if any(_is_header(each, lead) and each.cells not in known for each in between):
+            if any(_is_header(each, lead) and tuple(each.cells) not in known for each in between):
                 blocks.append((between, []))
+                require_few_columns(2 * len(blocks))
+                known = {tuple(each.cells) for each in between}
             between = []
         blocks[-1][1].append(row)
     return blocks

@@ -16,7 +16,7 @@ _JITTER = 0.05  # how far apart two scans of one curve may be, in power or in tu
 _SCALES = {**POWERS, **ANGLES}
 _QUANTITIES = {"T": r"%?t[xy]?%?|trans\w*", "R": r"%?r[xy]?%?|refl\w*"}
 _PHASE = "phase|arg|phi|[φϕ]"
-_NO_POWER = r"a|dbm|absorpt\w+|extinction|amplitude|mag|magnitude|\|.*\||abs ?\(.*|s\d,?\d"
+_NO_POWER = r"a|dbm|absorpt\w+|extinction|amplitude|mag|magnitude|\|.{0,80}\||abs ?\(.*|s\d,?\d"
 _SQUARED = r"(\^|\*\*) ?2|²|power"
 
 

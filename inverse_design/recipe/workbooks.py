@@ -7,8 +7,11 @@ from typing import Any
 
 import openpyxl
 
+from inverse_design.recipe.archives import unpacked
+
 MAX_UNPACKED_BYTES = 50_000_000
 _MAX_CELLS = 3_000_000  # empty ones too, which take no room in the file
+_KIND = "an .xlsx spreadsheet"
 
 
 class _TooLarge(ValueError):
@@ -17,31 +20,46 @@ class _TooLarge(ValueError):
 
 def sheets_of(data: bytes) -> dict[str, list[str]]:
     """The visible ones by name, with tabs between cells. A formula gives its last saved result."""
+    plain = _repacked(unpacked(data, MAX_UNPACKED_BYTES, _KIND))
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise _TooLarge(f"unpacked, it is past the limit of {MAX_UNPACKED_BYTES} bytes")
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions
-            return _sheets(openpyxl.load_workbook(io.BytesIO(data), True, data_only=True))
+            return _sheets(openpyxl.load_workbook(plain, True, data_only=True))
     except _TooLarge:
         raise
-    except Exception as error:  # the layers of ZIP and XML fail in many ways
-        raise ValueError("not an .xlsx spreadsheet, or a damaged one") from error
+    except Exception as error:  # XML fails in many ways
+        raise ValueError(f"not {_KIND}, or a damaged one") from error
+
+
+def _repacked(members: dict[str, bytes]) -> io.BytesIO:
+    """Without compression, so that openpyxl reads only what was checked."""
+    texts = [each.replace(b"\0", b"") for each in members.values()]  # also if they are UTF-16
+    if any(b"<!ENTITY" in each for each in texts):
+        raise ValueError("it defines XML entities, which no spreadsheet needs")
+    if sum(each.count(b"<") - each.count(b"</") for each in texts) > 2 * _MAX_CELLS:
+        raise ValueError(f"it is past the limit of {2 * _MAX_CELLS} XML elements")
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return file
 
 
 def _sheets(book: Any) -> dict[str, list[str]]:
     sheets: dict[str, list[str]] = {}
-    cells = 0
+    cells = characters = 0
     for sheet in book.worksheets:
         if sheet.sheet_state != "visible":
             continue
         sheet.reset_dimensions()  # those that the file states may be wrong
         lines = sheets[sheet.title] = []
         for row in sheet.iter_rows():
-            cells += len(row) + 1
-            if cells > _MAX_CELLS:
+            if (cells := cells + len(row) + 1) > _MAX_CELLS:
                 raise _TooLarge(f"it is past the limit of {_MAX_CELLS} cells")
-            lines.append("\t".join(map(_text, row)))
+            texts = []
+            for text in map(_text, row):  # many cells may share one long string
+                if (characters := characters + len(text)) > MAX_UNPACKED_BYTES:
+                    raise _TooLarge(f"it is past the limit of {MAX_UNPACKED_BYTES} characters")
+                texts.append(text)
+            lines.append("\t".join(texts))
     return sheets
 
 

@@ -12,18 +12,21 @@ from inverse_design.recipe.materials.dispersion import Dispersion, Formula, Tabu
 from inverse_design.recipe.materials.formulas import FORMULAS
 
 MAX_BYTES = 3_000_000
-_MAX_DEPTH = 20
+_MAX_DEPTH, _MAX_ENTRIES = 20, 10_000  # a whole table is one entry
 
 
 class _Loader(yaml.BaseLoader):
     """Builds only strings, lists and dictionaries, and no more of them than the text spells out."""
 
-    depth = 0
+    depth = entries = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
             raise ValueError("it has a YAML alias (*name); write the value out")
         self.depth += 1
+        self.entries += 1
+        if self.entries > _MAX_ENTRIES:
+            raise ValueError(f"it is past the limit of {_MAX_ENTRIES} keys and values")
         if self.depth > _MAX_DEPTH:
             raise ValueError(f"it is nested past the limit of {_MAX_DEPTH} levels")
         node = super().compose_node(parent, index)
@@ -40,7 +43,8 @@ class _Loader(yaml.BaseLoader):
 
 def from_file(text: str, name: str) -> Dispersion:
     """With what was read as its source."""
-    read = _dispersion(_document(text))
+    with np.errstate(over="ignore"):  # what overflows is refused by name
+        read = _dispersion(_document(text))
     start, end = read.range_nm
     how = f"{name} was read as {read.source}, from {start:g} to {end:g} nm (µm in the file)."
     return replace(read, source=how)
@@ -58,7 +62,7 @@ def _document(text: str) -> dict:
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ValueError(f"not valid YAML{line}: {error.problem}") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, OverflowError) as error:
         raise ValueError("not valid YAML: it holds control characters") from error
     entries = document.get("data") if isinstance(document, dict) else None
     if not (entries and isinstance(entries, list) and all(isinstance(e, dict) for e in entries)):

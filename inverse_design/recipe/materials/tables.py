@@ -10,17 +10,18 @@ from inverse_design.recipe.files import read_columns
 from inverse_design.recipe.headers import in_nanometres, is_spectral, says
 from inverse_design.recipe.materials.checks import dispersion, tabulated
 from inverse_design.recipe.materials.dispersion import Dispersion
+from inverse_design.recipe.values import MAX_POINTS
 
-MAX_ROWS = 200_000
 _MAX_INDEX = 1000  # metals stay below it up to a wavelength of 0.1 mm
 _EPSILON = r"(eps|epsilon|ε|permittivity|dielectric)(_?r)?"
 _IMAGINARY = "im|imag|imaginary"
+_GAP = ".{0,80}"  # between two words of a name; unbounded, a long line would take hours
 # The first that fits a name counts, so that Im(n) is k.
 _PARTS = {
     "e2": rf"(e|{_EPSILON})[ _]?(2|₂|''|\"|″|i)"
-    rf"|({_IMAGINARY}).*{_EPSILON}|{_EPSILON}.*({_IMAGINARY})",
+    rf"|({_IMAGINARY}){_GAP}{_EPSILON}|{_EPSILON}{_GAP}({_IMAGINARY})",
     "e1": rf"n\^2|n²|e[ _]?(1|₁|'|′)|{_EPSILON}[ _]?(1|₁|'|′)?",
-    "k": rf"k|κ|kappa|extinction|n''|({_IMAGINARY})\W*(n|index)|(n|index).*[\W_]({_IMAGINARY})",
+    "k": rf"k|κ|kappa|extinction|n''|({_IMAGINARY})\W*(n|index)|(n|index){_GAP}[\W_]({_IMAGINARY})",
     "n": r"n|n'|(?<!group.)index",
 }
 
@@ -32,8 +33,8 @@ def from_table(path: Path, unit: str | None) -> Dispersion:
     at, units = {}, {}
     for part, axis in axes.items():
         require_alike([axis, parts[part]])
-        if len(axis.values) > MAX_ROWS:
-            raise ValueError(f"it is past the limit of {MAX_ROWS} rows")
+        if len(axis.values) > MAX_POINTS:
+            raise ValueError(f"it is past the limit of {MAX_POINTS} rows")
         # The CSV files of refractiveindex.info have the header "wl", and are in micrometres.
         is_export = axis.name == "wl" and parts[part].name == part and axis.values.min() < 100
         name = "wl (um)" if is_export else axis.name
