@@ -48,6 +48,15 @@ def with_fitted_poles(data: Dataset, channels: tuple[Channel, ...]) -> tuple[Dat
     return listing, sum(exact) >= _MOSTLY * len(data)
 
 
+def aaa(axis: np.ndarray, line: np.ndarray, rtol: float, terms: int, clean_up: bool) -> AAA | None:
+    """The closest rational function of so many terms; none where the points are degenerate."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it ran out of terms
+        try:
+            return AAA(axis, line, rtol=rtol, max_terms=terms, clean_up=clean_up)
+        except ValueError:
+            return None
+
+
 def _seen_by(ports: Tensor, scattering: Tensor) -> Tensor:
     return scattering if len(ports) == ports.shape[1] else ports @ scattering @ ports.T
 
@@ -68,9 +77,9 @@ def _poles(omega: np.ndarray, line: np.ndarray) -> tuple[Tensor, bool]:
         return torch.zeros(0, dtype=torch.cdouble), False
     low, high = omega.min(), omega.max()
     terms, half = min(_TERMS, len(omega) // 3), (high - low) / 2
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it ran out of terms
-        fit = AAA(omega, line, rtol=_EXACT, max_terms=terms, clean_up=False)
-    if exact := bool(fit.errors[-1] <= _EXACT * np.abs(line).max()):
+    fit = aaa(omega, line, _EXACT, terms, clean_up=False)
+    exact = bool(fit and fit.errors[-1] <= _EXACT * np.abs(line).max())
+    if fit and exact:
         poles, residues = fit.poles(), fit.residues()
     else:
         axis = (omega - low) / half - 1

@@ -5,13 +5,12 @@ turn the phase either way, but it moves no pole. So only lines much sharper than
 """
 
 import re
-import warnings
 
 import numpy as np
-from scipy.interpolate import AAA
 
 from inverse_design.errors import InputError
 from inverse_design.importing.spectrum import Spectrum
+from surrogate.rational import aaa
 
 PHYSICS, ENGINEERING = "exp(-iwt)", "exp(+jwt)"
 _LEAST_POINTS, _MOST_POINTS, _TERMS = 20, 400, 20
@@ -39,13 +38,13 @@ def direction(spectrum: Spectrum) -> int:
     if line.std() < _HEIGHTS[0] / 10:
         return 0
     noise = np.median(np.abs(np.diff(line, 6))) / 25  # a sixth difference magnifies it so
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it ran out of terms
-        fit = AAA(axis, line, rtol=max(8 * noise, 1e-4), max_terms=min(_TERMS, len(axis) // 3))
+    fit = aaa(axis, line, max(8 * noise, 1e-4), min(_TERMS, len(axis) // 3), clean_up=True)
+    if fit is None or np.abs(fit(axis) - line).max() > _HEIGHTS[0]:
+        return 0
+    with np.errstate(all="ignore"):  # a pole may lie on the axis
         poles = fit.poles()
         widths = np.abs(poles.imag)
         heights = np.abs(fit.residues()) / widths
-    if np.abs(fit(axis) - line).max() > _HEIGHTS[0]:
-        return 0
     delay = np.median(np.abs(np.angle(line[1:] * line[:-1].conj())) / np.diff(axis))
     sure = (poles.real > 0) & (poles.real < 1) & (widths < _WIDEST) & (widths * delay < 0.5)
     sure &= (heights > _HEIGHTS[0]) & (heights < _HEIGHTS[1])

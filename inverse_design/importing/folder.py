@@ -14,13 +14,12 @@ from inverse_design.importing.arrays import read_arrays
 from inverse_design.importing.causality import ENGINEERING, PHYSICS, direction
 from inverse_design.importing.checks import COMPARISONS, Sample, by_design, require_passive
 from inverse_design.importing.manifest import Listed, read_manifest
-from inverse_design.importing.spectrum import Spectrum
+from inverse_design.importing.spectrum import MAX_VALUES, Spectrum
 from inverse_design.importing.tables import read_table
 from inverse_design.importing.touchstone import read_touchstone
 from inverse_design.recipe.files import blamed_on
 from surrogate.dataset import Dataset
 
-MAX_VALUES = 50_000_000  # samples x frequencies x ports²
 MAX_MAP_PIXELS = 500_000_000
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -102,7 +101,7 @@ def _read_all(
             advance()
             try:
                 sample = _sample(files, each, reading)
-            except (InputError, ValueError) as error:
+            except ValueError as error:
                 faults[each.line] = str(error)
                 continue
             if sample.spectrum.has_phases and not reading.time_of(sample.spectrum):

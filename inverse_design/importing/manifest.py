@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inverse_design.errors import InputError
+from inverse_design.recipe.columns import MAX_CELLS, MAX_COLUMNS
 from inverse_design.recipe.files import MAX_TABLE_BYTES, blamed_on, read_lines
 from inverse_design.recipe.numerals import decimal_marks, is_number, is_word, numeral, settled
 from inverse_design.recipe.rows import Row, cells_of, row_of
@@ -17,6 +18,7 @@ NAME = "designs.csv"
 MAX_SAMPLES, MAX_PARAMETERS = 100_000, 1000
 _FILES = ("file", "map")
 _MAX_TITLE = 300  # lines
+_LISTED = 3  # faults of a row
 _SPELT = {"μm": "um", "%": " percent ", "°": " deg "}
 
 
@@ -47,6 +49,8 @@ def read_manifest(path: Path) -> tuple[list[Listed], list[str]]:
     with blamed_on(path):
         header, separator = _header(lines)
         names, rows = _names(header), _rows(lines, header, separator, path.parent)
+        if len(rows) * len(names) > MAX_CELLS:
+            raise ValueError(f"it is past the limit of {MAX_CELLS} cells")
         cells = {n: [row.cell(at) for row in rows] for at, n in enumerate(names) if n}
         others = {
             name: list(map(_plain, column)) for name, column in cells.items() if name not in _FILES
@@ -55,11 +59,8 @@ def read_manifest(path: Path) -> tuple[list[Listed], list[str]]:
     listed = []
     for at, row in enumerate(rows):
         values = {name: column[at] for name, column in numbers.items()}
-        faults = [
-            f"its {n} is no number: {cells[n][at][:30]!r}"
-            for n, v in values.items()
-            if math.isnan(v)
-        ]
+        spoiled = [name for name, value in values.items() if math.isnan(value)][:_LISTED]
+        faults = [f"its {name} is no number: {cells[name][at][:30]!r}" for name in spoiled]
         # The first column may be an index without a name, as pandas and R write.
         if any(cell and not any(names[n : n + 1]) for n, cell in enumerate(row.cells) if n):
             faults = ["it has a cell under no header; do its numbers hold commas?"]
@@ -75,7 +76,7 @@ def _header(lines: list[str]) -> tuple[Row, str]:
         for line, text in enumerate(lines[:_MAX_TITLE], 1)
         for separator in ",;\t|"
     )
-    headers = [(row, by) for row, by in rows if "file" in map(_name, row.cells)]
+    headers = [(row, by) for row, by in rows if "file" in map(_name, row.cells[:MAX_COLUMNS])]
     if not headers:
         raise ValueError("it has no header with a column named file, such as: file,radius_nm")
     return max(headers, key=lambda each: len(each[0].cells))
@@ -83,8 +84,8 @@ def _header(lines: list[str]) -> tuple[Row, str]:
 
 def _plain(cell: str) -> str:
     """East Asian keyboards type wide digits and letters. But 10² is not 102."""
-    wide = (unicodedata.east_asian_width(each) == "F" for each in cell)
-    return unicodedata.normalize("NFKC", cell) if any(wide) else cell
+    is_wide = not cell.isascii() and "F" in map(unicodedata.east_asian_width, cell)
+    return unicodedata.normalize("NFKC", cell) if is_wide else cell
 
 
 def _name(cell: str) -> str:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inverse_design.recipe.headers import in_nanometres, says
+from inverse_design.recipe.values import MAX_POINTS
 
-MAX_PORTS, MAX_POINTS = 32, 200_000
+MAX_PORTS = 32
+MAX_VALUES = 50_000_000  # frequencies x ports², of one sample or of all together
 _IN_HERTZ = {"khz": 1e3, "mhz": 1e6}
 _NOISE = 0.05  # by which a power may fall below zero, or two readings at one frequency differ
 
@@ -55,9 +57,11 @@ class Spectrum:
 
 def require_size(points: int, ports: int) -> None:
     if not 1 <= ports <= MAX_PORTS:
-        raise ValueError(f"it has {ports} ports; 1 to {MAX_PORTS} are read")
+        raise ValueError(f"it has {ports} ports; the limit is 1 to {MAX_PORTS}")
     if points > MAX_POINTS:
         raise ValueError(f"it is past the limit of {MAX_POINTS} frequencies")
+    if points * ports**2 > MAX_VALUES:
+        raise ValueError(f"frequencies x ports² is past the limit of {MAX_VALUES}")
 
 
 def _wavelengths(axis: np.ndarray, name: str, notes: list[str]) -> tuple[np.ndarray, str]:

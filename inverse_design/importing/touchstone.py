@@ -14,12 +14,15 @@ from skrf.io.touchstone import Touchstone
 from inverse_design.importing.spectrum import Spectrum, require_size
 from inverse_design.recipe.files import MAX_TABLE_BYTES, read_lines
 
-_NOISE_COLUMNS = 5
+_NOISE_COLUMNS, _MAX_LINE = 5, 100_000
 
 
 def read_touchstone(path: Path) -> Spectrum:
-    text = "\n".join(read_lines(path, MAX_TABLE_BYTES))
-    stated = re.findall(r"(?im)^[ \t]*\[number of ports\]\s*(\d{1,20})", text)
+    lines = read_lines(path, MAX_TABLE_BYTES)
+    if max(map(len, lines)) > _MAX_LINE:
+        raise ValueError(f"a line is past the limit of {_MAX_LINE} characters")
+    text = "\n".join(map(_with_one_mark, lines))
+    stated = re.findall(r"(?im)^[^\S\n]*\[number of ports\]\S*[^\S\n]+\+?(\d[\d_]*)", text)
     for ports in stated + re.findall(r"\d+", path.suffix):
         require_size(0, int(ports))
     if not re.search(r"(?m)^[ \t]*#", text):
@@ -44,6 +47,12 @@ def read_touchstone(path: Path) -> Spectrum:
     is_chosen = parsed.z0 is not None and not parsed.has_hfss_port_impedances
     ohms = tuple(map(complex, parsed.z0[0])) if is_chosen else None
     return replace(spectrum, is_touchstone=True, ohms=ohms, notes=())
+
+
+def _with_one_mark(line: str) -> str:
+    """The parser's search for port names takes the square of a comment's number of "!"."""
+    data, mark, comment = line.partition("!")
+    return data + mark + comment.replace("!", " | ")
 
 
 def _in_row_order(text: str) -> str:
