@@ -38,6 +38,8 @@ def array_blocks(
 ) -> list[Block]:
     """The cell (0, 0) starts at the origin, and the frame lies outside it."""
     cell, frame = layout.cell, math.ceil(3 * rules.min_width_nm)
+    if min(columns, rows) > 2 * max(_DEPTHS) + 3 and _is_faulty(layout, rules):
+        raise InputError("array: the design itself breaks the rules, so no array of it keeps them")
     for depth, rounding in itertools.product(_DEPTHS, _ROUNDINGS_NM):
         sizes = min(columns, 2 * depth + 3), min(rows, 2 * depth + 3)
         small = _bordered(layout, *sizes, rules, frame, rounding, etched)
@@ -63,6 +65,11 @@ def flattened(blocks: list[Block], cell: Cell) -> MultiPolygon:
         for i, j in itertools.product(*map(range, each.counts))
     ]
     return canonical(shapely.union_all(copies))
+
+
+def _is_faulty(layout: Layout, rules: Fabrication) -> bool:
+    found = faults(layout.tiled(layout.material), layout.tiled(layout.empty), rules, layout.box)
+    return any(where.intersection(layout.box).length > 1e-6 for *_, where in found)
 
 
 def _plate(cell: Cell, columns: int, rows: int, frame: int) -> MultiPolygon:

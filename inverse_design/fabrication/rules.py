@@ -15,6 +15,7 @@ from inverse_design.recipe.schema import Fabrication, Recipe
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
 _FACING = -0.5  # edges face each other when the cosine between their directions is below this
 _HAIR = 1e-6
+_DETAILED = 20_000  # vertices, from which cropping a shape is worth while
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def violations(layout: Layout, recipe: Recipe) -> list[Violation]:
 
 def _violations(layout: Layout, rules: Fabrication, is_membrane: bool) -> list[Violation]:
     material, empty = layout.tiled(layout.material), layout.tiled(layout.empty)
-    found = faults(material, empty, rules)
+    found = faults(material, empty, rules, layout.box)
     for shape, name in (
         ((material, "material"), (empty, "empty space")) if rules.min_area_nm2 else ()
     ):
@@ -53,18 +54,27 @@ def _violations(layout: Layout, rules: Fabrication, is_membrane: bool) -> list[V
 
 
 def faults(
-    material: MultiPolygon, empty: MultiPolygon, rules: Fabrication
+    material: MultiPolygon,
+    empty: MultiPolygon,
+    rules: Fabrication,
+    within: shapely.Polygon | None = None,
 ) -> list[tuple[str, str, shapely.Geometry]]:
-    """For the width and the gap: the rule, how it can be broken, and where it is."""
+    """For the width and the gap: the rule, how it can be broken, and where it is.
+
+    Outside any `within`, the places may be wrong.
+    """
     found = []
     for rule, shape, least, name in (
         ("min_width_nm", material, rules.min_width_nm, "material"),
         ("min_gap_nm", empty, rules.min_gap_nm, "empty space"),
     ):
         sharp = f"the {name} has too sharp a corner or too small a piece"
+        near = shape
+        if within and shapely.get_num_coordinates(shape) > _DETAILED:
+            near = shape.intersection(within.buffer(least + 2 * _DISC_REACH_NM).envelope)
         found += [
             (rule, f"the {name} is too narrow", _narrow(shape, least)),
-            (rule, sharp, _sharp(shape, least)),
+            (rule, sharp, _sharp(near, least)),
         ]
     return found
 

@@ -17,9 +17,10 @@ from inverse_design.errors import InputError
 from inverse_design.geometry import gds_reader
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, rings
+from inverse_design.recipe.files import opened
 
-MAX_BYTES = 20_000_000
-_MAX_SECONDS = 30
+MAX_BYTES, MAX_CORNERS = 20_000_000, 20_000
+_MAX_SECONDS = 60
 _MAX_POLYGON = 4000  # vertices; half of what the format holds, and all that some tools read
 _TIMESTAMP = datetime.datetime(2000, 1, 1)  # the same design gives the same bytes
 
@@ -33,30 +34,33 @@ def cell_of(shape: shapely.Geometry, cell: Cell, path: Path) -> Layout:
             f"{path}: the material spans {size[0]} x {size[1]} nm, more than the period of "
             f"{cell.x} x {cell.y} nm; give one cell, or set the period"
         )
+    require_simple(shape, path)
     return Layout.wrapped(cell, shape)
+
+
+def require_simple(shape: shapely.Geometry, path: Path) -> None:
+    """Offsets, and so the rule check, slow down as the square of these counts."""
+    if gds_reader.outlines(shape) > gds_reader.MAX_OUTLINES:
+        raise InputError(f"{path}: {gds_reader.TOO_MANY_OUTLINES}")
+    if shapely.get_num_coordinates(shape.simplify(0, preserve_topology=False)) > MAX_CORNERS:
+        raise InputError(f"{path}: merged, it is past the limit of {MAX_CORNERS} corners")
 
 
 def read_material(path: Path) -> shapely.Geometry:
     """The merged polygons, on the 1 nm grid."""
+    # In a process of its own, as gdstk can crash on a damaged file, and merging can't be stopped.
+    command = [sys.executable, "-P", gds_reader.__file__, str(path)]
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: a GDS file of one cell is at most {MAX_BYTES} bytes")
-        # In a process of its own, as gdstk can crash on a damaged file.
-        command = [sys.executable, "-P", gds_reader.__file__, str(path)]
-        answer = subprocess.run(command, capture_output=True, check=True, timeout=_MAX_SECONDS)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except subprocess.SubprocessError as error:
+        with opened(path, MAX_BYTES):
+            done = subprocess.run(command, capture_output=True, check=True, timeout=_MAX_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        cause = f"merging its polygons is past the limit of {_MAX_SECONDS} seconds"
+        raise InputError(f"{path}: {cause}") from error
+    except subprocess.CalledProcessError as error:
         raise InputError(f"{path}: not a GDS file, or a damaged one") from error
-    return _merged(json.loads(answer.stdout), path)
-
-
-def _merged(polygons: list[list[list[float]]] | str, path: Path) -> shapely.Geometry:
-    if isinstance(polygons, str):
-        raise InputError(f"{path}: {polygons}")
-    shapes = [shapely.Polygon(points) for points in polygons if len(points) >= 3]
-    valid = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
-    return shapely.union_all(valid, grid_size=1)
+    if "refusal" in (answer := json.loads(done.stdout)):
+        raise InputError(f"{path}: {answer['refusal']}")
+    return shapely.from_wkb(answer["material"])
 
 
 def extent(shape: shapely.Geometry) -> tuple[int, int]:
@@ -72,7 +76,7 @@ def gds_bytes(layout: Layout) -> bytes:
 def as_exported(layout: Layout) -> Layout:
     """The layout that is read back from its own file."""
     with saved(_unit(layout)) as path:
-        return cell_of(_merged(gds_reader.polygons_or_refusal(str(path)), path), layout.cell, path)
+        return Layout.wrapped(layout.cell, gds_reader.merged(gds_reader.drawn(str(path))))
 
 
 def new_library() -> gdstk.Library:

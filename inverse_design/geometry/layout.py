@@ -1,5 +1,6 @@
 """One cell as a mask holds it: polygons of material, in whole nanometres."""
 
+import functools
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import torch
 from shapely import MultiPolygon, affinity
 from torch import Tensor
 
+from inverse_design.geometry.gds_reader import valid
 from inverse_design.geometry.lattice import Cell, Symmetry
 from inverse_design.geometry.pattern import Polygons
 
@@ -116,13 +118,8 @@ def rings(shape: MultiPolygon) -> list[np.ndarray]:
 
 def enclosed(contours: Iterable[np.ndarray]) -> shapely.Geometry:
     """What lies inside an odd number of closed contours."""
-    shape = shapely.Polygon()
-    for contour in contours:
-        if len(contour) >= 4:
-            ring = shapely.Polygon(contour)
-            valid = shapely.make_valid(ring, method="structure", keep_collapsed=False)
-            shape = shape.symmetric_difference(valid)
-    return shape
+    shapes = [valid(shapely.Polygon(contour)) for contour in contours if len(contour) >= 4]
+    return functools.reduce(shapely.symmetric_difference, shapes, shapely.Polygon())
 
 
 def nearest_on_grid(points: Tensor, normals: Tensor, centre: Tensor) -> Tensor:

@@ -1,19 +1,24 @@
 """Pixel maps in files: PNG, NPY and CSV."""
 
 import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import PIL.PngImagePlugin
 import shapely
 from skimage import measure
 
 from inverse_design.errors import InputError
-from inverse_design.geometry.gds_reader import MAX_VERTICES
+from inverse_design.geometry.gds import require_simple
+from inverse_design.geometry.gds_reader import MAX_OUTLINES, MAX_VERTICES, TOO_MANY_OUTLINES, valid
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, enclosed
-from inverse_design.recipe.files import read_bytes, read_numbers
+from inverse_design.recipe.files import blamed_on, opened, read_numbers
 
 SUFFIXES = (".png", ".npy", ".csv", ".tsv", ".txt")
 MAX_SIDE, MAX_BYTES = 4096, 150_000_000
@@ -36,6 +41,11 @@ class PixelFile:
         corners = (solid != np.roll(solid, 1, 0)).sum() + (solid != np.roll(solid, 1, 1)).sum()
         if corners > MAX_VERTICES:
             raise InputError(f"{self.path}: its edges are past the limit of {MAX_VERTICES} pixels")
+        if (
+            sum(measure.label(each, connectivity=1).max() for each in (solid, ~solid))
+            > MAX_OUTLINES
+        ):
+            raise InputError(f"{self.path}: {TOO_MANY_OUTLINES}")
         shape = _squares(solid) if self.is_binary else _contours(self.share)
         size = np.array(cell.size)
         scaled = shapely.transform(shape, lambda points: points * size / solid.shape - size / 2)
@@ -47,20 +57,16 @@ class PixelFile:
                 np.sign(p) * (np.floor(np.abs(p).round(7) - centre + 0.5) + centre) + size / 2
             ),
         )
-        valid = shapely.make_valid(rounded, method="structure", keep_collapsed=False)
-        return Layout.clipped(cell, valid)
+        layout = Layout.clipped(cell, valid(rounded))
+        require_simple(layout.material, self.path)
+        return layout
 
 
 def read_map(path: Path, rows: str | None, etched: bool) -> PixelFile:
     """`rows` is the axis that a row's number gives: "x", "y", or "screen" for y from the top."""
     suffix = path.suffix.lower()
-    values = (
-        _image(path) if suffix == ".png" else _array(path) if suffix == ".npy" else _table(path)
-    )
-    if values.ndim != 2 or not 0 < min(values.shape) <= max(values.shape) <= MAX_SIDE:
-        raise InputError(
-            f"{path}: a map has two axes of 1 to {MAX_SIDE} pixels, not {values.shape}"
-        )
+    with blamed_on(path):
+        values = {".png": _image, ".npy": _array}.get(suffix, _table)(path)
     if not ((values >= -_ROUNDING) & (values <= 1 + _ROUNDING)).all():
         span = f"{values.min():g} to {values.max():g}"
         raise InputError(f"{path}: its values run from {span}; a map's run from 0 to 1")
@@ -89,42 +95,52 @@ def map_bytes(share: np.ndarray, suffix: str) -> bytes:
     return file.getvalue()
 
 
-def _image(path: Path) -> np.ndarray:
-    data = io.BytesIO(read_bytes(path, MAX_BYTES))
+def _require_sides(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or not min(shape):
+        raise ValueError(f"a map has two axes of pixels, not {shape}")
+    if max(shape) > MAX_SIDE:
+        raise ValueError(f"{shape[0]} x {shape[1]} is past the limit of {MAX_SIDE} pixels a side")
+
+
+@contextmanager
+def _parsing(kind: str) -> Iterator[None]:
     try:
-        with PIL.Image.open(data, formats=["PNG"]) as image:
-            if max(image.size) > MAX_SIDE:
-                return np.broadcast_to(0.0, image.size)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:  # Pillow and NumPy fail in many ways
+        raise ValueError(f"not {kind}, or a damaged one") from error
+
+
+def _image(path: Path) -> np.ndarray:
+    with opened(path, MAX_BYTES) as file:
+        with _parsing("a PNG image"):
+            image = PIL.PngImagePlugin.PngImageFile(file)  # reads no more than the header
+        _require_sides(image.size)
+        with _parsing("a PNG image"):
             if image.mode.startswith("I"):
                 return np.asarray(image) / 65535
-            colours = np.asarray(image.convert("RGBA")).astype(np.int16)
-    except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: not a PNG image, or a damaged or huge one") from error
+            colours = np.asarray(image.convert("RGBA"))
     if (colours[..., 3] < 255).any():
-        raise InputError(f"{path}: it has transparent pixels, which could be either tone")
+        raise ValueError("it has transparent pixels, which could be either tone")
     if np.ptp(colours[..., :3], axis=-1).max() > 16:
-        raise InputError(f"{path}: it is in colour; draw the map in black and white, or in greys")
+        raise ValueError("it is in colour; draw the map in black and white, or in greys")
     return colours[..., :3].mean(-1) / 255
 
 
 def _array(path: Path) -> np.ndarray:
-    try:
+    with opened(path, MAX_BYTES), _parsing("an NPY file of numbers"):
         values = np.lib.format.open_memmap(path, "r")  # reads no more than the header
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except Exception as error:  # NumPy parses the header as Python, and fails in many ways
-        raise InputError(f"{path}: not an NPY file of numbers, or a damaged one") from error
     if values.dtype.kind not in "biuf":
-        raise InputError(f"{path}: a map holds real numbers, not {values.dtype}")
-    if values.size > MAX_SIDE**2:
-        return np.broadcast_to(0.0, values.shape)
+        raise ValueError(f"a map holds real numbers, not {values.dtype}")
+    _require_sides(values.shape)
     return np.array(values, float) / (
-        255 if values.dtype == np.uint8 and values.max(initial=0) == 255 else 1
+        255 if values.dtype == np.uint8 and values.max() == 255 else 1
     )
 
 
 def _table(path: Path) -> np.ndarray:
-    return np.array(read_numbers(path).rows)
+    _require_sides((values := read_numbers(path).rows).shape)
+    return values
 
 
 def _squares(solid: np.ndarray) -> shapely.Geometry:

@@ -4,6 +4,7 @@ Coordinates are fractions of the cell. A series of reach K is a (2K + 1, 2K + 1)
 (K + m, K + n) is the mean of f(x, y) exp(-2πi (m x + n y)).
 """
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from torch import Tensor
 # Six Gauss points integrate a wave over four radians of phase to 3e-9.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 _PHASE_PER_PIECE = 4.0
+_AT_ONCE = 30_000  # points on the edges, which bounds the memory
 
 
 class Pattern(ABC):
@@ -103,11 +105,17 @@ def _enclosed_series(rings: tuple[Tensor, ...], reach: int) -> Tensor:
     x, y = (starts[edge, None] + along[..., None] * steps[:, None]).flatten(0, 1).T
     dy = (steps[:, 1, None] * torch.tensor(_WEIGHTS) / 2).flatten()
 
+    parts = zip(*(each.split(_AT_ONCE) for each in (x, y, dy)), strict=True)
+    half = functools.reduce(torch.add, (_half_series(reach, *part) for part in parts))
+    return torch.cat([half[1:].flip(0, 1).conj(), half])
+
+
+def _half_series(reach: int, x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+    """What these points add to the rows of m ≥ 0."""
     positive = torch.arange(1, reach + 1, dtype=torch.float64)
     along_x = torch.cat([x[None], _waves(positive, x) / (-2j * math.pi * positive[:, None])])
     waves_y = _waves(positive, y) * dy
-    half = along_x @ torch.cat([waves_y.flip(0).conj(), dy[None], waves_y]).T
-    return torch.cat([half[1:].flip(0, 1).conj(), half])
+    return along_x @ torch.cat([waves_y.flip(0).conj(), dy[None], waves_y]).T
 
 
 def _pixel_series(values: Tensor, reach: int) -> Tensor:
