@@ -1,6 +1,7 @@
 """Writes a finished design in other formats, or as an array."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,15 +11,20 @@ from inverse_design.geometry.gds import cell_of, read_material
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.maps import MAX_SIDE, map_bytes
-from inverse_design.inputs import choice, is_etched
+from inverse_design.inputs import choice, is_etched, whole
 from inverse_design.output.drawings import drawing_bytes
 from inverse_design.output.folder import BIASED_MASK, write_whole
 from inverse_design.output.result import FORMAT
-from inverse_design.recipe.files import MAX_TABLE_BYTES, read_bytes
+from inverse_design.recipe.files import read_bytes
 from inverse_design.recipe.schema import Fabrication
+from inverse_design.recipe.values import MAX_LENGTH
 
 DRAWINGS, MAPS = ("gds", "oas", "svg", "dxf"), ("png", "npy", "csv")
 MAX_CELLS, _FARTHEST_NM = 32_767, 2**31 - 10**7  # what GDS can count, and reach
+_MAX_BYTES, _MAX_ITEMS = (
+    300_000_000,
+    10_000_000,
+)  # of result.json, which lists every target spectrum
 
 
 def export(
@@ -40,14 +46,13 @@ def export(
     )
     kinds = [choice("format", each.strip(". "), (*DRAWINGS, *MAPS)) for each in listed.split(",")]
     etched, (layout, rules) = is_etched(tone), _finished(Path(folder))
-    if not 2 <= pixels <= MAX_SIDE:
-        raise InputError(f"pixels: must be 2 to {MAX_SIDE}, not {pixels}")
+    pixels = whole("pixels", pixels, 2, MAX_SIDE)
     if array:
         most = min(MAX_CELLS, int(_FARTHEST_NM // max(layout.cell.size)))
-        if not 1 <= min(array) <= max(array) <= most:
-            raise InputError(
-                f"array: it has 1 to {most} cells each way, not {array[0]} x {array[1]}"
-            )
+        if not isinstance(array, Sequence) or len(array) != 2:
+            raise InputError(f"array: must be two counts of cells, not {array!r:.40}")
+        across, up = (whole("array (cells each way)", each, 1, most) for each in array)
+        array = across, up
         if set(kinds) & set(MAPS):
             raise InputError(f"array: a pixel map holds one cell; use {', '.join(DRAWINGS)}")
     stem = (f"array_{array[0]}x{array[1]}" if array else "cell") + "_etched" * etched
@@ -73,7 +78,7 @@ def export(
             else:
                 files[path] = drawing_bytes(blocks, each.cell, path.suffix, bool(array))
     for path, content in files.items():
-        if path.exists() and not force and (path.is_dir() or path.read_bytes() != content):
+        if path.exists() and not force and not _holds(path, content):
             raise InputError(
                 f"{path}: another file is there; choose another folder, or use --force"
             )
@@ -82,22 +87,33 @@ def export(
     return list(files)
 
 
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
 def _finished(folder: Path) -> tuple[Layout, Fabrication]:
     path, design = folder / "result.json", folder / "design.gds"
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it takes any name)
         raise InputError(f"{folder}: it holds no result.json; give the folder of a finished run")
+    content = read_bytes(path, _MAX_BYTES)
+    if sum(map(content.count, b",[{")) > _MAX_ITEMS:
+        raise InputError(f"{path}: it is past the limit of {_MAX_ITEMS} values")
     try:
-        result = json.loads(read_bytes(path, 10 * MAX_TABLE_BYTES))
-        version = result["format"]
-        if version == FORMAT:
-            if "device" not in result["recipe"]:
-                raise InputError(f"{folder}: its recipe has no [device], so there is no geometry")
-            period, rules = int(result["period_nm"]), Fabrication(**result["recipe"]["fabrication"])
-            cell = Cell(period, int(result.get("period_y_nm", period)))
+        result = json.loads(content)
+        if (version := result["format"]) != FORMAT:
+            raise InputError(
+                f"{path}: this release reads format {FORMAT}, not {version!r:.40}; "
+                "upgrade qnm-design to read a newer result"
+            )
+        if "device" not in result["recipe"]:
+            raise InputError(f"{folder}: its recipe has no [device], so there is no geometry")
+        rules = Fabrication(**result["recipe"]["fabrication"])
+        sides = {key: result.get(key, result["period_nm"]) for key in ("period_nm", "period_y_nm")}
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: it is damaged") from error
-    if version != FORMAT:
-        raise InputError(f"{path}: this release reads format {FORMAT}, not {version!r}")
+    most = 2 * int(MAX_LENGTH)  # a hexagonal cell is higher than its period
+    x, y = (whole(f"{path}: {key}", side, 50, most) for key, side in sides.items())
+    cell = Cell(x, y)
     return cell_of(read_material(design), cell, design), rules

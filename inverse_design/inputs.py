@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -25,9 +27,16 @@ def as_recipe(recipe: Recipe | str | Path) -> Recipe:
 
 
 def choice(key: str, value: str, known: Sequence[str]) -> str:
-    if (folded := value.strip().lower()) not in known:
+    if (folded := str(value).strip().lower()) not in known:
         raise InputError(f"{key}: must be one of {', '.join(known)}, not {value!r}")
     return folded
+
+
+def whole(key: str, value: Any, least: int, most: int) -> int:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and value == int(value)):
+        raise InputError(f"{key}: must be a whole number within the limits, {least} to {most}")
+    return int(value)
 
 
 def is_etched(tone: str) -> bool:

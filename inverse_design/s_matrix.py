@@ -13,7 +13,7 @@ from inverse_design.errors import InputError
 from inverse_design.fullwave.response import Response, frequencies
 from inverse_design.fullwave.solve import solve
 from inverse_design.geometry.layout import Layout
-from inverse_design.inputs import Geometry, Given, as_recipe
+from inverse_design.inputs import Geometry, Given, as_recipe, whole
 from inverse_design.models.library import model_for
 from inverse_design.models.own import fitted, own_model
 from inverse_design.models.prediction import Predictor
@@ -22,12 +22,15 @@ from inverse_design.recipe.band import focus
 from inverse_design.recipe.limits import require_device, require_solvable, require_verified
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import Wavelengths
+from inverse_design.recipe.values import MAX_LENGTH
 from inverse_design.verify.ladder import USUAL_TOP, affordable, remaining_error, rungs
 from inverse_design.verify.verification import structure_of
 from surrogate.domain import OutsideDomainError
 from surrogate.model import Model
 
 MAX_WAVELENGTHS = 1_000_000
+MAX_ORDERS = 10_000  # more than the solver's memory allows for any cell
+_AT_ONCE = 10_000  # wavelengths
 _CONVERGED, _DOUBTFUL = 0.005, 0.05  # rms errors of S
 
 
@@ -47,6 +50,10 @@ def scattering(
     device: str = "cpu",
 ) -> np.ndarray:
     """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
+    if model not in ("solver", "surrogate"):
+        raise InputError(f'model must be "solver" or "surrogate", not {model!r}')
+    wavelengths = _wavelengths(wavelengths_nm)
+    orders = None if orders is None else whole("orders", orders, 1, MAX_ORDERS)
     recipe = as_recipe(recipe)
     require_device(recipe, "the S of a geometry")
     if model == "solver":
@@ -54,24 +61,31 @@ def scattering(
     fixed, layout, thickness = Given(geometry, rows, tone).settled(
         recipe, period_nm, thickness_nm, period_y_nm
     )
-    wavelengths = np.array(wavelengths_nm, dtype=float).ravel()
-    if (
-        not 0 < len(wavelengths) <= MAX_WAVELENGTHS
-        or not (np.isfinite(wavelengths) & (wavelengths >= 100)).all()
-    ):
-        raise InputError(
-            f"wavelengths_nm must be 1 to {MAX_WAVELENGTHS} finite numbers, in nanometres"
-        )
     band = float(wavelengths.min()), float(wavelengths.max())
     if recipe.is_verified:
         require_solvable(fixed, band)
-    if model not in ("solver", "surrogate"):
-        raise InputError(f'model must be "solver" or "surrogate", not {model!r}')
     with executing(device=device) as executor, executor.here():
         grid = torch.tensor(wavelengths)
         if model == "surrogate":
             return _predicted(recipe, layout, thickness, grid, band, executor).numpy(force=True)
         return _solved(fixed, layout, thickness, grid, band, orders).numpy(force=True)
+
+
+def _wavelengths(given: ArrayLike) -> np.ndarray:
+    refusal = InputError(
+        f"wavelengths_nm must be finite numbers, from 100 to {MAX_LENGTH:.0f} nanometres, "
+        f"and from 1 to the limit of {MAX_WAVELENGTHS} of them"
+    )
+    try:
+        # Counted first, as a range or a broadcast array holds more than it takes in memory.
+        if (len(given) if isinstance(given, range) else np.size(given)) > MAX_WAVELENGTHS:
+            raise refusal
+        wavelengths = np.array(given, dtype=float).ravel()
+    except (TypeError, ValueError, OverflowError):
+        raise refusal from None
+    if not (len(wavelengths) and ((wavelengths >= 100) & (wavelengths <= MAX_LENGTH)).all()):
+        raise refusal
+    return wavelengths
 
 
 def _solved(
@@ -89,12 +103,12 @@ def _solved(
     period = torch.tensor([layout.period], dtype=torch.float64)
 
     def solved(orders: int) -> Tensor:
-        return Response.solved(period, [solve(structure, omega, orders)]).scattering(wavelengths)[0]
+        return _in_parts(Response.solved(period, [solve(structure, omega, orders)]), wavelengths)
 
     if orders is not None:
-        if orders < 1 or not affordable(structure, omega, orders):
-            raise InputError(f"orders = {orders} is below 1, or needs more than the solver's 2 GB")
-        return solved(max(int(orders), 5))
+        if not affordable(structure, omega, orders):
+            raise InputError(f"orders: {orders} is past the limit of the solver's 2 GB here")
+        return solved(max(orders, 5))
     ladder, answers = [each for each in rungs(structure, omega) if each <= USUAL_TOP], []
     for count, orders in enumerate(ladder, 1):
         answers.append(solved(orders))
@@ -123,11 +137,15 @@ def _predicted(
                 f'{recipe.source}: the surrogate for kind = "phc" needs a geometry with one hole '
                 f"or pillar for each of the recipe's shapes ({', '.join(recipe.device.shapes)})"
             )
-        return torch.cat([response.scattering(part)[0] for part in wavelengths.split(10_000)])
+        return _in_parts(response, wavelengths)
     except OutsideDomainError as error:
         units = "" if model.card.domain.is_imported else "in units of the period, "
         way_out = "; use the solver" * recipe.is_verified
         raise InputError(f"{recipe.source}: {units}{error}{way_out}") from error
+
+
+def _in_parts(response: Response, wavelengths: Tensor) -> Tensor:
+    return torch.cat([response.scattering(part)[0] for part in wavelengths.split(_AT_ONCE)])
 
 
 def _own(recipe: Recipe, band: Wavelengths) -> Model:
