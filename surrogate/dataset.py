@@ -11,15 +11,20 @@ import safetensors
 import safetensors.torch
 import torch
 from numpy.typing import ArrayLike
+from pydantic import TypeAdapter
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from surrogate.domain import Channel, Domain, Record
+from surrogate.limits import MAX_PIXELS, ports_of, require_domain, require_file
 from surrogate.storage import FORMAT, DamagedFileError, read_record, write_whole
 from surrogate.symmetry import channels_of
 
+MAX_BYTES = 8_000_000_000
 _AT_ONCE = 20_000  # frequencies, over all designs of a batch
 _REAL, _COMPLEX = ("parameters", "maps"), ("omega", "scattering", "poles", "radiation")
+_COMPLEX_TYPES = [torch.cdouble]
+_NAMES = TypeAdapter(tuple[str, ...])
 
 
 class Description(Record):
@@ -136,24 +141,72 @@ class Dataset:
         metadata = {"dataset": described} | (
             {"names": json.dumps(self.names)} if self.names else {}
         )
-        write_whole(Path(path), safetensors.torch.save(arrays, metadata))
+        write_whole(Path(path), _with_sorted_metadata(safetensors.torch.save(arrays, metadata)))
 
     @staticmethod
     def load(path: str | Path) -> "Dataset":
         try:
+            require_file(Path(path), MAX_BYTES)
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata() or {}
                 description = read_record(Description, metadata["dataset"], Path(path))
-                names = tuple(json.loads(metadata.get("names", "[]")))
+                names = _NAMES.validate_json(metadata.get("names", "[]"))
                 # Copies: the file aligns to 8 bytes, and torch's complex kernels crash below 16.
                 arrays = {
                     name: file.get_tensor(name).to(torch.get_default_device(), copy=True)
                     for name in (*_REAL, *_COMPLEX)
                 }
-                arrays |= {name: torch.view_as_complex(arrays[name]) for name in _COMPLEX}
-                return Dataset(description, names=names, **arrays)
-        except (OSError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
-            raise DamagedFileError(f"{path} is not a readable data set ({error})") from error
+            arrays |= {name: torch.view_as_complex(arrays[name]) for name in _COMPLEX}
+            data = Dataset(description, names=names, **arrays)
+            data._require_sound()
+        except DamagedFileError:
+            raise
+        except (OSError, KeyError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise DamagedFileError(f"{path} is not a readable data set ({cause})") from error
+        return data
+
+    def _require_sound(self) -> None:
+        """The arrays must fit each other and the description."""
+        require_domain(domain := self.description.domain)
+        ports = ports_of(self.description.channels)
+        if (self.omega.ndim, self.poles.ndim, self.maps.ndim) != (2, 2, 3):
+            raise ValueError("omega and poles need two axes, and maps three")
+        (samples, frequencies), poles, side = (
+            self.omega.shape,
+            self.poles.shape[1],
+            self.maps.shape[1],
+        )
+        if not samples * frequencies or len(self.names) not in (0, samples):
+            raise ValueError("it has no spectrum, or not one name for each")
+        if side > MAX_PIXELS:
+            raise ValueError(f"its maps are past the limit of {MAX_PIXELS} pixels a side")
+        wanted = {
+            "parameters": ((samples, len(domain.parameters)), [torch.double]),
+            "maps": ((samples, side, side), [torch.float, torch.double]),
+            "omega": ((samples, frequencies), _COMPLEX_TYPES),
+            "scattering": ((samples, frequencies, ports, ports), _COMPLEX_TYPES),
+            "poles": ((samples, poles), _COMPLEX_TYPES),
+            "radiation": ((samples, poles, ports), _COMPLEX_TYPES),
+        }
+        for name, (shape, types) in wanted.items():
+            array = getattr(self, name)
+            if array.shape != shape or array.dtype not in types:
+                found = f"{tuple(array.shape)} of {array.dtype}"
+                raise ValueError(f"{name} must be {shape} of {types[-1]}, not {found}")
+            if (array.isinf() if name == "scattering" else ~array.isfinite()).any():
+                raise ValueError(f"{name} holds a value that is no finite number")
+        if not self.known.flatten(1).any(1).all():
+            raise ValueError("a sample's scattering is nothing but NaN")
+
+
+def _with_sorted_metadata(file: bytes) -> bytes:
+    """safetensors orders it by chance. The header is JSON, after its length in eight bytes."""
+    length = int.from_bytes(file[:8], "little")
+    header = json.loads(file[8 : 8 + length])
+    header["__metadata__"] = dict(sorted(header["__metadata__"].items()))
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    return b"".join([file[:8], text.ljust(length), memoryview(file)[8 + length :]])
 
 
 def _stacked(name: str, rows: Sequence[Tensor], domain: Domain) -> Tensor:

@@ -18,10 +18,12 @@ from surrogate.domain import Domain, Record
 from surrogate.doubt import Calibration, Doubt
 from surrogate.evaluation import Errors
 from surrogate.expansion import Form, Modes
+from surrogate.limits import ports_of, require_domain, require_file
 from surrogate.network import Architecture, Network
 from surrogate.storage import FORMAT, DamagedFileError, read_record, write_whole
 
 PRETRAINED = Path(__file__).parent / "pretrained"
+MAX_CARD_BYTES, MAX_WEIGHT_BYTES = 10_000_000, 2_000_000_000
 _WHITENING = "doubt.whitening"
 
 
@@ -44,9 +46,20 @@ class Card(Record):
     def load(folder: Path) -> "Card":
         path = folder / "card.json"
         try:
-            return read_record(Card, path.read_text("utf-8", "replace"), path)
+            require_file(path, MAX_CARD_BYTES)
+            card = read_record(Card, path.read_text("utf-8", "replace"), path)
+            require_domain(card.domain)
+            card.architecture.least_weights()
+            ports = range(ports_of(card.architecture.channels))
+            if not all(port in ports for entry in card.unlearnt for port in entry):
+                raise ValueError("unlearnt names a port that it lacks")
+        except DamagedFileError:
+            raise
         except OSError as error:
             raise DamagedFileError(f"{path}: {error.strerror}") from error
+        except (ValueError, RecursionError) as error:
+            raise DamagedFileError(f"{path}: {error}") from error
+        return card
 
 
 @dataclass(frozen=True)
@@ -147,14 +160,29 @@ class Model:
     def load(folder: str | Path) -> "Model":
         card, path = Card.load(Path(folder)), Path(folder, "weights.safetensors")
         try:
-            network = new_network(card.domain, card.architecture)
+            if require_file(path, MAX_WEIGHT_BYTES) < card.architecture.least_weights():
+                raise ValueError("it is too small for the network that card.json describes")
             weights = safetensors.torch.load_file(path)
+            if not all(w.is_floating_point() and w.isfinite().all() for w in weights.values()):
+                raise ValueError("some are not finite real numbers")
+            network = new_network(card.domain, card.architecture).requires_grad_(False)
             doubt = Doubt.constant(network, card.errors.scattering_mse)
             if card.calibration:
                 doubt = Doubt(card.calibration, doubt.whitening.copy_(weights.pop(_WHITENING)))
             network.load_state_dict(weights)
+            model = Model(card, network, doubt)
+            model._require_answer()
         except (OSError, KeyError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+            cause = " ".join(str(error).split())[:200]
             raise DamagedFileError(
-                f"{path} does not hold this model's weights ({error})"
+                f"{path} does not hold this model's weights ({cause})"
             ) from error
-        return Model(card, network.requires_grad_(False), doubt)
+        return model
+
+    def _require_answer(self) -> None:
+        """One design shows whether the card and the weights make a network that works."""
+        domain, side = self.card.domain, self.card.architecture.pixels
+        lows = torch.tensor([[low for low, _ in domain.parameters.values()]], dtype=torch.float64)
+        found = self(lows, torch.full((1, side, side), 0.5) if side else None)
+        if not found.error(torch.tensor([domain.omega], dtype=torch.float64)).isfinite().all():
+            raise ValueError("with card.json they give no finite answer")

@@ -11,8 +11,10 @@ from surrogate.delays import Delayed
 from surrogate.domain import Channel, Domain, Record
 from surrogate.expansion import Expansion, Form, Modes
 from surrogate.independent import IndependentPoles
+from surrogate.limits import MAX_PIXELS, ports_of
 
-MAX_MODES, MAX_WIDTH, MAX_DEPTH, MAX_PIXELS = 128, 1024, 32, 192
+MAX_MODES, MAX_WIDTH, MAX_DEPTH = 128, 1024, 32
+MAX_WEIGHTS = 200_000_000
 Head = Literal["hamiltonian", "poles"]
 _FIRST_LOSS = 0.05  # the root of the absorption that training begins with
 
@@ -27,6 +29,24 @@ class Architecture(Record):
     head: Head = "hamiltonian"
     lossy: bool = False
     delays: bool = False  # and a background that changes with frequency
+
+    def least_weights(self) -> int:
+        """Most of the network's, counted without building it. Raises ValueError past a limit."""
+        ports, width, depth = ports_of(self.channels) // len(self.channels), self.width, self.depth
+        blocks = len({channel.block for channel in self.channels})
+        head = blocks * width * (self.modes * ports + ports * (ports + 1) // 2)
+        if not self.pixels:
+            count = head + (depth - 1) * width**2
+        elif self.densenet:
+            growth = width // 4
+            count = 4 * head + 27 * growth * sum(width + n * growth for n in range(depth))
+        else:
+            count = 9 * depth * width**2
+        if count > MAX_WEIGHTS:
+            raise ValueError(
+                f"its network is past the limit of {MAX_WEIGHTS} weights; lower width or depth"
+            )
+        return count
 
 
 class Network(nn.Module, ABC):

@@ -47,7 +47,7 @@ class Options(Record):
         else:
             modes = self.modes or min(_modes(data, channels), MAX_MODES)
         has_phases = described.domain.is_imported and not described.powers
-        return Architecture(
+        architecture = Architecture(
             channels=channels,
             modes=modes,
             width=self.width,
@@ -58,6 +58,8 @@ class Options(Record):
             lossy=_may_lose_power(data) if self.lossy is None else self.lossy,
             delays=has_phases if self.delays is None else self.delays,
         )
+        architecture.least_weights()
+        return architecture
 
     def _encoder(self, data: Dataset) -> str:
         pixels, periodic = data.maps.shape[-1], data.description.domain.lattice != "none"
