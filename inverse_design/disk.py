@@ -12,9 +12,11 @@ from typing import Any
 import filelock
 
 from inverse_design.errors import InputError
+from inverse_design.recipe.files import read_bytes
 from surrogate import storage
 
 LOCK = ".lock"
+_MAX_BYTES = 300_000_000  # of a record
 
 
 class InUseError(InputError):
@@ -57,7 +59,7 @@ def read_record(path: Path, known: int) -> dict[str, Any]:
     """Empty unless the file holds JSON in the `known` format. A newer one is refused."""
     record = None
     with file_errors(path), suppress(ValueError, RecursionError):
-        record = json.loads(path.read_bytes()) if path.is_file() else None
+        record = json.loads(read_bytes(path, _MAX_BYTES)) if path.is_file() else None
     version = record.get("format") if isinstance(record, dict) else None
     if isinstance(version, int) and version > known:
         raise InputError(storage.too_new(path, version, known))

@@ -14,7 +14,7 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.maps import MAX_SIDE, map_bytes
 from inverse_design.inputs import choice, is_etched, whole
 from inverse_design.output.drawings import drawing_bytes
-from inverse_design.output.folder import BIASED_MASK, FORMAT
+from inverse_design.output.folder import BIASED_MASK, EXPORTS, FORMAT
 from inverse_design.recipe.files import read_bytes
 from inverse_design.recipe.schema import Fabrication
 from inverse_design.recipe.values import MAX_LENGTH
@@ -71,7 +71,7 @@ def export(
             else [Block(drawn.material, (0, 0), (1, 1))]
         )
         for kind in kinds:
-            path = Path(out or Path(folder, "export"), f"{name}.{kind}")
+            path = Path(out or Path(folder, EXPORTS), f"{name}.{kind}")
             if kind in MAPS:
                 rows = min(max(round(pixels * each.cell.y / each.cell.x), 2), MAX_SIDE)
                 files[path] = map_bytes(drawn.coverage((pixels, rows)), path.suffix)
@@ -107,6 +107,11 @@ def _finished(folder: Path) -> tuple[Layout, Fabrication]:
             )
         if "device" not in result["recipe"]:
             raise InputError(f"{folder}: its recipe has no [device], so there is no geometry")
+        if result.get("interrupted"):
+            raise InputError(
+                f"{folder}: its run was interrupted, and design.gds is only the best so far; "
+                "give the same command again to finish it"
+            )
         rules = Fabrication(**result["recipe"]["fabrication"])
         sides = {key: result.get(key, result["period_nm"]) for key in ("period_nm", "period_y_nm")}
     except InputError:

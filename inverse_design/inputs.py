@@ -50,6 +50,7 @@ class Given:
     geometry: Geometry
     rows: str | None = None
     tone: str = "material"
+    simple: bool = True  # whether it must be simple enough for the rule check
 
     def settled(
         self,
@@ -104,9 +105,9 @@ class Given:
         if isinstance(self.geometry, Layout):
             return self.geometry
         path = Path(self.geometry)
-        return (
-            read_map(path, rows, etched) if path.suffix.lower() in SUFFIXES else read_material(path)
-        )
+        if path.suffix.lower() in SUFFIXES:
+            return read_map(path, rows, etched)
+        return read_material(path, self.simple)
 
     def _own_cell(self, recipe: Recipe) -> Cell | None:
         content, device = self._content, recipe.device
@@ -129,7 +130,7 @@ class Given:
     def _layout(self, cell: Cell) -> Layout:
         content, name, slack = self._content, str(self.geometry), 1.0
         if isinstance(content, PixelFile):
-            layout = content.layout(cell)
+            layout = content.layout(cell, self.simple)
             slack += max(np.divide(cell.size, content.share.shape)) / 2
         else:
             if isinstance(content, Layout):

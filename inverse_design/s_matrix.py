@@ -58,7 +58,7 @@ def scattering(
     require_device(recipe, "the S of a geometry")
     if model == "solver":
         require_verified(recipe, 'model="solver"')
-    fixed, layout, thickness = Given(geometry, rows, tone).settled(
+    fixed, layout, thickness = Given(geometry, rows, tone, simple=False).settled(
         recipe, period_nm, thickness_nm, period_y_nm
     )
     band = float(wavelengths.min()), float(wavelengths.max())

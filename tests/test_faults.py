@@ -79,6 +79,7 @@ def test_ctrl_c_writes_the_best_design_as_unverified_but_never_over_a_finished_o
     draft = written("out")
     assert (draft["interrupted"], draft["verified"], draft["met"]) == (True, False, False)
     assert klayout_faults("out/design.gds", draft["period_nm"], 60, 60) == (0, 0)
+    assert "was interrupted" in command("export", "out").stderr
     solved = qd.simulate(Q200, "out/design.gds").targets[0].reached.wavelength_nm
     assert draft["targets"][0]["reached"]["wavelength_nm"] == pytest.approx(solved, abs=0.5)
     assert solved == pytest.approx(1550, abs=5)

@@ -135,3 +135,10 @@ def test_a_broken_rule_is_reported_and_the_geometry_is_still_solved(tmp_path):
 def test_scattering_refuses_bad_arguments(keywords, cause):
     with pytest.raises(qd.InputError, match=cause):
         qd.scattering(recipe(), slab_a(), **keywords)
+
+
+def test_a_map_too_intricate_for_the_rule_check_still_scatters():
+    np.save("noise.npy", np.random.default_rng(0).random((100, 100)) > 0.5)
+    assert_physical(torch.tensor(qd.scattering(recipe(), "noise.npy", [1550], orders=21)), 1e-6)
+    with pytest.raises(qd.InputError, match="1000 pieces"):
+        qd.simulate(recipe(), "noise.npy")

@@ -16,6 +16,7 @@ from inverse_design.fullwave.medium import Band
 _NODES = 13
 _NEAR, _AWAY = 2.6, 8.0  # in half bands from its middle: which modes are pushed, and where to
 _TAIL = 2e-8  # of the series, relative: a slower one has a singularity too near
+_ENTRIES_AT_ONCE = 2**22  # of the small systems, which grow with the modes in the band
 
 
 def swept(
@@ -39,12 +40,15 @@ def swept(
     powers = [torch.ones_like(omega), (omega - middle) / half]
     for _ in range(_NODES - 2):
         powers.append(2 * powers[1] * powers[-1] - powers[-2])
-    smooth = (torch.stack(powers, 1).to(series) @ series).view(len(omega), *answers.shape[1:])
     back, count = torch.cat([-push.expand(len(omega), -1), opening], 1), ports.shape[1]
-    whole = torch.linalg.solve(
-        torch.eye(back.shape[1]) + smooth * back[:, None], smooth[..., -count:]
-    )
-    return whole[:, -count:]
+
+    def whole(powers: Tensor, back: Tensor) -> Tensor:
+        smooth = (powers.to(series) @ series).view(len(back), *answers.shape[1:])
+        system = torch.eye(back.shape[1]) + smooth * back[:, None]
+        return torch.linalg.solve(system, smooth[..., -count:])[:, -count:]
+
+    size = max(1, _ENTRIES_AT_ONCE // series.shape[1])
+    return torch.cat(list(map(whole, torch.stack(powers, 1).split(size), back.split(size))))
 
 
 def _near_modes(matrices: Tensor, angles: Tensor) -> tuple[Tensor, Tensor] | None:

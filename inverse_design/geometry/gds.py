@@ -34,7 +34,6 @@ def cell_of(shape: shapely.Geometry, cell: Cell, path: Path) -> Layout:
             f"{path}: the material spans {size[0]} x {size[1]} nm, more than the period of "
             f"{cell.x} x {cell.y} nm; give one cell, or set the period"
         )
-    require_simple(shape, path)
     return Layout.wrapped(cell, shape)
 
 
@@ -46,10 +45,10 @@ def require_simple(shape: shapely.Geometry, path: Path) -> None:
         raise InputError(f"{path}: merged, it is past the limit of {MAX_CORNERS} corners")
 
 
-def read_material(path: Path) -> shapely.Geometry:
-    """The merged polygons, on the 1 nm grid."""
+def read_material(path: Path, simple: bool = True) -> shapely.Geometry:
+    """The merged polygons, on the 1 nm grid. `simple` holds them to `require_simple`."""
     # In a process of its own, as gdstk can crash on a damaged file, and merging can't be stopped.
-    command = [sys.executable, "-P", gds_reader.__file__, str(path)]
+    command = [sys.executable, "-P", gds_reader.__file__, str(path), str(int(simple))]
     try:
         with opened(path, MAX_BYTES):
             done = subprocess.run(command, capture_output=True, check=True, timeout=_MAX_SECONDS)
@@ -60,7 +59,10 @@ def read_material(path: Path) -> shapely.Geometry:
         raise InputError(f"{path}: not a GDS file, or a damaged one") from error
     if "refusal" in (answer := json.loads(done.stdout)):
         raise InputError(f"{path}: {answer['refusal']}")
-    return shapely.from_wkb(answer["material"])
+    shape = shapely.from_wkb(answer["material"])
+    if simple:
+        require_simple(shape, path)
+    return shape
 
 
 def extent(shape: shapely.Geometry) -> tuple[int, int]:

@@ -102,10 +102,10 @@ def _require_few_crossings(polygons: np.ndarray) -> None:
             raise ValueError(f"its edges are past the limit of {MAX_CROSSINGS} crossings")
 
 
-def _material(path: str) -> shapely.Geometry:
+def _material(path: str, simple: bool) -> shapely.Geometry:
     polygons = drawn(path)
     _require_few_crossings(polygons)
-    if outlines(shapely.disjoint_subset_union_all(valid(polygons))) > MAX_OUTLINES:
+    if simple and outlines(shapely.disjoint_subset_union_all(valid(polygons))) > MAX_OUTLINES:
         raise ValueError(TOO_MANY_OUTLINES)  # far sooner than merging on the grid would show it
     if (shape := merged(polygons)).area < 0.5 and len(polygons):
         raise ValueError("nothing is left of its polygons on a 1 nm grid; check its units")
@@ -115,7 +115,7 @@ def _material(path: str) -> shapely.Geometry:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     try:
-        answer = {"material": _material(sys.argv[1]).wkb_hex}
+        answer = {"material": _material(sys.argv[1], sys.argv[2] == "1").wkb_hex}
     except ValueError as error:
         answer = {"refusal": str(error)}
     json.dump(answer, sys.stdout)

@@ -35,16 +35,14 @@ class PixelFile:
     def is_binary(self) -> bool:
         return bool((np.minimum(self.share, 1 - self.share) < _ROUNDING).all())
 
-    def layout(self, cell: Cell) -> Layout:
+    def layout(self, cell: Cell, simple: bool = True) -> Layout:
         """Binary pixels are squares. A grey map's edge runs where it crosses one half."""
         solid = self.share >= 0.5
         corners = (solid != np.roll(solid, 1, 0)).sum() + (solid != np.roll(solid, 1, 1)).sum()
         if corners > MAX_VERTICES:
             raise InputError(f"{self.path}: its edges are past the limit of {MAX_VERTICES} pixels")
-        if (
-            sum(measure.label(each, connectivity=1).max() for each in (solid, ~solid))
-            > MAX_OUTLINES
-        ):
+        pieces = (measure.label(each, connectivity=1).max() for each in (solid, ~solid))
+        if simple and sum(pieces) > MAX_OUTLINES:
             raise InputError(f"{self.path}: {TOO_MANY_OUTLINES}")
         shape = _squares(solid) if self.is_binary else _contours(self.share)
         size = np.array(cell.size)
@@ -58,7 +56,8 @@ class PixelFile:
             ),
         )
         layout = Layout.clipped(cell, valid(rounded))
-        require_simple(layout.material, self.path)
+        if simple:
+            require_simple(layout.material, self.path)
         return layout
 
 

@@ -2,7 +2,6 @@
 
 import shutil
 from dataclasses import dataclass, replace
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from inverse_design.geometry.motif import Motif
 from inverse_design.importing.causality import convention
 from inverse_design.importing.folder import Reading, import_folder
 from inverse_design.importing.manifest import MAX_SAMPLES, manifest_in
-from inverse_design.inputs import as_recipe, choice, is_etched
+from inverse_design.inputs import as_recipe, choice, is_etched, whole
 from inverse_design.learning.stored import fingerprint
 from inverse_design.learning.wording import contents
 from inverse_design.models.core import Core
@@ -151,9 +150,7 @@ def _require_unset(kind: str, **options: object) -> None:
 
 
 def _whole(key: str, value: int | None, default: int, least: int, most: int) -> int:
-    if value is not None and not (isinstance(value, Integral) and least <= value <= most):
-        raise InputError(f"{key}: must be a whole number from {least} to {most}, not {value!r}")
-    return default if value is None else int(value)
+    return default if value is None else whole(key, value, least, most)
 
 
 def _target(out: str | Path | None, name: str) -> Path:

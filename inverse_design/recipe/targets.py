@@ -326,13 +326,13 @@ _List, _Limit = BeforeValidator(listed), Field(max_length=MAX_TARGETS)
 
 
 class Targets(Table):
-    resonance: Annotated[tuple[ResonanceTarget, ...], _List, _Limit] = key(
+    resonance: Annotated[tuple[ResonanceTarget, ...], _Limit, _List] = key(
         "[A pole](#targetresonance), by its wavelength and Q.", ()
     )
-    spectrum: Annotated[tuple[SpectrumTarget, ...], _List, _Limit] = key(
+    spectrum: Annotated[tuple[SpectrumTarget, ...], _Limit, _List] = key(
         "[A whole spectrum](#targetspectrum) to match.", ()
     )
-    mask: Annotated[tuple[MaskTarget, ...], _List, _Limit] = key(
+    mask: Annotated[tuple[MaskTarget, ...], _Limit, _List] = key(
         "[Bounds](#targetmask) across a range.", ()
     )
 
