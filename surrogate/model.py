@@ -20,7 +20,7 @@ from surrogate.evaluation import Errors
 from surrogate.expansion import Form, Modes
 from surrogate.limits import ports_of, require_domain, require_file
 from surrogate.network import Architecture, Network
-from surrogate.storage import FORMAT, DamagedFileError, read_record, write_whole
+from surrogate.storage import FORMAT, DamagedFileError, read_record, write_together
 
 PRETRAINED = Path(__file__).parent / "pretrained"
 MAX_CARD_BYTES, MAX_WEIGHT_BYTES = 10_000_000, 2_000_000_000
@@ -152,9 +152,11 @@ class Model:
         card = self.card.model_copy(
             update={"format": FORMAT, "calibration": self.doubt.calibration}
         )
-        (folder / "card.json").unlink(missing_ok=True)  # it must never describe other weights
-        write_whole(folder / "weights.safetensors", safetensors.torch.save(weights))
-        write_whole(folder / "card.json", (card.model_dump_json(indent=1) + "\n").encode())
+        files = {
+            folder / "weights.safetensors": safetensors.torch.save(weights),
+            folder / "card.json": (card.model_dump_json(indent=1) + "\n").encode(),
+        }
+        write_together(files, outdated=[folder / "card.json"])  # it never describes other weights
 
     @staticmethod
     def load(folder: str | Path) -> "Model":

@@ -6,13 +6,23 @@ import json
 import numpy as np
 import pytest
 import shapely
+import torch
 
 import inverse_design as qd
 from inverse_design.geometry.gds import gds_bytes
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.verify.verification import verify
-from tests.support import DATA, command, disc, recipe, recipe_file, slab_a, with_holes
+from tests.support import (
+    DATA,
+    assert_physical,
+    command,
+    disc,
+    recipe,
+    recipe_file,
+    slab_a,
+    with_holes,
+)
 
 REFERENCE = DATA / "reference"
 # Wavelength, Q and x share at 1517 plane waves.

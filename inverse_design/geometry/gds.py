@@ -96,9 +96,9 @@ def saved(library: gdstk.Library, suffix: str = ".gds") -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"design{suffix}")
         if suffix == ".gds":
-            library.write_gds(path, max_points=0, timestamp=_TIMESTAMP)
+            library.write_gds(gds_reader.c_name(path), max_points=0, timestamp=_TIMESTAMP)
         else:
-            library.write_oas(path)
+            library.write_oas(gds_reader.c_name(path))
         yield path
 
 

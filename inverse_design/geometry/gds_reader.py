@@ -2,8 +2,10 @@
 
 import functools
 import json
+import os
 import sys
 import warnings
+from typing import Any
 
 import gdstk
 import numpy as np
@@ -17,9 +19,15 @@ _FARTHEST_NM = 2**31
 _AT_ONCE = 32  # edges whose neighbours are looked up
 
 
+def c_name(path: str | os.PathLike[str]) -> Any:
+    """The bytes for gdstk to open a path by. On Windows it would pass UTF-8 to `fopen`, which takes
+    the ANSI code page. Its annotations leave out that it accepts bytes."""
+    return os.fspath(path).encode("mbcs") if sys.platform == "win32" else os.fsencode(path)
+
+
 def drawn(path: str) -> np.ndarray:
     """The polygons on the material's layer, as the file has them. Raises ValueError."""
-    cell = _top(gdstk.read_gds(path, unit=1e-9, tolerance=0.1))
+    cell = _top(gdstk.read_gds(c_name(path), unit=1e-9, tolerance=0.1))
     _require_few_vertices(cell)
     polygons = cell.get_polygons()
     material = [np.array(each.points) for each in polygons if (each.layer, each.datatype) == LAYER]

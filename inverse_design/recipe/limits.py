@@ -21,6 +21,7 @@ MAX_WAVES_AROUND = 20.0  # that of the uniform layers on one side, likewise
 MAX_CUBIC_WAVES = 16.0  # the cell's volume, likewise: each unit holds about eight modes
 MAX_ASPECT = 5.0
 ROUNDING_NM = 1.0  # kept clear on each edge of a hole, for the rounding to the grid
+CUT_BY_RULES = "the rules do not fit a shorter one"  # in a note on the period
 
 
 def resolve(recipe: Recipe) -> Recipe:
@@ -231,7 +232,7 @@ def _leave_room(recipe: Recipe) -> Recipe:
                 + f" need a period of at least {least} nm, but {key} allows only {high}",
             )
         if low < least:
-            recipe = _cut(recipe, key, least, high, "the rules do not fit a shorter one")
+            recipe = _cut(recipe, key, least, high, CUT_BY_RULES)
     return recipe
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from inverse_design.output.result import Result
 from inverse_design.recipe.band import judged
 from inverse_design.recipe.diffraction import longest_period
+from inverse_design.recipe.limits import CUT_BY_RULES
 from inverse_design.targets.verdict import Resonance
 
 _LINEAR = 0.25  # the largest relative change of thickness for which its slope is quoted
@@ -67,7 +68,7 @@ def ends_of_ranges(result: Result) -> Iterator[str]:
 
 
 def _is_cut_by_rules(result: Result) -> bool:
-    return any("the rules do not fit" in note for note in result.recipe.notes)
+    return any(CUT_BY_RULES in note for note in result.recipe.notes)
 
 
 def _longest(result: Result) -> int:
