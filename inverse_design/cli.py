@@ -173,7 +173,9 @@ def export(
     formats: Annotated[
         list[str] | None,
         typer.Option(
-            "--format", help="gds (default), oas, svg, dxf, png, npy, csv; one or several."
+            "--format",
+            metavar="NAME",
+            help="gds (default), oas, svg, dxf, png, npy, csv; one or several.",
         ),
     ] = None,
     array: Annotated[str | None, typer.Option(metavar="NxM", help="Cells along x and y.")] = None,

@@ -191,3 +191,9 @@ def test_the_lines_behind_a_spectrum_are_found(noise):
     lines = Lines.of(recipe(spectra=[listed, listed]))
     assert sorted(lines.wavelength_nm.tolist()) == pytest.approx([1500, 1600], abs=1)
     assert sorted(lines.q.tolist()) == pytest.approx([80, 250], rel=0.1)
+
+
+def test_a_small_uncertainty_is_not_printed_as_none():
+    spectrum = Spectrum(np.array([1500.0, 1600]), np.full((2, 2), 4e-4), np.full((2, 2), 3e-5))
+    mask = MaskTarget(quantity="transmission", wavelength_nm=(1500, 1600), max=1e-4)
+    assert "is 0.00040 ± 0.00003 at" in judge_curve(mask, BAND, spectrum).causes[0]

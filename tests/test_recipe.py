@@ -151,3 +151,12 @@ def test_new_writes_a_valid_recipe_and_never_replaces_a_file(name):
     Path(f"{name}.toml").write_text("my edits")
     assert command("new", name).exit_code == 2
     assert Path(f"{name}.toml").read_text() == "my edits"
+
+
+def test_every_faulty_key_is_named_at_once():
+    text = CLEAN.replace("3.48", '"Germanium"').replace("min_gap_nm", "gap")
+    with pytest.raises(qd.InputError) as refusal:
+        loaded(text)
+    material, rules = str(refusal.value).splitlines()
+    assert material.startswith("r.toml: device.material: no material is named 'Germanium'")
+    assert rules.startswith("Also fabrication: unknown key 'gap'")

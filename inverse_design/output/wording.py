@@ -7,6 +7,7 @@ from pathlib import Path
 from inverse_design.output.result import Drawn, Result
 from inverse_design.recipe.media import Material
 from inverse_design.recipe.targets import MaskTarget, ResonanceTarget, SpectrumTarget, Target
+from inverse_design.targets.fit import with_uncertainty
 from inverse_design.targets.verdict import Fit, Resonance
 from inverse_design.verify.verification import outer_names
 
@@ -44,7 +45,9 @@ def _outcome(result: Result) -> str:
         return "Solved"
     if count == 1:
         return "Target missed" if missed else "Target met"
-    return f"{missed} of {count} targets missed" if missed else f"All {count} targets met"
+    if missed:
+        return f"{missed} of {count} targets missed"
+    return "Both targets met" if count == 2 else f"All {count} targets met"
 
 
 def sizes_text(result: Drawn) -> str:
@@ -95,11 +98,11 @@ def reached_text(found: Resonance | Fit | None) -> str:
     if found is None:
         return "no resonance"
     if isinstance(found, Fit):
-        worst = f"{found.worst_value:z.3f} ± {found.max_error_uncertainty:.3f}"
+        worst = with_uncertainty(found.worst_value, found.max_error_uncertainty)
         worst += f" at {found.worst_nm:.2f} nm"
         if found.max_error < 0:
             return f"{worst}, where it is nearest to its bound"
-        rms = f"{found.rms:.4f} ± {found.rms_uncertainty:.4f} rms"
+        rms = f"{with_uncertainty(found.rms, found.rms_uncertainty, 4)} rms"
         return f"{worst}, where it is off most, by {found.max_error:.3f}; {rms}"
     q = f"Q {found.q:.1f} ± {found.q_uncertainty:.1%}"
     if found.q_radiative and found.q_absorptive:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from inverse_design.recipe.limits import resolve
 from inverse_design.recipe.schema import FORMAT, Recipe, RecipeWithoutDevice
 
 MAX_BYTES, MAX_DEPTH = 1_000_000, 50
+_FAULTS_SHOWN = 6
 _TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
 # tomllib's memory grows as the square of a dotted key's length.
 _DEEP_KEY = re.compile(
@@ -100,10 +101,16 @@ def _recipe(fields: dict[str, Any], folder: Path) -> Recipe:
     try:
         return kind.model_validate(fields, context=folder)
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
-        if first["type"] == "missing":
-            cause = "required, but missing"
-        elif first["type"] != "value_error":
-            cause += f", not {first['input']!r}"
-        raise ValueError(": ".join(filter(None, [dotted(first["loc"]), cause[:400]]))) from None
+        faults: dict[object, str] = {}
+        for each in error.errors():  # a key's later errors follow from its first
+            faults.setdefault(each["loc"][:2], _fault(each))
+        raise ValueError("\nAlso ".join(list(faults.values())[:_FAULTS_SHOWN])) from None
+
+
+def _fault(error: Mapping[str, Any]) -> str:
+    cause = error["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+    if error["type"] == "missing":
+        cause = "required, but missing"
+    elif error["type"] != "value_error":
+        cause += f", not {error['input']!r}"
+    return ": ".join(filter(None, [dotted(error["loc"]), cause[:400]]))

@@ -1,5 +1,6 @@
 """The plain side of spectrum and mask targets: met or missed, with the uncertainty added."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,13 @@ class Spectrum:
 
     def taken_as_exact(self) -> "Spectrum":
         return replace(self, uncertainty=np.zeros_like(self.values))
+
+
+def with_uncertainty(value: float, uncertainty: float, places: int = 3) -> str:
+    """With up to six decimals, where `places` would round the uncertainty to nothing."""
+    if uncertainty > 0:
+        places = max(places, min(math.ceil(-math.log10(uncertainty)), 6))
+    return f"{value:z.{places}f} ± {uncertainty:.{places}f}"
 
 
 def judge_curve(target: CurveTarget, band: Wavelengths, spectrum: Spectrum) -> Verdict:
@@ -53,7 +61,10 @@ def _verdict(
         rms_uncertainty=rms(at_worst) - rms(outside),
         max_error_uncertainty=float(at_worst.max() - outside[worst]),
     )
-    there = f"± {fit.max_error_uncertainty:.3f} at {fit.worst_nm:.2f} nm"
+
+    def there(value: float) -> str:
+        return f"{with_uncertainty(value, fit.max_error_uncertainty)} at {fit.worst_nm:.2f} nm"
+
     if isinstance(target, MaskTarget):
         bound = (
             f"at least {target.min:g}"
@@ -61,20 +72,18 @@ def _verdict(
             else f"at most {target.max:g}"
         )
         strain = 1 + at_worst.max() / min(target.max - target.min, 0.1 * target.full_scale)
-        checks = [
-            (strain, f"the {target.label} is {fit.worst_value:.3f} {there}, and must be {bound}")
-        ]
+        checks = [(strain, f"the {target.label} is {there(fit.worst_value)}, and must be {bound}")]
     else:
         most_rms, most = target.allowance
         checks = [
             (
                 rms(at_worst) / most_rms,
-                f"the rms error is {fit.rms:.3f} ± {fit.rms_uncertainty:.3f}, "
+                f"the rms error is {with_uncertainty(fit.rms, fit.rms_uncertainty)}, "
                 f"and the tolerance is {most_rms:g}",
             ),
             (
                 at_worst.max() / most,
-                f"the worst error is {fit.max_error:.3f} {there}, and the tolerance is {most:g}",
+                f"the worst error is {there(fit.max_error)}, and the tolerance is {most:g}",
             ),
         ]
     return Verdict.of(target, fit, checks)
