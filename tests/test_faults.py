@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import os
+import resource
 import shutil
 import signal
 import threading
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import inverse_design as qd
+from inverse_design.geometry import gds
 from inverse_design.models import cache, library
 from inverse_design.output.folder import replace_outputs
 from inverse_design.parallel import Executor, executing
@@ -21,7 +23,7 @@ from inverse_design.search.freeform import search as freeform
 from inverse_design.search.journal import Journal
 from surrogate import training
 from tests.kills import Trial, contents
-from tests.support import DATA, Q200, command, klayout_faults, recipe, recipe_file, start
+from tests.support import DATA, Q200, command, klayout_faults, recipe, recipe_file, slab_a, start
 
 
 @pytest.mark.parametrize(
@@ -187,6 +189,20 @@ def test_a_full_disk_is_named_and_the_earlier_result_stays(monkeypatch):
     assert not list(out.glob("*.partial"))
     for other in (("dataset", Q200, "--samples", 1), ("run", DATA / "acceptance/phc_nitride.toml")):
         assert "the disk is full" in command(*other).stderr
+
+
+@pytest.mark.parametrize("suffix", [".gds", ".oas"])
+@pytest.mark.parametrize("room", [0, 100, 300])
+def test_a_mask_that_gdstk_cuts_short_is_never_passed_on(suffix, room):
+    gds.new_cell(masks := gds.new_library(), "CELL", slab_a().material)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(qd.InputError, match="the disk is full"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with gds.saved(masks, suffix):
+                pass
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """GDS files: cell UNIT, layer 1/0, micrometres on a 1 nm grid."""
 
 import datetime
+import errno
 import json
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import gdstk
 import numpy as np
 import shapely
 
+from inverse_design.disk import file_errors
 from inverse_design.errors import InputError
 from inverse_design.geometry import gds_reader
 from inverse_design.geometry.lattice import Cell
@@ -23,6 +25,8 @@ MAX_BYTES, MAX_CORNERS = 20_000_000, 20_000
 _MAX_SECONDS = 60
 _MAX_POLYGON = 4000  # vertices; half of what the format holds, and all that some tools read
 _TIMESTAMP = datetime.datetime(2000, 1, 1)  # the same design gives the same bytes
+_END_OF_LIBRARY = b"\0\4\7\0\0\4\4\0"  # the records ENDSTR and ENDLIB
+_OASIS_END = 256  # bytes of the last record, which holds the checksum
 
 Point = tuple[float, float]
 
@@ -92,13 +96,18 @@ def new_cell(library: gdstk.Library, name: str, shape: shapely.MultiPolygon) -> 
 
 @contextmanager
 def saved(library: gdstk.Library, suffix: str = ".gds") -> Iterator[Path]:
-    """A temporary GDS or OASIS file, as gdstk writes only to a path."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"design{suffix}")
+    """A temporary GDS or OASIS file, as gdstk writes only to a path. It ignores failed writes."""
+    scratch = Path(tempfile.gettempdir())
+    with file_errors(scratch), tempfile.TemporaryDirectory() as folder:
+        name = gds_reader.c_name(path := Path(folder, f"design{suffix}"))
         if suffix == ".gds":
-            library.write_gds(gds_reader.c_name(path), max_points=0, timestamp=_TIMESTAMP)
+            library.write_gds(name, max_points=0, timestamp=_TIMESTAMP)
+            is_whole = path.read_bytes().endswith(_END_OF_LIBRARY)
         else:
-            library.write_oas(gds_reader.c_name(path))
+            library.write_oas(name, validation="crc32")
+            is_whole = path.stat().st_size > _OASIS_END and gdstk.oas_validate(name)[0]
+        if not is_whole:
+            raise OSError(errno.ENOSPC, "cut short")
         yield path
 
 
