@@ -14,8 +14,9 @@ from inverse_design.targets.fit import Spectrum, judge_curve
 from inverse_design.targets.lines import Lines
 from inverse_design.targets.residuals import residuals
 from inverse_design.targets.verdict import judge
+from inverse_design.verify.spectra import uncertain_spectra
 from inverse_design.verify.verification import verify
-from tests.support import command, disc, recipe, recipe_file, tensor, with_holes
+from tests.support import command, disc, recipe, recipe_file, slab_a, tensor, with_holes
 from tests.test_targets import LINE
 
 CLEAN = "wavelength_nm,T\n1500,0.25\n1550.5,0.5\n1600,1.02\n"
@@ -197,3 +198,21 @@ def test_a_small_uncertainty_is_not_printed_as_none():
     spectrum = Spectrum(np.array([1500.0, 1600]), np.full((2, 2), 4e-4), np.full((2, 2), 3e-5))
     mask = MaskTarget(quantity="transmission", wavelength_nm=(1500, 1600), max=1e-4)
     assert "is 0.00040 ± 0.00003 at" in judge_curve(mask, BAND, spectrum).causes[0]
+
+
+def test_the_uncertainty_covers_the_spectrum_between_its_points():
+    band = 1150.0, 1450.0
+    solution = verify(recipe(band=band), slab_a(), 220).solution
+    response = Response.solved(tensor([slab_a().period]), [solution])
+    mask = MaskTarget(quantity="transmission", wavelength_nm=(1200.3, 1400.7), max=0.5)
+    converged = [10**9, 10**10, 10**11], [response] * 3
+    (stated,) = uncertain_spectra([mask], *converged, [], band, 0)
+    assert set(mask.wavelength_nm) <= set(stated.wavelength_nm)
+    at = np.random.default_rng(0).uniform(*band, 2000)
+    values, doubt = (
+        np.interp(at, stated.wavelength_nm, each[:, 0])
+        for each in (stated.values, stated.uncertainty)
+    )
+    error = np.abs(values - response.powers(tensor(at))[0, :, 0].numpy())
+    assert np.mean(error <= doubt) > 0.99
+    assert 1e-5 < error.max() < doubt.max() < 3 * error.max()

@@ -46,13 +46,14 @@ def uncertain_spectra(
     """From the last three rungs of the ladder, and no surer than `floor` of the full scale."""
     if not curves:
         return []
-    grid = fine_grid(responses[-1], band)
+    ends = torch.tensor([curve.span(band) for curve in curves], dtype=torch.float64)
+    grid = _halved(torch.cat([fine_grid(responses[-1], band), ends.flatten()]).unique())
     answers, spectra = [response.scattering(grid)[0] for response in responses[-3:]], []
     for curve in curves:
         *earlier, top = (measured(curve, each, grid) for each in answers)
         error = remaining_error(orders[-3:], [(each - top).abs() for each in earlier])
         slope = math.degrees(1) if curve.is_phase else 2 * (top * (1 - top)).abs().sqrt()
-        error = error + slope * _AMPLITUDE_FLOOR / orders[-1]
+        error = error + slope * _AMPLITUDE_FLOOR / orders[-1] + _between_points(top)
         arrays = (
             grid.numpy(force=True),
             top.numpy(force=True),
@@ -60,6 +61,17 @@ def uncertain_spectra(
         )
         spectra.append(_with_swings(*arrays, lines))
     return spectra
+
+
+def _halved(grid: Tensor) -> Tensor:
+    return torch.cat([grid, (grid[1:] + grid[:-1]) / 2]).sort().values
+
+
+def _between_points(values: Tensor) -> Tensor:
+    """How far the curve may be from the chords beside each point of a halved grid. A parabola is a
+    quarter as far from them as from the chord of a whole step; a third leaves some margin."""
+    bends = (values[1::2] - (values[:-1:2] + values[2::2]) / 2).abs().repeat_interleave(2, 0) / 3
+    return torch.maximum(torch.cat([bends[:1], bends]), torch.cat([bends, bends[-1:]]))
 
 
 def narrow_line_error(lines: Iterable[Resonance], band: Wavelengths) -> float:
