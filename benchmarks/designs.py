@@ -44,6 +44,7 @@ _PATTERNS = [
 ]
 _WANTED_Q = np.geomspace(10, 1e6, 7)
 _DRAWS, _NEAR_Q = 5, 3.0  # the first with a line this near the wanted Q is taken, or the nearest
+_LINELESS = 100  # draws, after which one without a line will do: thin, weak pillars guide nothing
 _MASK = {"quantity": "transmission", "max": 0.001}  # surely missed, so the ladder stops soonest
 
 
@@ -69,6 +70,7 @@ def _case(number: int, random: np.random.Generator) -> Case:
     pattern, wanted = _PATTERNS[number % len(_PATTERNS)], _WANTED_Q[number % len(_WANTED_Q)]
     at_threshold, layered = number % 4 == 0, number % 5 == 4
     found: list[tuple] = []
+    lineless = 0
     while len(found) < _DRAWS and not any(miss < math.log(_NEAR_Q) for miss, *_ in found):
         device = _device(pattern, contrast, depth, layered, random)
         recipe = _recipe(device, random)
@@ -84,6 +86,8 @@ def _case(number: int, random: np.random.Generator) -> Case:
             at = 2 * math.pi * layout.period / float(poles.omega.real[line])
             band = (edge, 1.1 * edge) if at_threshold else (max(at / 1.05, edge), at * 1.05)
             found.append((float(miss), recipe, layout, thickness, band))
+        elif (lineless := lineless + 1) > _LINELESS:
+            found.append((math.inf, recipe, layout, thickness, (edge, 1.1 * edge)))
     _, recipe, layout, thickness, band = min(found, key=lambda each: each[0])
     band = math.ceil(100 * band[0]) / 100, round(band[1], 2)
     mask = _MASK | {"wavelength_nm": band}
