@@ -17,8 +17,8 @@ import torch
 
 from benchmarks.designs import Case, random_case
 from benchmarks.markdown import Row, print_table
+from inverse_design.fullwave import operator, subspace
 from inverse_design.fullwave import solve as solver
-from inverse_design.fullwave import subspace
 from inverse_design.fullwave.response import frequencies
 from inverse_design.parallel import Executor
 from inverse_design.recipe.targets import MIN_Q
@@ -53,6 +53,7 @@ def finer(case: Case, orders: int | None = None) -> Finer:
     degree, currents = solver.depth_degree, subspace._face_currents
     with (
         mock.patch.object(solver, "depth_degree", lambda *given: degree(*given) + 2),
+        mock.patch.object(operator, "_CAREFUL_UP_TO", math.inf),  # any retry is in double precision
         mock.patch.multiple(
             subspace,
             _face_currents=lambda operator, omega: currents(operator, 1.3 * omega),

@@ -9,6 +9,7 @@ import shapely
 import torch
 
 import inverse_design as qd
+from inverse_design.fullwave.solve import solve
 from inverse_design.geometry.gds import gds_bytes
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
@@ -152,3 +153,18 @@ def test_a_map_too_intricate_for_the_rule_check_still_scatters():
     assert_physical(torch.tensor(qd.scattering(recipe(), "noise.npy", [1550], orders=21)), 1e-6)
     with pytest.raises(qd.InputError, match="1000 pieces"):
         qd.simulate(recipe(), "noise.npy")
+
+
+def test_a_rung_that_fails_leaves_the_answer_of_those_below(monkeypatch):
+    def failing(structure, band, orders, min_q):
+        if orders > 441:
+            raise ArithmeticError
+        return solve(structure, band, orders, min_q)
+
+    given = recipe(band=(1150, 1450))
+    whole = verify(given, slab_a(), 220)
+    monkeypatch.setattr("inverse_design.verify.verification.solve", failing)
+    short = verify(given, slab_a(), 220)
+    assert short.orders == 441 < whole.orders
+    for line, finer in zip(short.resonances, whole.resonances, strict=True):
+        assert abs(line.wavelength_nm - finer.wavelength_nm) < line.wavelength_uncertainty_nm

@@ -109,7 +109,12 @@ def _verified(
     ladder: list[Rung] = []
     for orders in rungs(structure, omega):
         climbing(orders)
-        solution = solve(structure, omega, orders, 0.9 * MIN_Q)
+        try:
+            solution = solve(structure, omega, orders, 0.9 * MIN_Q)
+        except ArithmeticError:  # single precision fell short; the rungs below give the answer
+            if len(ladder) < 3:
+                raise
+            break
         ladder.append(Rung.of(orders, solution, layout.period, band, wide))
         if len(ladder) < 3:
             continue
