@@ -168,3 +168,15 @@ def test_a_rung_that_fails_leaves_the_answer_of_those_below(monkeypatch):
     assert short.orders == 441 < whole.orders
     for line, finer in zip(short.resonances, whole.resonances, strict=True):
         assert abs(line.wavelength_nm - finer.wavelength_nm) < line.wavelength_uncertainty_nm
+
+
+def test_a_tiny_hole_whose_answers_waver_is_given_their_spread():
+    layout = with_holes(700, disc(350, 350, 35))
+    found = verify(recipe(band=(1700, 1900), period_nm=700), layout, 220)
+    wavered = 0
+    for number, line in enumerate(found.resonances):
+        answers = np.array([step.wavelength_nm[number] for step in found.ladder[-4:]])
+        if len(set(np.sign(np.diff(answers)))) > 1:
+            wavered += 1
+            assert line.wavelength_uncertainty_nm > 0.999 * np.ptp(answers[-3:])
+    assert wavered

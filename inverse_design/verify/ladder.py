@@ -42,3 +42,15 @@ def remaining_error(orders: Sequence[int], changes: Sequence[Tensor]) -> Tensor:
     *earlier, last = orders
     bounds = [change * n / (last - n) for n, change in zip(earlier, changes, strict=True)]
     return _SAFETY * torch.stack(bounds).amax(0)
+
+
+def wavering(changes: Sequence[Tensor]) -> Tensor:
+    """The spread of the last three rungs' answers, where the last four do not move one way; else 0.
+
+    A feature that is finer than the plane waves resolve, such as a tiny hole, makes answers waver.
+    `changes` are the earlier rungs' answers less the last one's.
+    """
+    answers = torch.stack([*changes[-3:], torch.zeros_like(changes[0])])
+    steps = answers.diff(dim=0)
+    turned = (steps[1:] * steps[:-1] < 0).any(0)
+    return turned * (answers[-3:].amax(0) - answers[-3:].amin(0))

@@ -12,7 +12,7 @@ from inverse_design.fullwave.solve import Poles, Solution
 from inverse_design.recipe.targets import MIN_Q, Wavelengths
 from inverse_design.targets.contrast import contrast
 from inverse_design.targets.verdict import Resonance
-from inverse_design.verify.ladder import remaining_error
+from inverse_design.verify.ladder import remaining_error, wavering
 from inverse_design.verify.spectra import POINTS_PER_LINE, even_grid
 
 MARGIN = 1.02  # poles are followed this far beyond the band, as they move from rung to rung
@@ -71,7 +71,7 @@ def _changes(rung: Rung, top: Rung) -> Tensor:
     changes = torch.ones_like(top.figures)
     changes[:, 0] = MARGIN - 1
     for own, other in same_modes(top.solution.poles, rung.solution.poles).items():
-        changes[own] = (top.figures[own] - rung.figures[other]).abs()
+        changes[own] = rung.figures[other] - top.figures[own]
     return changes
 
 
@@ -79,7 +79,8 @@ def lines_of(ladder: list[Rung]) -> dict[int, Resonance]:
     """The last rung's poles, by their index, in the order of rising wavelength."""
     *earlier, top = ladder
     changes = [_changes(rung, top) for rung in earlier]
-    errors = remaining_error([rung.orders for rung in ladder], changes)
+    errors = remaining_error([rung.orders for rung in ladder], [each.abs() for each in changes])
+    errors = torch.maximum(errors, wavering(changes))
     misfits = top.solution.misfit(top.solution.poles.omega.real)
     rows = (each.tolist() for each in (top.figures, errors, misfits, top.solution.radiated))
     lines = {}
