@@ -18,7 +18,7 @@ from inverse_design.geometry.holes import Circle, Smooth
 from inverse_design.geometry.lattice import NO_SYMMETRY
 from inverse_design.geometry.pattern import PixelMap, Polygons
 from tests.fmmax_solver import fmmax_solver
-from tests.support import assert_physical, perforated, tensor
+from tests.support import assert_physical, disc, perforated, tensor, with_holes
 
 MEMBRANE, ON_GLASS = Stack(3.48, 1.0), Stack(3.48, 1.444)
 BAND = 3.3, 3.9
@@ -155,3 +155,16 @@ def test_a_long_spectrum_from_its_series_is_that_of_single_solves(stack, monkeyp
     singly = torch.cat([solution.scattering(few) for few in omega.split(10)])
     monkeypatch.delattr(ReducedModel, "driven")
     assert (solution.scattering(omega) - singly).abs().max() < 1e-6
+
+
+def test_a_forbidden_zero_order_that_resonates_where_the_solver_factors_adds_no_pole():
+    band, holes = (3.2, 4.3), with_holes(600, disc(300, 200, 100), disc(300, 430, 60))
+    factored_at = band[1] - subspace._PLACES[0] * (band[1] - band[0])
+    one_wave = tensor(2 * math.pi / factored_at * 0.9999)
+    mirrored, plain = (
+        solve(
+            Structure(holes.pattern, one_wave, Stack(1.74, 1.0), symmetry), band, 69, 8
+        ).poles.omega
+        for symmetry in (holes.symmetry, NO_SYMMETRY)
+    )
+    assert np.sort(mirrored.numpy()) == pytest.approx(np.sort(plain.numpy()), abs=1e-5)

@@ -138,6 +138,8 @@ class Factorisation:
         transverse = self._each_mode(transverse)
         faces = torch.linalg.lu_solve(*self._faces, operator.faces(transverse).T.to(self._modes)).T
         transverse -= self._each_mode(operator.face_load(faces * self._admittance))
+        # A zero order that the parity forbids has false resonances, which rounding would excite.
+        transverse *= operator.plane.row_exists[:size]
         normal += (coupling * transverse[..., te:]) @ self._normal
         fields = torch.cat([transverse, normal], -1)
         return torch.cat([fields.real, fields.imag]) if fields.is_complex() else fields
