@@ -57,7 +57,7 @@ class Case:
 
 
 def random_case(number: int) -> Case:
-    random = np.random.default_rng([7, number])
+    random = np.random.default_rng([8, number])
     while True:
         with contextlib.suppress(qd.InputError):  # a cell that is past the limits
             return _case(number, random)
