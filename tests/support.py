@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -72,7 +73,13 @@ def command(*arguments):
 
 def start(*arguments, **environment):
     line = [sys.executable, "-m", "inverse_design", *map(str, arguments)]
-    return subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
+    # A worker or a background job ignores Ctrl-C, and the command would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen(
+        line, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    )
+    signal.signal(signal.SIGINT, before)
+    return process
 
 
 def disc(x, y, radius):
