@@ -11,13 +11,15 @@ from inverse_design.parallel import Executor
 from tests.kills import Trial
 from tests.support import DATA
 
-HOLES, MAPS, NITRIDE = (
-    DATA / f"acceptance/{name}.toml" for name in ("phc_q200", "soi_q300", "phc_nitride")
+HOLES, MAPS, NITRIDE, SPECTRUM = (
+    DATA / f"acceptance/{name}.toml"
+    for name in ("phc_q200", "soi_q300", "phc_nitride", "soi_spectrum")
 )
 # The command, and how often it is killed and interrupted.
 CASES = {
     "`run`, training its own model": (("run", NITRIDE, "--workers", 1), 10, 2),
     "`run`, free form, two workers": (("run", MAPS, "--workers", 2), 10, 3),
+    "`run`, a spectrum in many steps": (("run", SPECTRUM, "--workers", 1), 6, 1),
     "`run`, holes": (("run", HOLES, "--force"), 10, 3),
     "`dataset`": (("dataset", HOLES, "--samples", 200, "--workers", 1), 10, 1),
     "`train`": (("train", "../data", "--steps", 1100, "--width", 16), 10, 1),
@@ -35,9 +37,9 @@ def _row(name: str) -> Row:
         trial = Trial(arguments, Path(scratch, "trial"))
         signals = [signal.SIGKILL] * kills + [signal.SIGINT] * interruptions
         left = [trial.killed(seed, how) for seed, how in enumerate(signals)]
-    return name, kills, interruptions, len(set(map(tuple, left))), len(left)
+    return name, kills, interruptions, len(set(map(repr, left))), len(left)
 
 
 def main() -> None:
-    heads = "Command", "Kills", "Ctrl-C", "Different sets of files left", "Ended as if unbroken"
+    heads = "Command", "Kills", "Ctrl-C", "Different states left", "Ended as if unbroken"
     print_table("No file was left broken.", heads, Executor().map(_row, CASES))

@@ -88,7 +88,7 @@ class Trial:
         assert self.status in (0, 3)
 
     def killed(self, seed, how=signal.SIGKILL):
-        """Between the command's first file and its end. Returns the files that it left."""
+        """Between the command's first file and its end. Returns the contents that it left."""
         random, longest = np.random.default_rng(seed), self.seconds
         while True:
             with _inside(self.folder):
@@ -99,8 +99,8 @@ class Trial:
                 process.send_signal(how)
                 assert "Traceback" not in (said := process.communicate()[1]), said
                 assert_whole(self.folder)
-                left = files_in(self.folder)
-                if process.returncode == self.status or contents(self.folder) == self.expected:
+                left = contents(self.folder)
+                if process.returncode == self.status or left == self.expected:
                     longest = delay  # too late
                     continue
                 assert process.returncode in (-how, 130), said

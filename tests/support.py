@@ -76,7 +76,11 @@ def start(*arguments, **environment):
     # A worker or a background job ignores Ctrl-C, and the command would inherit that.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen(
-        line, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+        line,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | environment,
     )
     signal.signal(signal.SIGINT, before)
     return process
