@@ -52,7 +52,7 @@ def uncertain_spectra(
     for curve in curves:
         *earlier, top = (measured(curve, each, grid) for each in answers)
         error = remaining_error(orders[-3:], [(each - top).abs() for each in earlier])
-        slope = math.degrees(1) if curve.is_phase else 2 * (top * (1 - top)).abs().sqrt()
+        slope = math.degrees(1) if curve.is_phase else _power_slope(top)
         error = error + slope * _AMPLITUDE_FLOOR / orders[-1] + _between_points(top)
         arrays = (
             grid.numpy(force=True),
@@ -61,6 +61,16 @@ def uncertain_spectra(
         )
         spectra.append(_with_swings(*arrays, lines))
     return spectra
+
+
+def _power_slope(powers: Tensor) -> Tensor:
+    """A power sin² θ changes by this much for each radian that the amplitudes turn."""
+    return 2 * (powers * (1 - powers)).abs().sqrt()
+
+
+def least_rms_error(powers: Tensor, orders: int) -> float:
+    """The floor of each point, as the rms of the worst column of (points, columns)."""
+    return float(_power_slope(powers).square().mean(0).sqrt().max()) * _AMPLITUDE_FLOOR / orders
 
 
 def _halved(grid: Tensor) -> Tensor:

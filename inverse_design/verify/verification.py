@@ -19,7 +19,7 @@ from inverse_design.targets.fit import Spectrum, judge_curve
 from inverse_design.targets.verdict import Resonance, Verdict, judge
 from inverse_design.verify.ladder import TOP_WITHOUT_MIRRORS, USUAL_TOP, rungs
 from inverse_design.verify.rungs import MARGIN, Rung, Step, convergence, lines_of, spectrum_error
-from inverse_design.verify.spectra import fine_grid, narrow_line_error, uncertain_spectra
+from inverse_design.verify.spectra import fine_grid, least_rms_error, narrow_line_error, uncertain_spectra
 
 # The solver climbs until it is this sure: a third of the default tolerances.
 _WAVELENGTH_GOAL, _Q_GOAL, _SPECTRUM_GOAL = 1.7e-4, 0.017, 0.002
@@ -134,6 +134,7 @@ def _verified(
     top, forbidden = ladder[-1], forbidden_modes(structure, omega, min(orders, _DARK_ORDERS))
     dark_nm = (2 * math.pi * layout.period / torch.cat([top.solution.dark, forbidden])).tolist()
     grid = fine_grid(top.response, band)
+    error += least_rms_error(top.powers, top.orders) + narrow_line_error(lines.values(), band)
     return Verification(
         resonances=list(lines.values()),
         poles=list(lines),
@@ -142,7 +143,7 @@ def _verified(
         wavelength_nm=grid.numpy(force=True),
         scattering=top.response.scattering(grid)[0].numpy(force=True),
         curves=curves,
-        spectrum_uncertainty=error + floor + narrow_line_error(lines.values(), band),
+        spectrum_uncertainty=error + floor,
         ladder=convergence(ladder, list(lines)),
         solution=top.solution,
     )
