@@ -82,19 +82,25 @@ class Trial:
 
     def __post_init__(self):
         with _inside(self.folder):
-            started = time.monotonic()
-            self.status = command(*self.arguments).exit_code
+            process, started = self._begun(), time.monotonic()
+            process.communicate()
+        self.status = process.returncode
         self.seconds, self.expected = time.monotonic() - started, contents(self.folder)
         assert self.status in (0, 3)
+
+    def _begun(self):
+        """The command, once it has made its first file."""
+        process = start(*self.arguments)
+        while not os.listdir() and process.poll() is None:  # noqa: PTH208
+            time.sleep(0.01)
+        return process
 
     def killed(self, seed, how=signal.SIGKILL):
         """Between the command's first file and its end. Returns the contents that it left."""
         random, longest = np.random.default_rng(seed), self.seconds
         while True:
             with _inside(self.folder):
-                process = start(*self.arguments)
-                while not os.listdir() and process.poll() is None:  # noqa: PTH208
-                    time.sleep(0.01)
+                process = self._begun()
                 time.sleep(delay := random.uniform(0, longest))
                 process.send_signal(how)
                 assert "Traceback" not in (said := process.communicate()[1]), said

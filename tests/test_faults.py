@@ -37,7 +37,7 @@ from tests.support import DATA, Q200, command, klayout_faults, recipe, recipe_fi
 )
 def test_a_killed_command_leaves_whole_files_and_ends_as_if_unbroken(arguments, tmp_path):
     trial = Trial(arguments, tmp_path / "trial")
-    trial.killed(seed=4)  # with its own assertions
+    trial.killed(seed=0)  # with its own assertions
 
 
 def test_a_batch_systems_signal_writes_the_best_design():

@@ -19,7 +19,12 @@ from inverse_design.targets.fit import Spectrum, judge_curve
 from inverse_design.targets.verdict import Resonance, Verdict, judge
 from inverse_design.verify.ladder import TOP_WITHOUT_MIRRORS, USUAL_TOP, rungs
 from inverse_design.verify.rungs import MARGIN, Rung, Step, convergence, lines_of, spectrum_error
-from inverse_design.verify.spectra import fine_grid, least_rms_error, narrow_line_error, uncertain_spectra
+from inverse_design.verify.spectra import (
+    fine_grid,
+    least_rms_error,
+    narrow_line_error,
+    uncertain_spectra,
+)
 
 # The solver climbs until it is this sure: a third of the default tolerances.
 _WAVELENGTH_GOAL, _Q_GOAL, _SPECTRUM_GOAL = 1.7e-4, 0.017, 0.002
