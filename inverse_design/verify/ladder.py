@@ -17,20 +17,23 @@ MAX_BYTES = 2e9
 _SAFETY = 1.25
 
 
-def affordable(structure: Structure, band: Band, orders: int) -> bool:
+def affordable(structure: Structure, band: Band, orders: int, doubled: bool = False) -> bool:
     """The solver holds a square matrix for each depth mode, and about fourteen more; twice
-    as many where the layer absorbs strongly."""
+    as many where the layer absorbs strongly, or if `doubled`."""
     symmetry = structure.symmetry
     side = 2 * orders / 2 ** (symmetry.mirror_x + symmetry.mirror_y)
     media = structure.stack.over(band)
     is_complex = is_lossy(complex(media.material.middle / media.fill.middle) ** 2)
-    matrices = (depth_degree(structure, band, orders) + 15) * (1 + is_complex)
+    matrices = (depth_degree(structure, band, orders) + 15) * (1 + (is_complex or doubled))
     return 8 * side**2 * matrices <= MAX_BYTES
 
 
 def rungs(structure: Structure, band: Band) -> list[int]:
-    """At least the three that an estimate of the error needs."""
-    return [*RUNGS[:3], *(orders for orders in RUNGS[3:] if affordable(structure, band, orders))]
+    """At least the three that an estimate of the error needs. A layer that disperses has a second
+    set of matrices, which the solution keeps and the sensitivities make again."""
+    media = structure.stack.over(band)
+    disperses = not (media.material.is_constant and media.fill.is_constant)
+    return [*RUNGS[:3], *(n for n in RUNGS[3:] if affordable(structure, band, n, disperses))]
 
 
 def remaining_error(orders: Sequence[int], changes: Sequence[Tensor]) -> Tensor:
