@@ -58,7 +58,7 @@ class Given:
         period_nm: float | None,
         thickness_nm: float | None,
         period_y_nm: float | None,
-    ) -> tuple[Recipe, Layout, int]:
+    ) -> tuple[Recipe, Layout, float]:
         """The recipe with one of each size, the geometry's cell, and the thickness."""
         sizes = {"period_nm": period_nm, "thickness_nm": thickness_nm, "period_y_nm": period_y_nm}
         recipe = revised(as_recipe(recipe), device=sizes)

@@ -131,7 +131,7 @@ class Simulation:
 
     recipe: Recipe
     layout: Layout
-    thickness: int
+    thickness: float
     inputs: list[Path]
 
     @staticmethod
@@ -176,7 +176,7 @@ def _inputs(recipe: Recipe, geometry: Geometry) -> list[Path]:
     return recipe.files + ([Path(geometry)] if isinstance(geometry, str | Path) else [])
 
 
-def _verifier(recipe: Recipe, executor: Executor) -> Callable[[Layout, int], Verification]:
+def _verifier(recipe: Recipe, executor: Executor) -> Callable[[Layout, float], Verification]:
     def climbing(orders: int) -> None:
         progress.say(f"  verifying the polygons with {orders} plane waves")
         if orders >= TOP_WITHOUT_MIRRORS:

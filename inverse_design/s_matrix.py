@@ -91,7 +91,7 @@ def _wavelengths(given: ArrayLike) -> np.ndarray:
 def _solved(
     recipe: Recipe,
     layout: Layout,
-    thickness: int,
+    thickness: float,
     wavelengths: Tensor,
     band: Wavelengths,
     orders: int | None,
@@ -123,7 +123,7 @@ def _solved(
 def _predicted(
     recipe: Recipe,
     layout: Layout,
-    thickness: int,
+    thickness: float,
     wavelengths: Tensor,
     band: Wavelengths,
     executor: Executor,

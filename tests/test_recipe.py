@@ -74,7 +74,7 @@ def test_a_recipe_as_people_save_it_reads_like_the_clean_one(content):
         ("= 220", "= nan", "device.thickness_nm|finite"),
         ("= 220", "= true", "device.thickness_nm|number"),
         ("= 220", "= 0.22", "device.thickness_nm|micrometres"),
-        ("= 220", "= 220.5", "device.thickness_nm|whole"),
+        ("[560, 780]", "600.5", "device.period_nm|whole"),
         ("= 220", "= 22000", "device.thickness_nm|limit"),
         ("3.48", "12", "device|cubic wavelengths"),
         ("[560, 780]", "[0.56, 0.78]", "device.period_nm|micrometres"),

@@ -75,7 +75,8 @@ class HoleSpace:
         """The nearest points, on both sides, whose sizes lie on the grid."""
         points = [point]
         for axis, (low, high) in enumerate(self._searched, self.motif.dimension):
-            steps = {min(math.floor(point[axis] * (high - low)) + up, high - low) for up in (0, 1)}
+            below = math.floor(point[axis] * (high - low) + low % 1) - low % 1
+            steps = {min(max(below + up, 0), high - low) for up in (0, 1)}
             points = [
                 np.where(np.arange(len(point)) == axis, step / (high - low), each)
                 for each in points
@@ -86,7 +87,10 @@ class HoleSpace:
     def numbers(self, points: np.ndarray, vertices: int, whole: bool = False) -> np.ndarray:
         """The three sizes and all vertices, in a row for each point. `whole` rounds the sizes."""
         designs = self.designs(torch.tensor(points))
-        sizes = designs.sizes.round() if whole else designs.sizes
+        sizes = designs.sizes
+        if whole:
+            sizes = sizes.round()
+            sizes[:, 1].clamp_(*self.device.thicknesses)
         outlines = self.motif.outlines(designs.values, sizes[:, ::2], vertices)
         return torch.cat([sizes, outlines.flatten(1)], 1).numpy(force=True)
 

@@ -62,11 +62,11 @@ class Predictor:
         maps = network_maps(shares, self.recipe.device.lattice == "hexagonal")
         return self._response(self.parameters(sizes), sizes, maps)
 
-    def of_layout(self, layout: Layout, thickness: int) -> Response | None:
+    def of_layout(self, layout: Layout, thickness: float) -> Response | None:
         designs = self.designs(layout, thickness)
         return self.of_drawn(layout, designs) if designs else None
 
-    def designs(self, layout: Layout, thickness: int) -> Designs | None:
+    def designs(self, layout: Layout, thickness: float) -> Designs | None:
         """A batch of one, or None if the layout does not have the recipe's holes or pillars."""
         sizes = torch.tensor([[layout.cell.x, thickness, layout.cell.y]], dtype=torch.float64)
         values = fit_motif(self._motif, layout) if self._motif else sizes[:, :0]
@@ -91,7 +91,7 @@ class Predictor:
         return named | {name: value for name, value in fixed.items() if name not in named}
 
     @torch.no_grad()
-    def spectrum(self, layout: Layout, thickness: int) -> np.ndarray | None:
+    def spectrum(self, layout: Layout, thickness: float) -> np.ndarray | None:
         """Rows of wavelength, Tx, Rx, Ty and Ry near the targets, if the model knows the layout."""
         near = focus(self.recipe)
         ends = np.clip(near, *self.imported.wavelengths_nm).tolist() if self.imported else near

@@ -42,7 +42,7 @@ class Drawn:
 
     recipe: Recipe
     layout: Layout
-    thickness_nm: int
+    thickness_nm: float
     violations: list[Violation]
 
     def as_dict(self) -> dict[str, Any]:

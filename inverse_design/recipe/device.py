@@ -1,7 +1,7 @@
 """The [device] table: the stack, the lattice and the kind of pattern."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import BeforeValidator, model_validator
 
@@ -13,6 +13,7 @@ MAX_SHAPES = 4
 TILTED_BARS = "tilted-bars"
 Shape = Literal["circle", "ellipse", "rectangle", "smooth"]
 Span = tuple[int, int]
+_Size = TypeVar("_Size", int, float)
 
 
 def _shapes(value: Any) -> Any:
@@ -43,7 +44,9 @@ class Device(Table):
         "A pair `[low, high]` is searched. On a hexagonal lattice, the distance between neighbours."
     )
     period_y_nm: Period | None = key("Along y. A rectangular lattice requires it.", None)
-    thickness_nm: Thickness = key("Of the patterned layer. A pair is searched.")
+    thickness_nm: Thickness = key(
+        "Of the patterned layer; it need not be whole. A pair is searched, in steps of 1 nm."
+    )
     material: Index = key("Of the patterned layer.")
     substrate: Index = key(
         "The half space below. Air or water under the pattern makes it a membrane, which may have "
@@ -107,8 +110,13 @@ class Device(Table):
         return _span(self.period_nm)
 
     @property
-    def thicknesses(self) -> Span:
+    def thicknesses(self) -> tuple[float, float]:
         return _span(self.thickness_nm)
+
+    def nearest_thickness(self, thickness_nm: float) -> float:
+        """What a search ends on: whole nanometres, or else a thickness that the recipe names."""
+        low, high = self.thicknesses
+        return min(max(round(thickness_nm), low), high)
 
     @property
     def periods_y(self) -> Span:
@@ -124,7 +132,7 @@ class Device(Table):
         return {"square": 1.0, "hexagonal": math.sqrt(3), "rectangular": 0.0}[self.lattice]
 
     @property
-    def sizes(self) -> tuple[Span, Span, Span]:
+    def sizes(self) -> tuple[Span, tuple[float, float], Span]:
         """The ranges of period, thickness and period along y, which is 0 where it is tied."""
         return self.periods, self.thicknesses, (0, 0) if self.tied_aspect else self.periods_y
 
@@ -172,5 +180,5 @@ _MATERIALS, _FILMS = ("material", "substrate", "superstrate", "fill"), ("above",
 _OF_A_ROW = ("none", "mirror-y")
 
 
-def _span(value: int | Span) -> Span:
+def _span(value: _Size | tuple[_Size, _Size]) -> tuple[_Size, _Size]:
     return value if isinstance(value, tuple) else (value, value)

@@ -84,18 +84,19 @@ def _pair(value: Any, least: float) -> tuple[float, float]:
     return low, high
 
 
-def _whole_or_searched(least: float) -> Callable[[Any], int | tuple[int, int]]:
-    def read(value: Any) -> int | tuple[int, int]:
-        searched = isinstance(value, list | tuple)
-        ends = _pair(value if searched else (value, value), least)
-        low, high = math.ceil(ends[0]), math.floor(ends[1])
-        if low > high:
-            raise ValueError(
-                f"must be whole nanometres, as designs lie on a 1 nm grid, not {value}"
-            )
-        return low if low == high else (low, high)
+def _period(value: Any) -> int | tuple[int, int]:
+    ends = _pair(value if isinstance(value, list | tuple) else (value, value), 50)
+    low, high = math.ceil(ends[0]), math.floor(ends[1])
+    if low > high:
+        raise ValueError(f"must be whole nanometres, as designs lie on a 1 nm grid, not {value}")
+    return low if low == high else (low, high)
 
-    return read
+
+def _thickness(value: Any) -> float | tuple[float, float]:
+    """No mask sets a thickness, so it need not be whole. One that is whole stays an integer."""
+    ends = _pair(value if isinstance(value, list | tuple) else (value, value), 5)
+    low, high = (int(end) if end.is_integer() else end for end in ends)
+    return low if low == high else (low, high)
 
 
 Word = BeforeValidator(word)
@@ -105,5 +106,5 @@ Length = Annotated[float, BeforeValidator(_length(5))]
 FilmThickness = Annotated[float, BeforeValidator(_film)]
 Wavelength = Annotated[float, BeforeValidator(_length(100))]
 WavelengthRange = Annotated[tuple[float, float], BeforeValidator(lambda pair: _pair(pair, 100))]
-Period = Annotated[int | tuple[int, int], BeforeValidator(_whole_or_searched(50))]
-Thickness = Annotated[int | tuple[int, int], BeforeValidator(_whole_or_searched(5))]
+Period = Annotated[int | tuple[int, int], BeforeValidator(_period)]
+Thickness = Annotated[int | float | tuple[int | float, int | float], BeforeValidator(_thickness)]

@@ -43,7 +43,7 @@ class Found(NamedTuple):
     parameters: dict[str, float]
     response: Response
     layout: Layout | None = None
-    thickness: int = 0
+    thickness: float = 0
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class LoneSearch:
             listed, self.counts.surrogate = self.journal.step(
                 f"round {round_}", functools.partial(self._explored, explorer)
             )
-            for draft in (Draft.from_json(each).on_grid() for each in listed):
+            for draft in (Draft.from_json(each).on_grid(self.recipe.device) for each in listed):
                 drafts.append((loss := float(self._draft_loss(workshop, draft)), draft))
                 drawn = functools.partial(draft.drawn, workshop)
                 self.leader.offer(Contender(Standing.FOUND, loss, drawn))
@@ -182,14 +182,14 @@ class LoneSearch:
 
     def drawn(self, layout: Layout, thickness: float) -> Found | None:
         """The prediction for the polygons as they are exported, if the model knows them."""
-        layout = as_exported(layout)
-        if not (designs := self._predictor.designs(layout, round(thickness))):
+        layout, thickness = as_exported(layout), self.recipe.device.nearest_thickness(thickness)
+        if not (designs := self._predictor.designs(layout, thickness)):
             return None
         try:
             response = self._predictor.of_drawn(layout, designs)
         except OutsideDomainError:
             return None
-        return Found(self._predictor.described(designs), response, layout, round(thickness))
+        return Found(self._predictor.described(designs), response, layout, thickness)
 
 
 def _descended(

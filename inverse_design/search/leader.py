@@ -7,7 +7,7 @@ from enum import IntEnum
 from inverse_design.geometry.layout import Layout
 from inverse_design.verify.verification import Verification
 
-Drawing = tuple[Layout, int]  # polygons that keep the rules, and the thickness
+Drawing = tuple[Layout, float]  # polygons that keep the rules, and the thickness
 
 
 class Standing(IntEnum):

@@ -28,7 +28,7 @@ class Finished:
     """A verified design, as plain values."""
 
     period: int
-    thickness: int
+    thickness: float
     material: str  # well-known binary, in hexadecimal
     met: bool
     strain: float
@@ -68,7 +68,7 @@ class Search(ABC):
         self,
         recipe: Recipe,
         model: Model,
-        verify: Callable[[Layout, int], Verification],
+        verify: Callable[[Layout, float], Verification],
         journal: Journal,
         executor: Executor,
     ) -> None:
@@ -115,7 +115,7 @@ class Search(ABC):
         self._offer_finished(finished)
         return finished
 
-    def _verified(self, layout: Layout, thickness: int) -> tuple[Finished, Verification]:
+    def _verified(self, layout: Layout, thickness: float) -> tuple[Finished, Verification]:
         self.leader.offer(Contender(Standing.ON_GRID, 0, lambda: (layout, thickness)))
         verified = self._verify(layout, thickness)
         self.counts.solver += verified.solves

@@ -15,7 +15,7 @@ from inverse_design.verify.verification import solved_band, structure_of
 
 
 @torch.no_grad()
-def quick_response(recipe: Recipe, layout: Layout, thickness_nm: int) -> Response:
+def quick_response(recipe: Recipe, layout: Layout, thickness_nm: float) -> Response:
     """On the ladder's third rung. Its error is taken as the change from the second."""
     structure = structure_of(layout, thickness_nm, recipe.device)
     band = frequencies(solved_band(recipe, layout), layout.period)

@@ -42,7 +42,7 @@ class Tolerances:
 
 @torch.no_grad()
 def tolerances(
-    recipe: Recipe, layout: Layout, thickness: int, verified: Verification
+    recipe: Recipe, layout: Layout, thickness: float, verified: Verification
 ) -> Tolerances:
     solution, device = verified.solution, recipe.device
     structure = solution.structure

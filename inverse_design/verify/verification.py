@@ -88,7 +88,7 @@ def outer_names(recipe: Recipe) -> list[str]:
 
 @torch.no_grad()
 def verify(
-    recipe: Recipe, layout: Layout, thickness_nm: int, climbing: Callable[[int], object] = id
+    recipe: Recipe, layout: Layout, thickness_nm: float, climbing: Callable[[int], object] = id
 ) -> Verification:
     """`climbing` is told the number of plane waves before each solve."""
     structure = structure_of(layout, thickness_nm, recipe.device)

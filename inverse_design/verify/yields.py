@@ -52,7 +52,7 @@ class _Sampler:
     recipe: Recipe
     spread: MonteCarlo
     layout: Layout
-    thickness: int
+    thickness: float
     grid: Tensor  # the wavelengths at which S is wanted
 
     @torch.no_grad()
@@ -80,7 +80,7 @@ class _Sampler:
 
 
 def monte_carlo(
-    recipe: Recipe, layout: Layout, thickness: int, verified: Verification, executor: Executor
+    recipe: Recipe, layout: Layout, thickness: float, verified: Verification, executor: Executor
 ) -> Yield | None:
     """If the recipe asks for one. With `edge_error_nm`, the outer patterns' tolerances count."""
     if not (spread := recipe.monte_carlo):

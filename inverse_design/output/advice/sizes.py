@@ -75,7 +75,7 @@ def _longest(result: Result) -> int:
     return longest_period(result.recipe.device, judged(result.recipe)[0])
 
 
-def _diffracts(longest: int) -> str:
+def _diffracts(longest: float) -> str:
     return (
         f"A period above {longest} nm diffracts in the band: raise the band's low end, "
         "or use a thicker layer or a higher index."

@@ -15,6 +15,7 @@ from inverse_design.geometry.lattice import Cell, Lattice, Symmetry
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.level import Level
 from inverse_design.leastsquares import Linear, Proposal
+from inverse_design.recipe.device import Device
 from inverse_design.recipe.schema import Recipe
 from inverse_design.search.leader import Drawing
 from inverse_design.search.linearisation import linearised, response_of, solved
@@ -50,11 +51,12 @@ class Draft:
     def resized(self, cell: Cell, thickness: float) -> "Draft":
         return Draft(replace(self.level, lattice=cell.lattice), cell.x, thickness)
 
-    def on_grid(self) -> "Draft":
-        return self.resized(self.cell.on_grid(), round(self.thickness))
+    def on_grid(self, device: Device) -> "Draft":
+        return self.resized(self.cell.on_grid(), device.nearest_thickness(self.thickness))
 
     def drawn(self, workshop: Workshop) -> Drawing:
-        return workshop.made(self.level, self.cell.on_grid())[1], round(self.thickness)
+        thickness = workshop.recipe.device.nearest_thickness(self.thickness)
+        return workshop.made(self.level, self.cell.on_grid())[1], thickness
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class Refinement:
         verification would, and takes a step on the way.
         """
         draft, _ = self._descended(_SETTLING, draft)
-        draft, _ = self._descended(_FINAL, draft.on_grid())
+        draft, _ = self._descended(_FINAL, draft.on_grid(self.workshop.recipe.device))
         recipe, band = self.workshop.recipe, self.workshop.recipe.band.wavelength_nm
         if not recipe.target.spectrum:
             return draft, 0.0
@@ -84,13 +84,14 @@ class Refinement:
         return self._stepped(fine), strain
 
     def attempts(
-        self, draft: Draft, verified: Callable[[Layout, int], tuple[Finished, Verification]]
+        self, draft: Draft, verified: Callable[[Layout, float], tuple[Finished, Verification]]
     ) -> Iterator[Finished]:
         """Each verification's own solve corrects the next."""
         before = math.inf
         while True:
             level, layout = self.workshop.made(draft.level, draft.cell.on_grid())
-            finished, verification = verified(layout, round(draft.thickness))
+            thickness = self.workshop.recipe.device.nearest_thickness(draft.thickness)
+            finished, verification = verified(layout, thickness)
             yield finished
             stalled = self.workshop.recipe.target.spectrum and finished.strain > 0.97 * before
             if stalled or any(map(_too_uncertain, verification.verdicts)):

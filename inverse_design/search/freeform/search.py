@@ -39,7 +39,7 @@ class FreeformSearch(Search):
         self,
         recipe: Recipe,
         model: Model,
-        verify: Callable[[Layout, int], Verification],
+        verify: Callable[[Layout, float], Verification],
         journal: Journal,
         executor: Executor,
         start: Layout | None = None,

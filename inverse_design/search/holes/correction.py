@@ -30,10 +30,10 @@ _REACH = 0.03  # in sides of the cube: as far as the linear model is trusted
 
 
 class Design(NamedTuple):
-    """In whole nanometres."""
+    """On the 1 nm grid."""
 
     layout: Layout
-    thickness: int
+    thickness: float
     numbers: list[float]
 
 
@@ -45,7 +45,7 @@ def rule_clean(recipe: Recipe, space: HoleSpace, point: np.ndarray) -> Iterator[
     shares = np.append(0, np.geomspace(1e-3, 1, 30))[:, None]
     for numbers in space.rounded(point + shares * is_shape * (0.5 - point), vertices):
         if not violations(layout := space.layout(numbers), recipe):
-            yield layout, round(numbers[1])
+            yield layout, recipe.device.nearest_thickness(numbers[1])
 
 
 class Correction:
@@ -77,7 +77,8 @@ class Correction:
         safer = self._rounded(np.linspace(aimed[0], middle, 30))
         for numbers in np.concatenate([options[order], safer]):
             if not violations(layout := self._space.layout(numbers), self._recipe):
-                yield Design(layout, round(numbers[1]), numbers.tolist())
+                thickness = self._recipe.device.nearest_thickness(numbers[1])
+                yield Design(layout, thickness, numbers.tolist())
 
     def _numbers(self, points: np.ndarray, whole: bool = False) -> np.ndarray:
         return self._space.numbers(points, self._vertices, whole)
