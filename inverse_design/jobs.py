@@ -234,5 +234,7 @@ def _unverified(
 ) -> UnverifiedResult:
     parameters, response, layout, thickness = found
     drawn = Drawn(recipe, layout, thickness, violations(layout, recipe)) if layout else None
+    if drawn:
+        parameters = parameters | drawn.layers[0].sizes
     forecast = Forecast.of(recipe, response)
     return UnverifiedResult(recipe, parameters, drawn, forecast, of_powers, effort, folder)

@@ -79,8 +79,9 @@ class Hole(ABC):
         ends = self._by_length(x, y, float(reach.amin(1).max()), most)
         return {name: (least, end) for name, end in ends.items()} | self.ratios
 
-    def guess(self, x: float, y: float) -> list[float]:
-        """Values to start a fit from, for a hole that extends this far."""
+    def guess(self, outline: Tensor) -> list[float]:
+        """Values to start a fit to these vertices from."""
+        x, y = _half_extent(outline).tolist()
         lengths = self._by_length(x, y, (x + y) / 2, min(x, y) / 2)
         return [*lengths.values(), *(sum(span) / 4 for span in self.ratios.values())]
 
@@ -154,8 +155,12 @@ class TiltedBar(Rectangle):
         scale = (room / extent.clamp(min=1e-9)).amin(1, keepdim=True).clamp(max=1)
         return torch.cat([corner + scale * sides, corner, tilt], 1)
 
-    def guess(self, x: float, y: float) -> list[float]:
-        return super().guess(0.7 * x, 0.9 * y)
+    def guess(self, outline: Tensor) -> list[float]:
+        """Turned back by its tilt, the bar has the smallest box."""
+        tilts = torch.linspace(*self.ratios["tilt"], 61, dtype=torch.float64)
+        turned = torch.view_as_real(torch.view_as_complex(outline) * (-1j * tilts[:, None]).exp())
+        best = _half_extent(turned).prod(1).argmin()
+        return [*super().guess(turned[best])[:-1], float(tilts[best])]
 
     def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
         (x, y), tilt = super().points(values[:, :3], angle), values[:, 3:]
@@ -237,6 +242,10 @@ FAMILIES: dict[str, Callable[[str], Hole]] = {
 
 def _angles(count: int) -> Tensor:
     return (torch.arange(count, dtype=torch.float64) + 0.5) * 2 * math.pi / count
+
+
+def _half_extent(outline: Tensor) -> Tensor:
+    return (outline.amax(-2) - outline.amin(-2)) / 2
 
 
 def _sizes(cube: Tensor, limits: Limits, reach: Tensor) -> Tensor:

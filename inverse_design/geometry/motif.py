@@ -64,6 +64,12 @@ class Motif:
         ]
 
     @property
+    def size_names(self) -> list[str]:
+        """The parameters as users see them, with their unit."""
+        pairs = zip(self.parameters, self.is_length.tolist(), strict=True)
+        return [name + "_nm" * is_length for name, is_length in pairs]
+
+    @property
     def is_length(self) -> Tensor:
         return torch.tensor([name in s.lengths for s in self.shapes for name in s.parameters])
 

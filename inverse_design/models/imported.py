@@ -21,14 +21,9 @@ _FINEST = 1e-4  # of the model's band
 _ROUNDING = 0.02  # of a range: how far past its end a design may land on the 1 nm grid
 
 
-def shape_names(motif: Motif) -> list[str]:
-    pairs = zip(motif.parameters, motif.is_length.tolist(), strict=True)
-    return [name + "_nm" * is_length for name, is_length in pairs]
-
-
 def by_name(designs: Designs, motif: Motif | None) -> dict[str, Tensor]:
     """Our geometry, as an imported model names it."""
-    names = [*SIZES, *(shape_names(motif) if motif else ())]
+    names = [*SIZES, *(motif.size_names if motif else ())]
     return dict(zip(names, (*designs.sizes.T, *designs.values.T), strict=True))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from inverse_design.geometry.space import HoleSpace, sizes_at
-from inverse_design.models.imported import SIZES, Imported, shape_names
+from inverse_design.models.imported import SIZES, Imported
 from inverse_design.models.library import domain_of
 from inverse_design.recipe.band import focus
 from inverse_design.recipe.schema import Recipe
@@ -192,7 +192,7 @@ def _reach(recipe: Recipe) -> dict[str, Interval]:
     if device.kind == "phc":
         space, ends = HoleSpace(recipe), torch.tensor([[0.0] * 3, [1.0] * 3], dtype=torch.float64)
         ranges = space.motif.ranges(space.limits(sizes_at(device, ends)[:, ::2]))
-        reach |= zip(shape_names(space.motif), ranges.values(), strict=True)
+        reach |= zip(space.motif.size_names, ranges.values(), strict=True)
     return reach
 
 

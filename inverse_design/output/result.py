@@ -2,13 +2,16 @@
 
 import importlib.metadata
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from inverse_design.fabrication.rules import Violation
+from inverse_design.geometry.fitting import shape_sizes
 from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.motif import Motif
 from inverse_design.output.folder import FORMAT
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import ResonanceTarget, SpectrumTarget
@@ -37,6 +40,12 @@ class Effort:
 
 
 @dataclass(frozen=True)
+class PatternedLayer:
+    thickness_nm: float
+    sizes: dict[str, float]  # empty unless the polygons are the recipe's holes or pillars
+
+
+@dataclass(frozen=True)
 class Drawn:
     """A geometry, checked against the recipe's rules."""
 
@@ -45,11 +54,19 @@ class Drawn:
     thickness_nm: float
     violations: list[Violation]
 
+    @cached_property
+    def layers(self) -> list[PatternedLayer]:
+        """From the top down, with the sizes measured on the polygons."""
+        device = self.recipe.device
+        sizes = shape_sizes(Motif.of(device), self.layout) if device.shapes else {}
+        return [PatternedLayer(self.thickness_nm, sizes)]
+
     def as_dict(self) -> dict[str, Any]:
         return {
             "period_nm": self.layout.period,
             "period_y_nm": round(self.layout.cell.y),
             "thickness_nm": self.thickness_nm,
+            "layers": list(map(asdict, self.layers)),
             "fabrication": self.recipe.fabrication.model_dump()
             | {"passed": not self.violations, "violations": list(map(asdict, self.violations))},
         }

@@ -10,6 +10,7 @@ from inverse_design.output.wording import (
     printable,
     reached_text,
     rules_text,
+    shape_lines,
     sizes_text,
     target_rows,
 )
@@ -27,6 +28,7 @@ def _solved_lines(result: Result) -> list[str]:
     return [
         f"{headline(result)}: {sizes_text(result)}, "
         f"{layout.material.area / layout.box.area:.1%} material",
+        *shape_lines(result),
         *target_lines(result),
         *(["What to try"] if tips else []),
         *(f"  - {tip}" for tip in tips),

@@ -16,7 +16,7 @@ _SPECTRA = [f"{power}, E along {axis}" for axis in "xy" for power in ("Transmiss
 
 
 def plot_bytes(sweep: Sweep) -> bytes:
-    names = list(sweep.cases[0].figures)
+    names = sweep.columns
     columns = min(len(names), _COLUMNS)
     rows = math.ceil(len(names) / columns)
     with matplotlib.rc_context({"text.parse_math": False}):
@@ -35,7 +35,7 @@ def plot_bytes(sweep: Sweep) -> bytes:
 
 def _draw_figure(axes: Axes, sweep: Sweep, name: str) -> None:
     values = [case.value for case in sweep.cases]
-    reached = np.array([case.figures[name] for case in sweep.cases], float)
+    reached = np.array([case.figures.get(name) for case in sweep.cases], float)
     met = np.array([case.met for case in sweep.cases])
     if any(isinstance(value, str) for value in values):
         along = np.arange(len(values))

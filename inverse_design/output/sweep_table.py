@@ -22,7 +22,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 class Case:
     value: Value
     met: bool
-    figures: dict[str, float | None]  # the sizes, then what each target reached, if anything
+    figures: dict[str, float | None]  # the cell, what each target reached, and the shape's sizes
     spectrum: np.ndarray  # rows of wavelength_nm, Tx, Rx, Ty, Ry
     folder: Path
 
@@ -49,10 +49,17 @@ class Sweep:
         return all(case.met for case in self.cases)
 
     @property
+    def columns(self) -> list[str]:
+        """The names of the figures, of which a case may lack some."""
+        return list(dict.fromkeys(name for case in self.cases for name in case.figures))
+
+    @property
     def rows(self) -> list[dict[str, Value | None]]:
         """The content of sweep.csv."""
         return [
-            {"value": case.value, "met": case.met, **case.figures, "folder": case.folder.name}
+            {"value": case.value, "met": case.met}
+            | {name: case.figures.get(name) for name in self.columns}
+            | {"folder": case.folder.name}
             for case in self.cases
         ]
 
@@ -65,9 +72,10 @@ def table_bytes(sweep: Sweep) -> bytes:
 
 
 def sweep_summary(sweep: Sweep) -> str:
-    rows = [[sweep.key, "met", *sweep.cases[0].figures, "folder"]]
+    rows = [[sweep.key, "met", *sweep.columns, "folder"]]
     for case in sweep.cases:
-        figures = ("none" if each is None else f"{each:.6g}" for each in case.figures.values())
+        found = map(case.figures.get, sweep.columns)
+        figures = ("none" if each is None else f"{each:.6g}" for each in found)
         rows.append([str(case.value), "yes" if case.met else "NO", *figures, case.folder.name])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
@@ -88,6 +96,8 @@ def _figures(result: dict[str, Any]) -> dict[str, float | None]:
         counts[kind] += 1
         for name in ("wavelength_nm", "q") if kind == "resonance" else ("rms", "max_error"):
             figures[f"{kind}[{counts[kind]}].{name}"] = reached and reached[name]
+    for layer in result.get("layers", ()):
+        figures |= layer["sizes"]
     return figures
 
 

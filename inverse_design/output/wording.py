@@ -60,6 +60,17 @@ def sizes_text(result: Drawn) -> str:
     return f"{periods[result.recipe.device.lattice]}, thickness {result.thickness_nm} nm"
 
 
+def shape_lines(result: Drawn) -> list[str]:
+    """The sizes of each layer's holes or pillars, under the names that result.json gives them."""
+    device = result.recipe.device
+    noun = ("Pillar" if device.pillar else "Hole") + "s" * (len(device.shapes) > 1)
+    return [
+        f"{noun}: " + ", ".join(f"{name} = {size:g}" for name, size in layer.sizes.items())
+        for layer in result.layers
+        if layer.sizes
+    ]
+
+
 def material_name(material: Material) -> str:
     return Path(material.file).name if material.file else material.label
 
