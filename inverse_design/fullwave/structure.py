@@ -11,7 +11,7 @@ from inverse_design.fullwave.surroundings import Surroundings
 from inverse_design.geometry.lattice import NO_SYMMETRY, SQUARE, Lattice, Symmetry
 from inverse_design.geometry.pattern import Pattern
 from inverse_design.recipe.device import Device
-from inverse_design.recipe.media import Material
+from inverse_design.recipe.media import Material, is_metal
 
 Index = complex | Material
 Layers = tuple[tuple[Index, float], ...]  # and their thicknesses, from the pattern outwards
@@ -88,7 +88,9 @@ class Stack:
         top, fill = top + self.cover_shifts[0], fill + self.cover_shifts[1]
         layers = tuple(zip(films, [d for _, d in (*self.above, *self.below)], strict=True))
         count = len(self.above)
-        return Media(material, fill, Surroundings((top, bottom), (layers[:count], layers[count:])))
+        opaque = _is_metal(self.superstrate), _is_metal(self.substrate)
+        outside = Surroundings((top, bottom), (layers[:count], layers[count:]), opaque)
+        return Media(material, fill, outside)
 
     def misfit(self, media: Media, omega: Tensor) -> Tensor:
         """How far the fitted n and k are from their data at real frequencies, as (frequencies, 2):
@@ -101,6 +103,10 @@ class Stack:
                 error = (medium(omega.to(exact)) - exact) / exact.abs() / exact.imag.clamp(min=1)
                 worst = worst.maximum(torch.view_as_real(error).abs())
         return worst
+
+
+def _is_metal(index: Index) -> bool:
+    return is_metal(complex(index.n, index.k) if isinstance(index, Material) else index)
 
 
 @dataclass(frozen=True)

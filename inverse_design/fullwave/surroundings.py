@@ -33,6 +33,7 @@ class Passage(NamedTuple):
 class Surroundings:
     half_spaces: tuple[Medium, Medium]
     films: tuple[Films, Films]
+    opaque: tuple[bool, bool] = (False, False)  # a metal half space has no ports
 
     @property
     def is_layered(self) -> bool:
@@ -84,10 +85,14 @@ class Surroundings:
         face a perfect mirror. In an absorbing half space these are power waves."""
         omega = omega.to(torch.complex128)
         n = torch.stack([medium.real(omega) for medium in self.half_spaces], -1)[:, face]
-        if not self.is_layered:
-            return n.sqrt(), -torch.ones_like(n)
-        _, gain, direct = self.passage(omega, face, torch.zeros(len(face)), face < 0)
-        return n.sqrt() * gain, -2j * omega[:, None] * n * direct - 1
+        gain, direct = n.sqrt(), -torch.ones_like(n)
+        if self.is_layered:
+            _, through, back = self.passage(omega, face, torch.zeros(len(face)), face < 0)
+            gain, direct = gain * through, direct - 2j * omega[:, None] * n * back
+        if any(self.opaque):
+            is_open = ~torch.tensor(self.opaque)[face]
+            gain, direct = gain * is_open, direct * is_open
+        return gain, direct
 
     def thresholds(self, shells: tuple[float, ...], band: Band) -> list[complex]:
         """The branch points at which an order starts to propagate in a half space, unless the films

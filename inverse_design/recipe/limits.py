@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from inverse_design.recipe.band import judged, placed_band
 from inverse_design.recipe.conflicts import conflicts, loses_light
+from inverse_design.recipe.deferred import np
 from inverse_design.recipe.diffraction import (
     longest_period,
     row_spacing,
@@ -13,7 +14,7 @@ from inverse_design.recipe.diffraction import (
     tunnels,
 )
 from inverse_design.recipe.schema import Fabrication, Recipe
-from inverse_design.recipe.targets import Target, Wavelengths
+from inverse_design.recipe.targets import CurveTarget, Target, Wavelengths
 
 MAX_BAND_RATIO = 10.0
 MAX_WAVES_DEEP = 4.0  # the layer's thickness, in wavelengths inside it
@@ -91,7 +92,7 @@ def require_searchable(recipe: Recipe) -> None:
     if device.pillar and device.is_membrane:
         raise recipe.refusal("device.pillar", "nothing holds pillars up; give a solid substrate")
     for key in ("material", "fill") if recipe.is_verified else ():
-        if (each := device.materials[key]).k > each.n / 2:
+        if (each := device.materials[key]).is_metal:
             cause = f"a search can't pattern a metal ({each.label}); simulate can solve one"
             raise recipe.refusal(f"device.{key}", cause)
 
@@ -171,7 +172,14 @@ def _require_possible(recipe: Recipe) -> None:
     targets = recipe.target
     for one, other, where in conflicts(recipe):
         raise recipe.refusal(targets.key(one), f"it contradicts {targets.key(other)} {where}")
+    device = recipe.device if recipe.is_verified else None
+    if device and device.superstrate.is_metal:
+        cause = f"light can't arrive through a metal ({device.superstrate.label})"
+        raise recipe.refusal("device.superstrate", f"{cause}; give a thin one under above")
     for curve in targets.curves:
+        if device and device.substrate.is_metal and _needs_transmission(curve):
+            cause = f"a metal substrate ({device.substrate.label}) transmits nothing"
+            raise recipe.refusal(targets.key(curve), f"{cause}; give a thin metal under below")
         if curve.quantity == "absorption" and not loses_light(recipe):
             raise recipe.refusal(
                 targets.key(curve), "no material absorbs in the band; give one a k"
@@ -188,6 +196,11 @@ def _require_possible(recipe: Recipe) -> None:
         if 8 * spread.thickness_sigma_nm > recipe.device.thicknesses[0]:
             cause = "it may be an eighth of the thickness at most"
             raise recipe.refusal("monte_carlo.thickness_sigma_nm", cause)
+
+
+def _needs_transmission(curve: CurveTarget) -> bool:
+    least = curve.bounds(np.array(curve.wavelength_nm))[0].max() - curve.allowance[1]
+    return curve.quantity.startswith("transmission") and (curve.is_phase or least > 0)
 
 
 def _assumptions(recipe: Recipe) -> Iterator[str]:

@@ -67,6 +67,10 @@ class Material(Table):
         return self.dispersion.range_nm if self.dispersion else (0.0, math.inf)
 
     @property
+    def is_metal(self) -> bool:
+        return is_metal(complex(self.n, self.k))
+
+    @property
     def is_fluid(self) -> bool:
         return self.name in ("air", "water") or (self.n, self.k) == (1, 0)
 
@@ -84,6 +88,11 @@ class Material(Table):
     def at(self, wavelength_nm: float) -> Material:
         index = self.index_at(wavelength_nm)
         return self.model_copy(update={"n": index.real, "k": index.imag})
+
+
+def is_metal(index: complex) -> bool:
+    """Whether light that enters it is absorbed before it can be called transmitted."""
+    return index.imag >= index.real / 2
 
 
 _FORMS = [({"n"}, {"k"}), ({"name"}, set()), ({"file"}, {"unit"})]

@@ -16,29 +16,31 @@ _CROSSED = {"x": "y", "y": "x", "right": "left", "left": "right"}
 
 def measured(curve: CurveTarget, scattering: Tensor, wavelength_nm: Tensor) -> Tensor:
     """With the curve's lights on a new last axis. A phase is the one nearest to what is wanted."""
-    return torch.stack([_of(curve, light, scattering, wavelength_nm) for light in curve.lights], -1)
+    waves = amplitudes(curve, scattering)
+    if curve.is_phase:
+        middle = torch.tensor(sum(curve.bounds(wavelength_nm.numpy(force=True))) / 2)[..., None]
+        turned = waves[..., 0] * torch.exp(-1j * middle.deg2rad())
+        return middle + (turned + 1e-12).angle().rad2deg()
+    power = (waves.real**2 + waves.imag**2).sum(-1)
+    return 1 - power if curve.quantity == "absorption" else power
 
 
-def _of(curve: CurveTarget, light: str, scattering: Tensor, wavelength_nm: Tensor) -> Tensor:
+def amplitudes(curve: CurveTarget, scattering: Tensor) -> Tensor:
+    """Of the outgoing waves that the curve counts, as (..., lights, waves)."""
+    return torch.stack([_outgoing(curve, light, scattering) for light in curve.lights], -2)
+
+
+def _outgoing(curve: CurveTarget, light: str, scattering: Tensor) -> Tensor:
     outgoing = scattering[..., :2] @ _jones(light)
     if curve.quantity == "absorption":
-        return 1 - _power(outgoing).sum(-1)
+        return outgoing
     goes_up = curve.quantity.startswith("reflection")
     outgoing = outgoing[..., :2] if goes_up else outgoing[..., 2:]
     if curve.analyzer == "all":
-        return _power(outgoing).sum(-1)
+        return outgoing
     passed = _jones({"same": light, "cross": _CROSSED[light]}.get(curve.analyzer, curve.analyzer))
-    amplitude = outgoing @ (passed if goes_up else passed.conj())
-    if not curve.is_phase:
-        return _power(amplitude)
-    middle = torch.tensor(sum(curve.bounds(wavelength_nm.numpy(force=True))) / 2)
-    turned = amplitude * torch.exp(-1j * middle.deg2rad())
-    return middle + (turned + 1e-12).angle().rad2deg()
+    return (outgoing @ (passed if goes_up else passed.conj()))[..., None]
 
 
 def _jones(light: str) -> Tensor:
     return torch.tensor(_JONES[light], dtype=torch.complex128)
-
-
-def _power(amplitude: Tensor) -> Tensor:
-    return amplitude.real**2 + amplitude.imag**2

@@ -10,6 +10,8 @@ import scipy.optimize
 from inverse_design.recipe.targets import ResonanceTarget, Target
 
 MIN_SHARE = 0.9  # of the radiated power, for a target that names a polarisation
+BACKGROUND_Q = 8.0  # a broader pole is a fringe of the stack, which no pattern makes sharp
+_MISSED, _NO_MATCH = 1e4, 2e4  # costs of giving a target a line
 CROWDED = "another resonance"  # how that cause of a miss begins
 
 
@@ -75,18 +77,39 @@ class Verdict:
 
 
 def judge(targets: Sequence[ResonanceTarget], resonances: Sequence[Resonance]) -> list[Verdict]:
-    """Gives each target a resonance of its own: as many met as can be, and then the nearest."""
+    """Gives each target a resonance of its own: as many met as can be, and then the likest."""
     options = [[_verdict(target, each, resonances) for each in resonances] for target in targets]
-    cost = np.array([[1e4 * (not v.met) + math.log1p(v.strain) for v in row] for row in options])
+    cost = np.array([[_unlikeness(each) for each in row] for row in options])
     rows, columns = scipy.optimize.linear_sum_assignment(
         cost.reshape(len(targets), len(resonances))
     )
-    chosen = {row: options[row][column] for row, column in zip(rows, columns, strict=True)}
+    chosen = {
+        row: options[row][column]
+        for row, column in zip(rows, columns, strict=True)
+        if cost[row, column] < _NO_MATCH
+    }
+    none_left = ("no sharp resonance in or near the band is left for it",)
     return [
-        chosen.get(row)
-        or Verdict(target, None, ("no resonance in or near the band is left for it",), 1e9)
+        chosen.get(row) or Verdict(target, None, none_left, 1e9)
         for row, target in enumerate(targets)
     ]
+
+
+def _unlikeness(verdict: Verdict) -> float:
+    """A missed line is judged as a person would: by ratios, whatever the tolerances are."""
+    target, line = verdict.wanted, verdict.reached
+    assert isinstance(target, ResonanceTarget) and isinstance(line, Resonance)
+    if verdict.met:
+        return verdict.strain
+    if line.q < min(BACKGROUND_Q, target.aimed_q / 5):
+        return _NO_MATCH
+    sharpness = math.log(line.q / target.aimed_q)
+    return _MISSED + math.hypot(
+        math.log(line.wavelength_nm / target.wavelength_nm) / (0.01 + 0.5 / target.aimed_q),
+        min(sharpness, 0) if target.min_q else sharpness,
+        4 * max(MIN_SHARE - line.share(target.polarization), 0),
+        4 * max(target.min_contrast - line.contrast, 0),
+    )
 
 
 def _verdict(target: ResonanceTarget, found: Resonance, resonances: Sequence[Resonance]) -> Verdict:

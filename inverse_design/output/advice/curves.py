@@ -6,7 +6,6 @@ import numpy as np
 
 from inverse_design.geometry.motif import Motif
 from inverse_design.output.advice.lines import (
-    BACKGROUND_Q,
     alike_polarisations,
     is_isotropic,
     less_loss,
@@ -15,7 +14,7 @@ from inverse_design.output.advice.sizes import moving, was_searched
 from inverse_design.output.result import Result
 from inverse_design.output.wording import figures
 from inverse_design.recipe.targets import CurveTarget
-from inverse_design.targets.verdict import Fit, Resonance, Verdict
+from inverse_design.targets.verdict import BACKGROUND_Q, Fit, Resonance, Verdict
 
 _HANDS = {"left", "right"}
 _NEAR = 0.02  # a relative shift of a line that is easily made

@@ -10,14 +10,13 @@ from inverse_design.recipe.diffraction import longest_period
 from inverse_design.recipe.targets import ResonanceTarget
 from inverse_design.targets.verdict import CROWDED, MIN_SHARE, Resonance, Verdict
 
-BACKGROUND_Q = 8.0  # a broader pole is a fringe of the stack, which no pattern makes sharp
 _AT_RULE_NM = 8.0  # a feature this near to a rule is taken to be held by it
 
 
 def line_advice(result: Result, verdict: Verdict) -> Iterator[str]:
     target, line = verdict.wanted, verdict.reached
     assert isinstance(target, ResonanceTarget)
-    if not isinstance(line, Resonance) or line.q < min(BACKGROUND_Q, target.aimed_q / 5):
+    if not isinstance(line, Resonance):
         yield from _no_line(result, target)
         return
     if abs(line.wavelength_nm - target.wavelength_nm) > target.tolerance_nm:
