@@ -11,7 +11,7 @@ from inverse_design import progress
 from inverse_design.errors import InputError
 from inverse_design.inputs import Geometry, Given, as_recipe
 from inverse_design.jobs import Design, Simulation
-from inverse_design.output.folder import STATE, RunFolder, claim, own_state
+from inverse_design.output.folder import STATE, RunFolder, claim, own_state, require_replaceable
 from inverse_design.output.sweep_plot import plot_bytes
 from inverse_design.output.sweep_table import PLOT, TABLE, Case, Sweep, table_bytes
 from inverse_design.parallel import Executor, executing
@@ -74,11 +74,9 @@ def sweep(
             jobs[value] = Simulation.of(case, given, **sizes) if given else Design.of(case)
     identity = ["sweep", variation.key, values, [job.identity for job in jobs.values()]]
     inputs = [path for job in jobs.values() for path in job.inputs]
-    if out:
-        _require_replaceable(Path(out), inputs, force)
     with (
         executing(workers, device, scheduler) as executor,
-        claim(out, f"{recipe.source.stem}-sweep", identity, force, inputs) as folder,
+        claim(out, f"{recipe.source.stem}-sweep", identity, force, inputs, (TABLE, PLOT)) as folder,
     ):
         result = Sweep(variation.key, _cases(jobs, folder, force, executor), folder.path)
         folder.write(TABLE, table_bytes(result))
@@ -102,9 +100,10 @@ def _cases(
     for value, job in jobs.items():
         state = own_state(homes[value], job.identity)
         if not (resumes and state.get("finished")):
+            afresh = force or (replaces and not state)
+            require_replaceable(homes[value], job.identity, afresh, job.inputs)
             with executor.here():
                 model = job.model(executor)
-            afresh = force or (replaces and not state)
             tasks[value] = _Task(job, model, homes[value].absolute(), afresh)
     progress.say(f"Cases to run: {len(tasks)} of {len(jobs)}")
     work = functools.partial(_run_case, executor.device, executor.width > 1)
@@ -133,20 +132,6 @@ def _run_case(device: str, quietly: bool, task: _Task) -> bool:
 def _folder_name(count: int, total: int, value: Value) -> str:
     word = re.sub(r"[^A-Za-z0-9.-]+", "_", str(value))[-40:]
     return f"case-{count:0{len(str(total))}}-{word}".rstrip("._-")
-
-
-def _require_replaceable(out: Path, inputs: list[Path], force: bool) -> None:
-    """For the two files that only a sweep writes."""
-    for path in (out / TABLE, out / PLOT):
-        if path.resolve() in map(Path.resolve, inputs):
-            raise InputError(f"{path}: the output would replace this input; choose another folder")
-        if path.is_dir():
-            raise InputError(f"{path}: a folder is in the way of this output")
-        if path.exists() and not (force or (out / STATE).exists()):
-            raise InputError(
-                f"{out}: it holds {path.name} from a different run; "
-                "choose another folder, or replace its files with --force"
-            )
 
 
 @contextmanager

@@ -135,13 +135,16 @@ class Dataset:
         return Dataset(described, names=sum((part.names for part in parts), ()), **arrays)
 
     def save(self, path: str | Path) -> None:
+        write_whole(Path(path), self.to_bytes())
+
+    def to_bytes(self) -> bytes:
         arrays = {name: torch.view_as_real(getattr(self, name)).contiguous() for name in _COMPLEX}
         arrays |= {name: getattr(self, name).contiguous() for name in _REAL}
         described = self.description.model_copy(update={"format": FORMAT}).model_dump_json()
         metadata = {"dataset": described} | (
             {"names": json.dumps(self.names)} if self.names else {}
         )
-        write_whole(Path(path), _with_sorted_metadata(safetensors.torch.save(arrays, metadata)))
+        return _with_sorted_metadata(safetensors.torch.save(arrays, metadata))
 
     @staticmethod
     def load(path: str | Path) -> "Dataset":

@@ -23,6 +23,7 @@ from surrogate.network import Architecture, Network
 from surrogate.storage import FORMAT, DamagedFileError, read_record, write_together
 
 PRETRAINED = Path(__file__).parent / "pretrained"
+CARD, WEIGHTS = "card.json", "weights.safetensors"
 MAX_CARD_BYTES, MAX_WEIGHT_BYTES = 10_000_000, 2_000_000_000
 _WHITENING = "doubt.whitening"
 
@@ -44,7 +45,7 @@ class Card(Record):
 
     @staticmethod
     def load(folder: Path) -> "Card":
-        path = folder / "card.json"
+        path = folder / CARD
         try:
             require_file(path, MAX_CARD_BYTES)
             card = read_record(Card, path.read_text("utf-8", "replace"), path)
@@ -147,20 +148,24 @@ class Model:
 
     def save(self, folder: str | Path) -> None:
         (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+        files = {folder / name: content for name, content in self.files().items()}
+        write_together(files, outdated=[folder / CARD])  # it never describes other weights
+
+    def files(self) -> dict[str, bytes]:
+        """What `save` writes, by name. The card comes last, and marks a whole model."""
         weights = self.network.state_dict() | {_WHITENING: self.doubt.whitening}
         weights = {name: value.float().contiguous() for name, value in weights.items()}
         card = self.card.model_copy(
             update={"format": FORMAT, "calibration": self.doubt.calibration}
         )
-        files = {
-            folder / "weights.safetensors": safetensors.torch.save(weights),
-            folder / "card.json": (card.model_dump_json(indent=1) + "\n").encode(),
+        return {
+            WEIGHTS: safetensors.torch.save(weights),
+            CARD: (card.model_dump_json(indent=1) + "\n").encode(),
         }
-        write_together(files, outdated=[folder / "card.json"])  # it never describes other weights
 
     @staticmethod
     def load(folder: str | Path) -> "Model":
-        card, path = Card.load(Path(folder)), Path(folder, "weights.safetensors")
+        card, path = Card.load(Path(folder)), Path(folder, WEIGHTS)
         try:
             if require_file(path, MAX_WEIGHT_BYTES) < card.architecture.least_weights():
                 raise ValueError("it is too small for the network that card.json describes")

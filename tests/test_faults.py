@@ -153,7 +153,7 @@ def test_a_folder_never_mixes_two_results(monkeypatch):
         assert found.items() <= old.items() or found.items() <= new.items()
         assert "result.json" not in found or found in (old, new)
     assert last > 5
-    assert {each.name: each.read_bytes() for each in out.iterdir()} == new
+    assert {each.name: each.read_bytes() for each in out.glob("[!.]*")} == new
 
 
 def test_exports_of_an_earlier_design_are_set_aside():

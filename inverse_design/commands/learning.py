@@ -79,7 +79,9 @@ def train(
     test: Annotated[
         Path | None, typer.Option(help="A data set for the score; a tenth of DATA by default.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace another model.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace another model, or changed files.")
+    ] = False,
     device: Device = "cpu",
     steps: Annotated[int | None, typer.Option(help="At most; 4000 by default.")] = None,
     seed: Annotated[int | None, typer.Option(help="Of the weights; 0 by default.")] = None,
@@ -138,9 +140,10 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option(help="The folder; results/<model>-on-<data> by default.")
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace changed files.")] = False,
     device: Device = "cpu",
 ) -> None:
     """Score a surrogate, and plot its errors, spectra and poles."""
     with statuses():
-        evaluation = qd.evaluate(model, data, out, device=device)
+        evaluation = qd.evaluate(model, data, out, force=force, device=device)
     leave(evaluation.summary)

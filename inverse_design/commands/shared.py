@@ -12,7 +12,9 @@ import inverse_design as qd
 
 BAD_INPUT, MISSED, INTERRUPTED = 2, 3, 130
 
-Force = Annotated[bool, typer.Option("--force", help="Replace a different run's files.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace a different run's files, or changed ones.")
+]
 Rows = Annotated[
     str | None,
     typer.Option(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inverse_design.disk import file_errors, write_whole
+from inverse_design.disk import allow_replacing, file_errors, replace_files, require_unchanged
 from inverse_design.errors import InputError
 from inverse_design.learning.comparison import Comparison
 from inverse_design.learning.matching import Frame
@@ -24,6 +24,7 @@ from inverse_design.parallel import executing
 from surrogate.model import PRETRAINED, Model
 
 _WORST = 5
+_FILES = _PICTURE, _SCORES = "evaluation.png", "evaluation.json"
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Evaluation:
             lines.append(f"The model was trained on {self.trained_on} of these, which flatters it.")
         lines.append("The worst, by rms error:")
         lines += [f"  {found.rms[at]:<9.3g}{found.data.name(at)}" for at in found.ranking[:_WORST]]
-        return "\n".join([*lines, f"Wrote {self.folder / 'evaluation.png'} and evaluation.json"])
+        return "\n".join([*lines, f"Wrote {self.folder / _PICTURE} and {_SCORES}"])
 
     def as_dict(self) -> dict[str, Any]:
         found = self.comparison
@@ -67,6 +68,7 @@ def evaluate(
     data: Data | None = None,
     out: str | Path | None = None,
     *,
+    force: bool = False,
     device: str = "cpu",
 ) -> Evaluation:
     """Without `data`, on the samples that `train` held out. Raises InputError."""
@@ -77,6 +79,10 @@ def evaluate(
             raise InputError(f"{name}: it has no {HELD_OUT}; give a data set to score it on")
         data = home / HELD_OUT
     source, record = label(data), training_record(home) if home else {}
+    folder = Path(out or Path("results", f"{name}-on-{source.stem}"))
+    if force:
+        allow_replacing(folder, _FILES)
+    require_unchanged(folder, _FILES)
     with executing(1, device) as executor, executor.here():
         if not isinstance(model, Model):
             with file_errors(Path(model)):
@@ -85,12 +91,9 @@ def evaluate(
         comparison = Comparison.of(model, frame.matched(as_dataset(data), source))
         picture = picture_bytes(comparison, f"{name} on {source.name}")
     seen = set(record.get("designs", ()))
-    folder = Path(out or Path("results", f"{name}-on-{source.stem}"))
     result = Evaluation(folder, comparison, sum(each in seen for each in designs(comparison.data)))
-    write_whole(folder / "evaluation.png", picture)
-    write_whole(
-        folder / "evaluation.json", (json.dumps(result.as_dict(), indent=2) + "\n").encode()
-    )
+    scores = (json.dumps(result.as_dict(), indent=2) + "\n").encode()
+    replace_files(folder, {_PICTURE: picture, _SCORES: scores})
     return result
 
 

@@ -8,7 +8,13 @@ from pathlib import Path
 
 import pydantic
 
-from inverse_design.disk import file_errors, locked, write_whole
+from inverse_design.disk import (
+    allow_replacing,
+    file_errors,
+    locked,
+    replace_files,
+    require_unchanged,
+)
 from inverse_design.errors import InputError
 from inverse_design.learning.matching import Frame
 from inverse_design.learning.stored import (
@@ -27,9 +33,10 @@ from inverse_design.models.training import resumed_training
 from inverse_design.parallel import executing
 from inverse_design.recipe.files import blamed_on
 from surrogate import Dataset, Model, Options
+from surrogate.model import CARD, WEIGHTS
 
 MIN_SAMPLES = 10
-_CARD = "card.json"
+_FILES = (CARD, WEIGHTS, HELD_OUT, RECORD)
 
 
 @dataclass(frozen=True)
@@ -100,11 +107,9 @@ def train(
                 model = resumed_training(
                     learnt, held_out, options, checkpoint, validation=validation
                 )
-            (folder / _CARD).unlink(missing_ok=True)  # it is written last, and marks a whole model
             record = {"format": FORMAT, "fingerprint": job, "designs": designs(rest)}
-            write_whole(folder / RECORD, json.dumps(record).encode())
-            held_out.save(folder / HELD_OUT)
-            model.save(folder)
+            files = {RECORD: json.dumps(record).encode(), HELD_OUT: held_out.to_bytes()}
+            replace_files(folder, files | model.files(), outdated=_FILES)
             checkpoint.unlink(missing_ok=True)
     return Trained(folder, model, held_out)
 
@@ -145,9 +150,12 @@ def _claimed(folder: Path, job: str, force: bool, source: Path) -> Iterator[None
     if source.resolve() == (folder / HELD_OUT).resolve():
         raise InputError(f"{source}: the output would replace this input; choose another folder")
     with locked(folder):
-        taken = any((folder / n).exists() for n in (_CARD, "weights.safetensors", HELD_OUT, RECORD))
-        if taken and not force and training_record(folder).get("fingerprint") != job:
+        taken = any((folder / name).exists() for name in _FILES)
+        if force:
+            allow_replacing(folder, _FILES)
+        elif taken and training_record(folder).get("fingerprint") != job:
             raise InputError(
                 f"{folder}: it holds another model; choose another folder, or use --force"
             )
+        require_unchanged(folder, _FILES)
         yield

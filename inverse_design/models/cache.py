@@ -12,6 +12,7 @@ import filelock
 import platformdirs
 
 from inverse_design import progress
+from inverse_design.disk import acquire
 from inverse_design.errors import InputError
 
 PLACE_VARIABLE, LIMIT_VARIABLE = "QNM_DESIGN_CACHE", "QNM_DESIGN_CACHE_MB"
@@ -57,16 +58,13 @@ def mark_used(home: Path) -> None:
 @contextlib.contextmanager
 def held(home: Path) -> Iterator[None]:
     """No other run builds or removes this entry until the block ends."""
-    lock = _lock(home)
     try:
-        lock.acquire(blocking=False)
+        lock = acquire(_lock(home))
     except filelock.Timeout:
         progress.say(f"Waiting for another run, which is training the same model in {home}")
-        lock.acquire()
-    try:
+        lock = acquire(_lock(home), wait=True)
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 def trim(most_mb: float) -> list[Entry]:
@@ -76,14 +74,14 @@ def trim(most_mb: float) -> list[Entry]:
     for entry in reversed(found):
         if size > most_mb or not most_mb:
             with contextlib.suppress(filelock.Timeout, FileNotFoundError):
-                with _lock(entry.path).acquire(blocking=False):
+                with acquire(_lock(entry.path)):
                     shutil.rmtree(entry.path)
                 size -= entry.megabytes
                 removed.append(entry)
     return removed
 
 
-def _lock(home: Path) -> filelock.BaseFileLock:
+def _lock(home: Path) -> Path:
     """Apart from the entry, so that removing that leaves the lock as it is."""
     (folder := home.parent / ".locks").mkdir(parents=True, exist_ok=True)
-    return filelock.FileLock(folder / home.name)
+    return folder / home.name
