@@ -80,7 +80,7 @@ def test_an_unclear_spectrum_is_refused_with_the_cause(content, cause):
 
 def test_check_prints_the_spectrum_and_the_band_defaults_to_it():
     Path("s.csv").write_text(CLEAN)
-    path = recipe_file(band=None, spectra=[{"file": "s.csv", "quantity": "reflection"}])
+    path = recipe_file(band=None, spectra=[{"file": "s.csv", "quantity": "transmission"}])
     printed = json.loads(command("check", path).stdout)
     assert printed["band"]["wavelength_nm"] == [1500, 1600]
     assert printed["target"]["spectrum"][0]["values"] == [0.25, 0.5, 1]

@@ -23,8 +23,9 @@ from inverse_design.geometry.gds import read_material as read_gds
 from inverse_design.geometry.maps import map_bytes, read_map
 from inverse_design.importing.folder import Reading, import_folder
 from inverse_design.learning.stored import as_dataset, file_errors
+from inverse_design.recipe.files import blamed_on
 from inverse_design.recipe.materials.reading import read_material
-from inverse_design.recipe.spectra import read_spectrum
+from inverse_design.recipe.spectra import Wanted, read_spectrum
 from inverse_design.recipe.variation import read_values
 from surrogate import Model
 from tests.oversized import STORED, copied, nested, npy, written, zipped
@@ -64,12 +65,13 @@ def recipe(path):
 
 
 def spectrum(path):
-    wavelengths, values, _ = read_spectrum(path, None, None, None, None, "Tx")
+    wavelengths, values, *_ = read_spectrum(path, Wanted("T", "x"))
     return (np.diff([0, *wavelengths]) > 0).all() and np.isfinite([wavelengths, values]).all()
 
 
 def material(path):
-    known = read_material(path, None)
+    with blamed_on(path):
+        known = read_material(path, None).around(1550, 1560)
     index = known.index(np.array(known.range_nm))
     return np.isfinite(index).all() and (index.real > 0).all() and (index.imag >= 0).all()
 

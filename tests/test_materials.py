@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from inverse_design.errors import InputError
+from inverse_design.recipe.files import blamed_on
 from inverse_design.recipe.materials.reading import BUILT_IN, built_in, read_material
 
 ROOT = Path(__file__).parents[1]
@@ -21,7 +22,8 @@ MICRONS = "1.5,2,0.1\n1.6,3,0.3\n"
 
 def read(content, name="m.csv", unit=None):
     Path(name).write_text(content, "utf-8")
-    return read_material(Path(name), unit)
+    with blamed_on(name):
+        return read_material(Path(name), unit).around(0, np.inf)
 
 
 def formula(number, coefficients, key="wavelength_range", ends="0.5 2"):
@@ -203,15 +205,16 @@ def test_the_source_says_what_was_read():
     [
         (MICRONS, "set unit"),
         ("wavelength,n,k\n" + MICRONS, "set unit"),
-        ("nm,k\n1500,0\n1600,0", "is n"),
-        ("nm,Psi,Delta\n" + ROWS, "is n"),
-        ("Index,nm,loss\n1,1500,0\n2,1600,0", "is n"),
-        ("wavelength angle Psi Delta\n1500 20 90\n1600 20 90", "does not fit"),
+        ("nm,k\n1500,0\n1600,0", "as n or"),
+        ("nm,Psi,Delta\n" + ROWS, "as n or"),
+        ("Index,nm,loss\n1,1500,0\n2,1600,0", "as n or"),
+        ("wavelength angle Psi Delta\n1500 20 90\n1600 20 90", "does not name the columns"),
         ("nm,n,alpha\n" + ROWS, "no k"),
         ("nm,n,k\n1500,2,\n1600,3,", "k holds no numbers"),
-        ("nm,n (o),n (e)\n" + ROWS, "isotropic"),
+        ("nm,n (o),n (e)\n" + ROWS, "set columns"),
+        ("nm,n,index\n" + ROWS, "isotropic"),
         ("nm,n,k\n" + ROWS.replace("0.3", "-0.3"), "k is -0.3"),
-        ("nm,e1,e2\n" + ROWS.replace("0.3", "-0.3"), "e2 is -0.3"),
+        ("nm,e1,e2\n" + ROWS.replace("0.3", "-0.3"), "at 1600 nm.*loss is"),
         ("Permittivity of a film\n" + ROWS, "permittivity"),
         ("1500,2,0,1\n1600,2,0,1", "4 columns"),
         (ROWS + "1500,2.5,0.1", "two different values"),

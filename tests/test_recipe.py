@@ -46,15 +46,14 @@ def test_check_prints_every_default_without_loading_torch():
     [
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r"),
-        CLEAN.encode("utf-16"),
-        ("# Résonance à 1,55 µm…\n" + CLEAN).encode("cp1252"),
+        "# Résonance à 1,55 µm…\n" + CLEAN,
         CLEAN.upper(),
         CLEAN.replace(" = ", "\N{NO-BREAK SPACE}= "),
         CLEAN.replace("[[target.resonance]]", "[target.resonance]"),
         CLEAN.replace("3.48", "{ n = 3.48, k = 0 }").replace("220", '"220.0"'),
         "format = 1\n" + CLEAN,
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_a_recipe_as_people_save_it_reads_like_the_clean_one(content):
     assert loaded(content) == loaded(CLEAN)
@@ -128,6 +127,12 @@ def test_bad_input_gets_one_message_and_status_2_and_nothing_is_written(old, new
 def test_what_is_no_recipe_is_refused(content):
     with pytest.raises(qd.InputError, match=r"r\.toml"):
         loaded(content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_recipe_that_is_not_utf_8_is_refused_with_the_way_out(encoding):
+    with pytest.raises(qd.InputError, match=r"line 1 is not UTF-8.*save it"):
+        loaded(("# 1.55 µm\n" + CLEAN).encode(encoding))
 
 
 def test_a_period_range_is_cut_where_it_would_diffract_and_the_user_is_told():

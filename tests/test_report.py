@@ -228,7 +228,7 @@ def test_names_stay_text_in_every_output(name, tmp_path, monkeypatch):
     odd = f"{name} $x$ {{{{ 1 }}}}"
     Path(f"{odd}.csv").write_text(f"wavelength_nm,{odd} T\n1400,0.5\n1450,0.55\n1500,0.6\n")
     Path(f"{odd} nk.csv").write_text("wavelength_nm,n,k\n1000,2,0.01\n2000,2,0.01\n")
-    wanted = {"file": str(tmp_path / f"{odd}.csv"), "quantity": "transmission"}
+    wanted = {"file": str(tmp_path / f"{odd}.csv"), "quantity": "transmission", "scale": "fraction"}
     material = str(tmp_path / f"{odd} nk.csv")
     path = recipe_file(BAND, spectra=[wanted], material=material, thickness_nm=30)
     Path("given.gds").write_bytes(gds_bytes(HOLES))

@@ -8,9 +8,10 @@ import openpyxl
 import pytest
 
 from inverse_design.errors import InputError
-from inverse_design.recipe import workbooks
-from inverse_design.recipe.files import read_numbers
-from inverse_design.recipe.spectra import read_spectrum
+from inverse_design.recipe import archives
+from inverse_design.recipe.files import blamed_on, read_numbers
+from inverse_design.recipe.flaws import sound_span
+from inverse_design.recipe.spectra import Wanted, read_spectrum
 
 SAMPLES = Path(__file__).parents[2] / "shared/samples/spectra"
 needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="the outside samples are absent")
@@ -37,7 +38,10 @@ def read(source, column=None, axis_column=None, unit=None, scale=None, is_phase=
     if isinstance(source, str):
         Path("s.csv").write_text(source, "utf-8")
         source = Path("s.csv")
-    return read_spectrum(source, column, axis_column, unit, scale, "Tx", is_phase)
+    reading = read_spectrum(source, Wanted("T", "x", is_phase, column, axis_column, unit, scale))
+    with blamed_on(source):
+        sound_span(reading.flaws, 0, np.inf)
+    return reading
 
 
 def assert_clean(reading):
@@ -139,7 +143,7 @@ def test_a_damaged_row_is_an_error_wherever_it_is(row, at):
         ("nm,T\n1500,10%\n1600,0.5", "line 3.*%"),
         ("Frequency,T\n190,0.1\n200,0.5", "set unit"),
         ("Scan in THz of a film\n190 0.1\n200 0.5", "set unit"),
-        ("Wavelength (pm),T\n" + ROWS, "set unit"),
+        ("Wavelength (mil),T\n" + ROWS, "set unit"),
         ("Absorbance of a film\n" + ROWS, "set scale"),
         ("nm\nA\n#DATA\n" + ROWS, "set scale"),
         ("nm,|S21|\n" + ROWS, "square an amplitude"),
@@ -200,13 +204,15 @@ def test_spreadsheets():
     with pytest.raises(InputError, match="one of before, after"):
         read(two)
     with pytest.raises(InputError, match="sheet 'scan': line 2"):
+        read(workbook(scan=[rows[0], [1550], rows[2]]))
+    with pytest.raises(InputError, match="line 2"):
         read(workbook(scan=[rows[0], [1550, "#DIV/0!"], rows[2]]))
 
 
 def test_a_damaged_or_huge_spreadsheet_is_refused():
     path = workbook(scan=[[1500, 0], [1600, 1]])
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("filler", bytes(workbooks.MAX_UNPACKED_BYTES))
+        archive.writestr("filler", bytes(archives.MAX_UNPACKED_BYTES))
     with pytest.raises(InputError, match="unpacked"):
         read(path)
     path.write_text(CLEAN)
@@ -237,7 +243,7 @@ def test_a_large_map_is_read_whole_or_not_at_all(spelling, separator):
     ],
 )
 def test_real_spectra(name, column, rows, points):
-    wavelengths, values, _ = read(SAMPLES / name, column)
+    wavelengths, values, *_ = read(SAMPLES / name, column)
     assert len(values) == rows
     for at, point in points.items():
         assert (wavelengths[at], values[at]) == pytest.approx(point, rel=2e-6, abs=1e-8)

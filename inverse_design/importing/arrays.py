@@ -8,7 +8,7 @@ import numpy as np
 from inverse_design.importing.spectrum import Spectrum, require_size
 from inverse_design.recipe.archives import unpacked
 from inverse_design.recipe.files import read_bytes
-from inverse_design.recipe.headers import is_axis, is_spectral
+from inverse_design.recipe.headers import may_be_axis, meaning
 
 MAX_BYTES = 200_000_000  # packed or unpacked
 
@@ -16,14 +16,14 @@ MAX_BYTES = 200_000_000  # packed or unpacked
 def read_arrays(path: Path) -> Spectrum:
     files = unpacked(read_bytes(path, MAX_BYTES), MAX_BYTES, "an NPZ file")
     members = {name.lower().removesuffix(".npy"): name for name in files}
-    axes = list(filter(is_spectral, members)) or list(filter(is_axis, members))
+    axes = [name for name in members if meaning(name).is_axis] or list(filter(may_be_axis, members))
     kind = next((key for key in ("s", "power") if key in members), None)
     if not (axes and kind):
         raise ValueError(
             "it needs an axis such as wavelength_nm or frequency_ghz, and s or power; "
             f"it has {', '.join(list(members)[:10]) or 'nothing'}"
         )
-    name = next((each for each in axes if "_" in each), axes[0])
+    name = next((each for each in axes if meaning(each).unit), axes[0])
     axis, values = (_array(members[key], files[members[key]]) for key in (name, kind))
     axis, values = axis.squeeze(), values[:, None, None] if values.ndim == 1 else values
     if axis.ndim != 1 or np.iscomplexobj(axis):

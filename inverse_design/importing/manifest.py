@@ -9,10 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inverse_design.errors import InputError
+from inverse_design.recipe.cells import (
+    Row,
+    cells_of,
+    decimal_marks,
+    is_number,
+    is_word,
+    numeral,
+    row_of,
+    settled,
+)
 from inverse_design.recipe.columns import MAX_CELLS, MAX_COLUMNS
 from inverse_design.recipe.files import MAX_TABLE_BYTES, blamed_on, read_lines
-from inverse_design.recipe.numerals import decimal_marks, is_number, is_word, numeral, settled
-from inverse_design.recipe.rows import Row, cells_of, row_of
 
 NAME = "designs.csv"
 MAX_SAMPLES, MAX_PARAMETERS = 100_000, 1000

@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inverse_design.recipe.headers import in_nanometres, says
+from inverse_design.recipe.headers import in_nanometres
 from inverse_design.recipe.values import MAX_POINTS
 
 MAX_PORTS = 32
 MAX_VALUES = 50_000_000  # frequencies x ports², of one sample or of all together
-_IN_HERTZ = {"khz": 1e3, "mhz": 1e6}
 _NOISE = 0.05  # by which a power may fall below zero, or two readings at one frequency differ
 
 
@@ -67,12 +66,7 @@ def require_size(points: int, ports: int) -> None:
 def _wavelengths(axis: np.ndarray, name: str, notes: list[str]) -> tuple[np.ndarray, str]:
     if axis.min() < 0:
         raise ValueError(f"its axis must be positive, not {axis.min():g}")
-    if says("omega|ω|angular", name):
-        raise ValueError(f"its axis {name!r} may hold a factor 2π; give frequencies or wavelengths")
     try:
-        for unit, hertz in _IN_HERTZ.items():
-            if says(unit, name):
-                return in_nanometres(axis * hertz, name, notes, "hz")[0], f"in {name}"
         return in_nanometres(axis, name, notes, None)
     except ValueError as error:
         raise ValueError(

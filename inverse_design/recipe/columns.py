@@ -1,30 +1,58 @@
-"""The columns of numbers that a file holds, and the choice among them."""
+"""The columns of numbers that a file holds: which are axes, and which make separate curves."""
 
-import bisect
+import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from inverse_design.recipe.headers import is_axis, is_spectral
+from inverse_design.recipe.headers import Meaning, is_declaration, meaning
 
 MAX_CELLS, MAX_COLUMNS = 20_000_000, 10_000
+JITTER = 0.05  # how far apart two scans of one curve may be, over the full scale
 _LISTED = 30  # columns that a message names
+_LEAST_SCAN = 4  # rows in order, which shuffled points seldom are
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     place: int  # in the file, from 1: columns of text count, but are left out
     name: str  # empty where the file gives none
     sample: str  # what stands above the name, or the name of the sheet
-    values: np.ndarray
+    values: np.ndarray  # NaN where a cell holds no number
     lines: np.ndarray  # of the values, in the file
-    is_first: bool  # in its table: a file may hold several
+    block: int = 0  # the table that it is part of: a file may hold several
+    is_given_axis: bool = False  # by a key of the recipe
 
     def __str__(self) -> str:
-        label = " ".join(filter(None, (self.sample, self.name)))
+        label = " ".join(filter(None, (self.sample, self.name)))[:100]
         return f'column {self.place} ("{label}")' if label else f"column {self.place}"
+
+    @property
+    def meaning(self) -> Meaning:
+        return meaning(self.name)
+
+    @property
+    def counts_rows(self) -> bool:
+        return self.values[0] in (0, 1) and bool((np.diff(self.values) == 1).all())
+
+    def gap(self, row: int) -> str:
+        return f"line {self.lines[row]} has no finite, real number in {self}"
+
+    def require_whole(self) -> None:
+        if (gaps := np.isnan(self.values)).any():
+            raise ValueError(self.gap(int(gaps.argmax())))
+
+
+# The first of these that finds a column of a table gives its axes.
+_AXIS_TESTS: tuple[Callable[[Column], bool], ...] = (
+    lambda each: each.is_given_axis,
+    lambda each: each.meaning.is_axis,
+    lambda each: each.meaning.is_spectral,
+    lambda each: bool(each.meaning.unit) or each.name.lower() == "x",
+)
 
 
 @dataclass(frozen=True)
@@ -37,27 +65,123 @@ class Numbers:
     def rows(self) -> np.ndarray:
         return np.column_stack([each.values for each in self.columns])
 
+    @property
+    def unfit_header(self) -> str:
+        """The last line above columns without names, if it begins as a header does."""
+        words = self.notes[-1].strip("; ").split() if self.notes else []
+        is_header = len(words) > 1 and meaning(words[0]).is_axis and not self.columns[0].name
+        is_unit = is_header and (meaning(self.notes[-1]).is_axis or is_declaration(self.notes[-1]))
+        return self.notes[-1] if is_header and not is_unit else ""
+
+    @cached_property
+    def blocks(self) -> list[list[Column]]:
+        return [list(each) for _, each in itertools.groupby(self.columns, lambda c: c.block)]
+
     @cached_property
     def axes(self) -> list[Column]:
         """By their names; failing that, the first column of each table."""
-        for test in (is_spectral, is_axis, lambda name: name.lower() == "x"):
-            if found := [each for each in self.columns if test(each.name)]:
-                return found
-        return [each for each in self.columns if each.is_first]
-
-    def besides(self, axes: list[Column]) -> list[Column]:
-        places = {each.place for each in axes}
-        return [each for each in self.columns if each.place not in places]
-
-    def axis_of(self, column: Column) -> Column:
-        """The nearest to its left. Of several in a row, the first."""
-        after = bisect.bisect_left(self._first_axes, column.place, key=lambda axis: axis.place)
-        return self._first_axes[max(after - 1, 0)]
+        return [axis for block in self.blocks for axis in _axes(block)]
 
     @cached_property
-    def _first_axes(self) -> list[Column]:
-        places = {each.place for each in self.axes}
-        return [each for each in self.axes if each.place - 1 not in places]
+    def curves(self) -> list[Column]:
+        """The columns that are no axis, and don't number the rows."""
+        skipped = {*self.axes, *(block[0] for block in self.blocks if block[0].counts_rows)}
+        return [each for each in self.columns if each not in skipped]
+
+    def axis_of(self, column: Column) -> Column:
+        """The nearest to its left in its table. Of several in a row, the first."""
+        axes = [each for each in self.axes if each.block == column.block]
+        places = {each.place for each in axes}
+        firsts = [each for each in axes if each.place - 1 not in places]
+        axis = next((each for each in reversed(firsts) if each.place < column.place), firsts[0])
+        axis.require_whole()
+        require_alike([axis, column])
+        return axis
+
+    def rival_of(self, axis: Column, column: Column) -> Column | None:
+        """Another column that may as well be the axis, where only its place made this one so."""
+        if any(test(axis) for test in _AXIS_TESTS):
+            return None
+        for each in self.columns:
+            if each.block == axis.block and each not in (axis, column):
+                steps = np.diff(each.values)
+                is_ordered = (steps > 0).all() or (steps < 0).all()
+                is_near = np.allclose(np.median(each.values), np.median(axis.values), 0.1, 0)
+                if axis.counts_rows or (is_ordered and (each.values.min() > 100 or is_near)):
+                    return each
+        return None
+
+    def with_axis(self, axis: Column) -> "Numbers":
+        columns = [replace(each, is_given_axis=each is axis) for each in self.columns]
+        return replace(self, columns=columns)
+
+    def untangled(self) -> "Numbers":
+        """Curves that follow each other over the same wavelengths are set side by side."""
+        parts = (
+            [replace(each, values=each.values[rows], lines=each.lines[rows]) for each in block]
+            for block in self.blocks
+            for rows in _scans(block)
+        )
+        return replace(self, columns=_renumbered(parts))
+
+
+def side_by_side(tables: list[Numbers]) -> Numbers:
+    columns = _renumbered(block for table in tables for block in table.blocks)
+    notes = [note for table in tables for note in table.notes]
+    return Numbers(columns, notes, [name for table in tables for name in table.others])
+
+
+def _renumbered(blocks: Iterable[list[Column]]) -> list[Column]:
+    """The first table keeps its places, and each of the others goes on where the last ended."""
+    columns: list[Column] = []
+    for count, block in enumerate(blocks):
+        shift = columns[-1].place + 1 - block[0].place if columns else 0
+        columns += [replace(each, place=each.place + shift, block=count) for each in block]
+        require_few_columns(len(columns))
+    return columns
+
+
+def _axes(block: list[Column]) -> list[Column]:
+    return next(filter(None, (list(filter(test, block)) for test in _AXIS_TESTS)), block[:1])
+
+
+def _scans(block: list[Column]) -> list[slice]:
+    """The rows of each curve. One ends at a gap in the lines, or where the axis turns back."""
+    axis = _axes(block)[0]
+    at, steps = axis.values, np.diff(axis.lines)
+    if len(at) < 4 or np.isnan(at).any() or any(len(each.lines) != len(at) for each in block):
+        return [slice(None)]
+    for starts in (np.flatnonzero(steps > steps.min()) + 1).tolist(), _turns(at):
+        parts = list(itertools.starmap(slice, itertools.pairwise([0, *starts, len(at)])))
+        cuts = [b.start for a, b in itertools.pairwise(parts) if _clash(block, at, a, b)]
+        if cuts:
+            return list(itertools.starmap(slice, itertools.pairwise([0, *cuts, len(at)])))
+    return [slice(None)]
+
+
+def _turns(at: np.ndarray) -> list[int]:
+    """Where each run of ordered values starts, after the first. Shuffled points have none."""
+    starts, signs = [0], np.sign(np.diff(at)).tolist()
+    for row, sign in enumerate(signs):
+        if sign != signs[starts[-1]]:
+            starts.append(row + 1)
+    return starts[1:] if np.diff([*starts, len(at)]).min() >= _LEAST_SCAN else []
+
+
+def _clash(block: list[Column], at: np.ndarray, one: slice, other: slice) -> bool:
+    """Whether two runs of rows cover the same wavelengths, and are not one curve twice."""
+    inside = (at[other] >= at[one].min()) & (at[other] <= at[one].max())
+    if inside.sum() < 2:
+        return False
+    if inside.mean() > 0.5 and not np.isin(at[other][inside], at[one]).all():
+        return True
+    order = np.argsort(at[one])
+    for column in block:
+        between = np.interp(at[other][inside], at[one][order], column.values[one][order])
+        sizes = np.abs(between).clip(1)
+        if (np.abs(between - column.values[other][inside]) > JITTER * sizes).any():
+            return True
+    return False
 
 
 def require_few_columns(count: int) -> None:

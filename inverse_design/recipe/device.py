@@ -1,6 +1,7 @@
 """The [device] table: the stack, the lattice and the kind of pattern."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import BeforeValidator, model_validator
@@ -165,14 +166,17 @@ class Device(Table):
 
     def at(self, wavelength_nm: float) -> "Device":
         """With every material's n and k taken there."""
+        return self.mapped(lambda each: each.at(wavelength_nm))
+
+    def mapped(self, change: Callable[[Material], Material]) -> "Device":
         films = {
             side: tuple(
-                film.model_copy(update={"material": film.material.at(wavelength_nm)})
+                film.model_copy(update={"material": change(film.material)})
                 for film in getattr(self, side)
             )
             for side in _FILMS
         }
-        plain = {name: getattr(self, name).at(wavelength_nm) for name in _MATERIALS}
+        plain = {name: change(getattr(self, name)) for name in _MATERIALS}
         return self.model_copy(update=plain | films)
 
 

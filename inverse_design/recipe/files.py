@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
-
-import charset_normalizer
 
 from inverse_design.errors import InputError
 
@@ -22,7 +20,7 @@ _LINE_END = re.compile(r"(?<!\r)\r*\n|\r")  # looking behind keeps a long run of
 
 
 @contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
+def blamed_on(path: Path | str) -> Iterator[None]:
     """Turns a ValueError into an InputError that names the file."""
     try:
         yield
@@ -54,12 +52,20 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_lines(path: Path, limit: int) -> list[str]:
-    decoded = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
-    if decoded is None:
-        raise InputError(f"{path}: not a text file")
-    lines = _LINE_END.split(str(decoded).replace("\N{NO-BREAK SPACE}", " "), MAX_LINES)
+    """Unicode, or else Windows-1252. A table has too few letters to guess a code page from."""
+    data = read_bytes(path, limit)
+    try:
+        text = data.decode(json.detect_encoding(data))  # which tells UTF-8, 16 and 32 apart
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    with blamed_on(path):
+        return lines_of(text)
+
+
+def lines_of(text: str) -> list[str]:
+    lines = _LINE_END.split(text.replace("\N{NO-BREAK SPACE}", " "), MAX_LINES)
     if len(lines) > MAX_LINES and lines[-1]:
-        raise InputError(f"{path}: it is past the limit of {MAX_LINES} lines")
+        raise ValueError(f"it is past the limit of {MAX_LINES} lines")
     return lines
 
 
@@ -74,7 +80,7 @@ def read_columns(path: Path) -> Numbers:
         is_workbook = suffix in (".xlsx", ".xlsm")
         table = _workbook(path) if is_workbook else scan(read_lines(path, MAX_TABLE_BYTES))
         if table is None:
-            raise ValueError("it holds no table of numbers with two columns or more")
+            raise ValueError("it holds no table of real numbers with two columns or more")
         return table
 
 
@@ -84,16 +90,19 @@ def read_numbers(path: Path) -> Numbers:
 
     table = read_columns(path)
     with blamed_on(path):
-        if len({each.sample for each in table.columns}) > 1:
+        if len({each.block for each in table.columns}) > 1:
             raise ValueError("it holds several tables; keep only one")
         require_alike(table.columns)
+        for column in table.columns:
+            column.require_whole()
     return table
 
 
 def _workbook(path: Path) -> Numbers | None:
     """Of several sheets with a table, each is a sample of that name."""
-    from inverse_design.recipe.scanning import scan, side_by_side
-    from inverse_design.recipe.workbooks import sheets_of  # openpyxl is slow to import
+    from inverse_design.recipe.archives import sheets_of
+    from inverse_design.recipe.columns import side_by_side
+    from inverse_design.recipe.scanning import scan, titled
 
     tables = {}
     for name, lines in sheets_of(read_bytes(path, MAX_TABLE_BYTES)).items():
@@ -104,9 +113,4 @@ def _workbook(path: Path) -> Numbers | None:
             raise ValueError(f"sheet {name!r}: {error}") from error
     if len(tables) < 2:
         return next(iter(tables.values()), None)
-    return side_by_side(
-        [
-            replace(table, columns=[replace(c, sample=c.sample or name) for c in table.columns])
-            for name, table in tables.items()
-        ]
-    )
+    return side_by_side([titled(table, name) for name, table in tables.items()])

@@ -1,7 +1,14 @@
-"""What a table's header says of its columns: axes, units and scales."""
+"""The grammar of column names, which spectra, materials and data sets share.
+
+A name is cut into terms, each of which says one thing: a quantity, a unit, a scale or a part. It is
+understood only if every term is known and none contradicts another. Readers ask about the rest.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,103 +20,265 @@ class Conversion(NamedTuple):
     convert: Callable[[np.ndarray], np.ndarray]
 
 
-Conversions = Mapping[str, Conversion]
 _C = 299792458.0  # nm GHz
 _HC = 1239.841984  # nm eV
 _METRE = "met(er|re)s?"
+_MAX_NAME = 300  # characters
 
-# To nanometres.
-UNITS: Conversions = {
+# Each converts to nanometres. A spelling that begins like another comes before it.
+_WAVENUMBERS = {
+    "cm-1": Conversion("cm⁻¹", r"cm[\^*({ ]*-1|1 ?/ ?cm|inverse cm", lambda x: 1e7 / x),
+}
+_LENGTHS = {
     "nm": Conversion("nm", f"nm|nano{_METRE}", lambda x: x),
-    "um": Conversion("µm", rf"[uµμ]m|\\?mu ?m|microns?|micro{_METRE}", lambda x: 1e3 * x),
-    "cm-1": Conversion("cm⁻¹", r"cm[\^*({]*[-−]1|cm⁻¹|1/cm", lambda x: 1e7 / x),
-    "m": Conversion("m", rf"(?<!1/)(m|{_METRE})(?![-^⁻])", lambda x: 1e9 * x),
-    "mm": Conversion("mm", "mm", lambda x: 1e6 * x),
-    "angstrom": Conversion("Å", "å|[aå]ngstr[oö]ms?", lambda x: x / 10),
+    "um": Conversion("µm", rf"(u|μ|mu)[ $}}]*m|microns?|micro{_METRE}", lambda x: 1e3 * x),
+    "m": Conversion("m", f"m|{_METRE}", lambda x: 1e9 * x),
+    "mm": Conversion("mm", f"mm|milli{_METRE}", lambda x: 1e6 * x),
+    "pm": Conversion("pm", "pm", lambda x: x / 1e3),
+    "angstrom": Conversion("Å", "å|[aå]ngstr(o|ö|oe)ms?", lambda x: x / 10),
+}
+_ENERGIES = {
     "ev": Conversion("eV", "ev", lambda x: _HC / x),
     "mev": Conversion("meV", "mev", lambda x: 1e3 * _HC / x),
+}
+_HERTZ = {
     "thz": Conversion("THz", "thz", lambda x: 1e-3 * _C / x),
     "ghz": Conversion("GHz", "ghz", lambda x: _C / x),
+    "mhz": Conversion("MHz", "mhz", lambda x: 1e3 * _C / x),
+    "khz": Conversion("kHz", "khz", lambda x: 1e6 * _C / x),
     "hz": Conversion("Hz", "hz", lambda x: 1e9 * _C / x),
 }
-# To fractions of the power.
-POWERS: Conversions = {
-    "percent": Conversion(
-        "percent", r"(?<!\d )% ?[a-z]*|[a-z]+\d*%|percent|pct", lambda y: y / 100
+_RADIANS = {
+    "rad/s": Conversion("rad/s", "rad ?/ ?s(ec)?", lambda x: 2e9 * np.pi * _C / x),
+    "rad/ps": Conversion("rad/ps", "rad ?/ ?ps|trad ?/ ?s", lambda x: 2e-3 * np.pi * _C / x),
+    "rad/fs": Conversion("rad/fs", "rad ?/ ?fs", lambda x: 2e-6 * np.pi * _C / x),
+}
+UNITS = _WAVENUMBERS | _LENGTHS | _ENERGIES | _HERTZ | _RADIANS
+# Each converts to a fraction of the power.
+POWERS = {
+    "fraction": Conversion("fractions", "fraction", lambda y: y),
+    "percent": Conversion("percent", "%|per ?cent(age)?|pct", lambda y: y / 100),
+    "db": Conversion(
+        "dB", r"db|decibels?|10[ *]*log ?10", lambda y: 10 ** (np.minimum(y, 100) / 10)
     ),
-    "db": Conversion("dB", "db", lambda y: 10 ** (np.minimum(y, 100) / 10)),
     "absorbance": Conversion(
         "absorbance",
-        r"abs(?! ?\((?!a\.? ?u))|absorbance|od(?! ?\d)|optical density",  # abs(S21) is a modulus
+        r"absorbance(\W*a\.? ?u)?|abs\W*a\.? ?u|o\.?d|optical density|吸光度"
+        r"|log ?(10)? ?\(1 ?/(?= ?[tr]\))|- ?log ?(10)?(?=\W*[tr]\W*$)",
         lambda y: 10 ** -np.maximum(y, -10),
     ),
-    "fraction": Conversion("fractions", "fraction", lambda y: y),
+    "amplitude": Conversion("amplitudes", "(?!)", lambda y: y * np.abs(y).clip(max=1e9)),
 }
-# To degrees. After a number, the word belongs to an angle of incidence or a temperature.
-ANGLES: Conversions = {
-    "degrees": Conversion("degrees", r"(?<!\d[ _])(deg|degrees?|°)", lambda y: y),
-    "radians": Conversion("radians", r"(?<!\d[ _])(rad|radians?)", np.degrees),
+# Each converts to degrees.
+ANGLES = {
+    "degrees": Conversion("degrees", "deg|degrees?|°", lambda y: y),
+    "radians": Conversion("radians", "rad|radians?", np.degrees),
 }
+SCALES = POWERS | ANGLES
 
-_WAVELENGTH = r"(vacuum )?wave.?lengths?|lambda_?0?|lda0?|λ0?|wl|wvl"
-_FREQUENCY = "freq|frequency|energy|wave.?numbers?"
+# The units that each kind of axis may have. Omega in hertz may or may not hold a factor 2π.
+_AXES = {
+    "": UNITS,
+    "wavelength": _LENGTHS,
+    "frequency": _HERTZ | _RADIANS | _WAVENUMBERS | _ENERGIES,
+    "angular frequency": _HERTZ | _RADIANS | _ENERGIES,
+    "omega": _RADIANS | _ENERGIES,
+    "energy": _ENERGIES | _WAVENUMBERS,
+    "wavenumber": _WAVENUMBERS,
+}
+_EPSILON = (
+    r"(rel(ative|\.)? )?((var)?epsilon|eps|ε|permittivity|dielectric( constant| function)?)( ?r)?"
+)
+_TRANSMISSION = "transmi(ssion|ttance|ssivity|tted)|transm?|透[过過射]率"
+_REFLECTION = "refle(ction|ctance|ctivity|cted|xion)|refl|反射率"
+_ENTRY = r"s[ (\[{]*(\d{1,3} ?[,; ] ?\d{1,3}|\d\d)"
+_TOTAL = r"(total|order( 0){1,2})?"  # as COMSOL names them
+# The first pattern that fits counts. Each says the slots of `Meaning` that follow it.
+_TERMS: dict[str, dict[str, str]] = {
+    r"(at |@ ?)?\d+([.,]\d+)? ?(°c|deg(rees?)?|°|k|nm|%)": {"condition": "stated"},
+    **{each.spelling: {"unit": key} for key, each in UNITS.items()},
+    **{each.spelling: {"scale": key} for key, each in SCALES.items()},
+    r"wave.?lengths?|(lambda|lda|λ) ?0?|wl|wvl|wavel|wellenl(ä|ae)nge|longueur d'onde|波[长長]": {
+        "quantity": "wavelength"
+    },
+    r"(angular|circular) freq(uency)?(\W*(omega|ω))?": {"quantity": "angular frequency"},
+    r"omega|ω|w(?=\W*rad)": {"quantity": "omega"},
+    r"freq(uency|uencies|uenz)?|(f|nu|ν)(?=\W*[kmgt]?hz)": {"quantity": "frequency"},
+    r"(photon )?energ(y|ie)|(e|hν|hv|ħω)(?=\W*m?ev)": {"quantity": "energy"},
+    r"wave.?numbers?": {"quantity": "wavenumber"},
+    _ENTRY: {"quantity": "S"},
+    **{f"{q.lower()}{p}": {"quantity": q, "polarization": p} for q in "TRA" for p in "xy"},
+    **{f"{q.lower()}{p}": {"quantity": q, "polarization": p} for q in "TR" for p in "sp"},
+    f"{_TRANSMISSION}|t{_TOTAL}": {"quantity": "T"},
+    f"{_REFLECTION}|r{_TOTAL}": {"quantity": "R"},
+    "absorpt(ion|ance|ivity)|atotal": {"quantity": "A"},
+    "return loss": {"quantity": "R", "part": "loss"},
+    "insertion loss": {"quantity": "T", "part": "loss"},
+    "loss|attenuation": {"part": "loss"},
+    rf"({_EPSILON}|e)[ {{]*(2|''|\"|i)": {"quantity": "permittivity", "part": "imaginary"},
+    rf"({_EPSILON}|e)[ {{]*(1|'|r)": {"quantity": "permittivity", "part": "real"},
+    rf"{_EPSILON}|n\^2": {"quantity": "permittivity"},
+    r"k|κ|kappa|extinction( coeff?(icient)?)?|n ?(''|\"|i)": {"quantity": "k"},
+    r"(refractive |refr?\.? )?index( of refraction)?|n ?('|r)|n": {"quantity": "n"},
+    # These are never read. They are known so that a title which has them raises a doubt.
+    r"a|intensity|counts?|signal|dbm|psi|delta|alpha|kubelka|emissi\w+|log|ln": {"quantity": "?"},
+    "re|real": {"part": "real"},
+    "im|imag|imaginary": {"part": "imaginary"},
+    "phase|arg|phi|φ|∠": {"part": "phase"},
+    "ang|angle": {"part": "angle"},
+    rf"absolute|abs\.? (?={_TRANSMISSION}|{_REFLECTION})": {},
+    r"abs|mag|magnitude|amplitude|modulus|\|": {"part": "magnitude"},
+    r"(\^|\*\*) ?2|squared|power": {"squared": "stated"},
+    **{f"{p}( ?-?pol(ari[sz](ed|ation))?)?": {"polarization": p} for p in ("x", "y", "te", "tm")},
+    **{f"{p} ?-?pol(ari[sz](ed|ation))?": {"polarization": p} for p in "sp"},
+    r"of|in|part|lin|linear|total|vacuum|free.space|measured|simulated|calculated|normali[sz]ed"
+    r"|specular|film|sample( ?\d+)?|spectrum|port \d|(ewfd|emw|ewbe)\d?|[(\[](1|-|0-1)[)\]]": {},
+    r"[\s()\[\]{},.;:\"$\\/]|(?<=\w)-(?=\w)|(?<= )-(?= )": {},
+    r"[^\W\d]+|\d+|.": {"unknown": ""},
+}
+_WORD_END = r"(?!(?<=[^\W\d])[^\W\d]|(?<=\d)\d)"
+_TERM = re.compile(
+    f"(?:{'|'.join(f'(?P<_{at}>{each})' for at, each in enumerate(_TERMS))}){_WORD_END}"
+)
+_SLOTS = list(_TERMS.values())
+_SPELT = str.maketrans({"_": " ", "−": "-", "–": "-", "′": "'", "’": "'", "”": '"'})
 _DECLARATION = re.compile(
-    r"(([xy]|wavelength|frequency|energy|data)[ _-]?(axis)?[ _-]?(units?|mode)"
-    r"|[xy][ _-]?axis|units?)[\s:=,;]+(?P<value>.+)"
+    r"(?:(?P<of>[xy]|wavelength|frequency|energy|data)[ _-]?(?:axis)?[ _-]?(?:units?|mode)"
+    r"|(?P<axis>[xy])[ _-]?axis|units?)[\s:=,;]+(?P<value>.+)"
 )
 
 
-def says(pattern: str, text: str) -> bool:
-    """Whether the text has it as a word of its own."""
-    return bool(re.search(rf"(?:^|(?<=[\s_(\[{{/,.;:=\"]))(?:{pattern})(?![^\W_])", text.lower()))
+@dataclass(frozen=True)
+class Meaning:
+    """What a name says. A slot is empty where it says nothing."""
+
+    quantity: str = ""  # a kind of axis, "T", "R", "A", "S", "n", "k", "permittivity" or "?"
+    unit: str = ""  # a key of UNITS
+    scale: str = ""  # a key of SCALES
+    part: str = ""  # "real", "imaginary", "magnitude", "phase" or "loss"
+    squared: str = ""
+    polarization: str = ""
+    entry: str = ""  # of S: the port that light leaves by, a space, and the one that it enters by
+    condition: str = ""  # of the measurement, such as "at 10°"
+    unknown: str = ""  # the first term that is unknown, or that contradicts another
+
+    @property
+    def is_spectral(self) -> bool:
+        return bool(self.quantity) and self.quantity in _AXES
+
+    @property
+    def is_axis(self) -> bool:
+        """Whether it is understood as an axis. It may still lack its unit."""
+        units = _AXES.get(self.quantity, {})
+        bare = Meaning(self.quantity, self.unit, polarization=self.polarization and "x")
+        return self == bare and (self.unit in units if self.unit else self.is_spectral)
+
+    @property
+    def is_value(self) -> bool:
+        """Whether it is understood as something that is plotted against an axis."""
+        return not (self.unknown or self.unit or self.is_spectral or self.quantity == "?")
+
+    @property
+    def is_phase(self) -> bool:
+        return self.part == "phase" or self.scale in ANGLES
 
 
-def named(conversions: Conversions, text: str) -> str | None:
-    return next((key for key, each in conversions.items() if says(each.spelling, text)), None)
+@lru_cache(maxsize=1 << 14)
+def meaning(name: str) -> Meaning:
+    slots = {"unknown": "…"} if len(name) > _MAX_NAME else {}
+    terms = list(_terms(name))
+    for term, said in terms:
+        for slot, value in said.items():
+            if slots.setdefault(slot, value) != value:
+                slots.setdefault("unknown", term)
+    if slots.get("part") == "angle":  # alone, it may be the angle of incidence
+        slots |= {"part": "phase"} if "quantity" in slots else {"unknown": "angle"}
+    if [term for term, said in terms if said] == ["abs"]:  # beside a quantity, it is a modulus
+        slots = {"scale": "absorbance"}
+    if not slots.keys() - {"condition"} and any(map(str.isalnum, name)):
+        slots["unknown"] = name
+    return Meaning(**slots)
 
 
-def is_spectral(name: str) -> bool:
-    return says(f"{_WAVELENGTH}|{_FREQUENCY}", name)
+def _terms(text: str) -> Iterator[tuple[str, dict[str, str]]]:
+    plain = unicodedata.normalize("NFKC", text[:_MAX_NAME].replace("²", "^2")).lower()
+    for found in _TERM.finditer(" ".join(plain.translate(_SPELT).split())):
+        term, said = found[0], _SLOTS[int(str(found.lastgroup)[1:])]
+        if said.get("quantity") == "S":
+            ports = re.findall(r"\d+", term)
+            said = said | {"entry": " ".join(ports if len(ports) > 1 else ports[0])}
+        yield term, {"unknown": term} if "unknown" in said else said
 
 
-def is_axis(name: str) -> bool:
-    return is_spectral(name) or named(UNITS, name) is not None
+def mentions(notes: list[str]) -> Iterator[tuple[str, Meaning]]:
+    """Each known word of the lines above a table, with its line. Lone letters don't count."""
+    for note in notes:
+        for term, said in _terms(note):
+            if (len(term) > 1 or term in "%|ε") and said and "unknown" not in said:
+                yield note, Meaning(**said)
+
+
+def may_be_axis(name: str) -> bool:
+    """Whether it has the name or the unit of an axis, even among unknown words."""
+    return meaning(name).is_spectral or bool(meaning(name).unit)
 
 
 def is_declaration(line: str) -> bool:
     return bool(_DECLARATION.fullmatch(line.lower()))
 
 
-def declared(conversions: Conversions, notes: Iterable[str]) -> str | None:
-    """By a line such as "XUNITS nm", or of the word alone, where no other such line disagrees."""
-    keys = set()
+def declared(notes: list[str], of_axis: bool) -> str:
+    """What lines such as "XUNITS nm", or "%T" alone, add to the name of the axis or the values."""
+    said = []
     for note in map(str.lower, notes):
-        if found := _DECLARATION.fullmatch(note):
-            keys.add(named(conversions, found["value"]))
-        keys |= {key for key, each in conversions.items() if re.fullmatch(each.spelling, note)}
-    keys.discard(None)
-    return keys.pop() if len(keys) == 1 else None
+        found = _DECLARATION.fullmatch(note)
+        text, whose = (found["value"], found["of"] or found["axis"]) if found else (note, "")
+        own = meaning(text)
+        if whose and whose != "data":
+            counts = (whose != "y") == of_axis
+        elif of_axis:
+            counts = own.is_axis
+        else:
+            counts = text == "a" or (own.is_value and len(text) > 1)
+        said += [text] * counts
+    return " ".join(dict.fromkeys(said))
 
 
 def in_nanometres(
     axis: np.ndarray, name: str, notes: list[str], unit: str | None
 ) -> tuple[np.ndarray, str]:
-    """The wavelengths, and in words the unit that they had."""
-    if axis.min() <= 0:
+    """The wavelengths, and in words the unit that they had. A zero, as at DC, gives NaN."""
+    if axis.min() < 0 or not axis.any():
         raise ValueError(f"its axis must be positive, not {axis.min():g}; check its columns")
-    key = (unit or "").lower() or named(UNITS, name) or declared(UNITS, notes)
-    if key is None:
-        others = {key: each for key, each in UNITS.items() if key not in ("nm", "m", "mm")}
-        bare = re.fullmatch(_WAVELENGTH, name.lower()) or not (
-            name or any(named(others, note) or says(_FREQUENCY, note) for note in notes)
+    axis = np.where(axis > 0, axis, np.nan)
+    said = meaning(name if meaning(name).unit else f"{name} {declared(notes, True)}".strip())
+    key = (unit or "").lower() or (said.unit if said.is_axis else "")
+    if not key:
+        others = (each.unit or each.quantity for _, each in mentions(notes))
+        in_doubt = {*UNITS, *_AXES} - {"", "wavelength", "nm", "mm", "pm"}
+        is_bare = said == Meaning("wavelength") or (
+            said == Meaning() and in_doubt.isdisjoint(others)
         )
-        if not bare or axis.min() < 100:
-            raise ValueError('its header names no known unit; set unit, such as "nm" or "um"')
-        return axis, "taken as nm"
-    if key not in UNITS:
-        raise ValueError(f"unit is one of {', '.join(UNITS)}, not {unit!r}")
-    with np.errstate(over="ignore"):
-        wavelengths = UNITS[key].convert(axis).round(9)
-    if not (np.isfinite(wavelengths) & (wavelengths > 0)).all():
+        if is_bare and np.nanmin(axis) >= 100:
+            return axis, "taken as nm"
+        if said.quantity == "omega":
+            raise ValueError(
+                f"its axis {name!r} may or may not hold a factor 2π; "
+                'set unit, such as "thz" or "rad/ps"'
+            )
+        doubt = f"the name of its axis, {name[:60]!r}, is not understood"
+        doubt = doubt if name and not said.is_axis else "its header names no known unit"
+        raise ValueError(f'{doubt}; set unit, such as "nm" or "um"')
+    is_angular = said.quantity == "angular frequency" and key in _HERTZ
+    with np.errstate(over="ignore", divide="ignore"):
+        wavelengths = UNITS[key].convert(axis / (2 * np.pi if is_angular else 1)).round(9)
+    if np.isinf(wavelengths).any() or (wavelengths == 0).any():
         raise ValueError(f"its axis is no wavelength if read in {UNITS[key].name}; check unit")
-    return wavelengths, f"in {UNITS[key].name}"
+    return wavelengths, f"in {UNITS[key].name}" + ", divided by 2π" * is_angular
+
+
+def in_fractions(values: np.ndarray, scale: str, said: Meaning) -> tuple[np.ndarray, str]:
+    """The powers, and in words the scale that they had. A positive loss counts downwards."""
+    is_loss = scale == "db" and said.part == "loss" and bool(np.nanmedian(values) > 0)
+    converted = POWERS[scale].convert(-values if is_loss else values)
+    return converted, POWERS[scale].name + " of loss" * is_loss

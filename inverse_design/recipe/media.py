@@ -32,6 +32,7 @@ class Material(Table):
     name: str | None = None
     file: str | None = None
     unit: AxisUnit = None
+    columns: tuple[str, ...] | None = None  # names for those of the file, from the left
     dispersion: Dispersion | None = Field(default=None, exclude=True)
 
     @model_validator(mode="after")
@@ -40,13 +41,14 @@ class Material(Table):
             return self
         keys = self.model_fields_set
         if not any(keys & each and keys <= each | more for each, more in _FORMS):
-            raise ValueError("give n with any k, or a name, or a file with any unit")
+            raise ValueError("give n with any k, or a name, or a file with any unit and columns")
         if self.k < 0:
             raise ValueError("a negative k is gain; loss is k > 0")
         if self.n < 1 and not self.k:
             raise ValueError(f"n = {self.n:g} is below 1, which only an absorbing material may be")
         if self.file is not None:
-            self.settle(dispersion=read_material(beside(info.context, self.file), self.unit))
+            path = beside(info.context, self.file)
+            self.settle(dispersion=read_material(path, self.unit, self.columns))
         elif self.name is not None:
             if not (known := built_in(self.name)):
                 nearest = difflib.get_close_matches(self.name, BUILT_IN, 1)
@@ -85,6 +87,11 @@ class Material(Table):
     def index_at(self, wavelength_nm: float) -> complex:
         return complex(self.index(wavelength_nm)) if self.dispersion else complex(self.n, self.k)
 
+    def around(self, low: float, high: float) -> Material:
+        """Known as far from these wavelengths as its file has no flaw. Raises ValueError."""
+        dispersion = self.dispersion and self.dispersion.around(low, high)
+        return self.model_copy(update={"dispersion": dispersion})
+
     def at(self, wavelength_nm: float) -> Material:
         index = self.index_at(wavelength_nm)
         return self.model_copy(update={"n": index.real, "k": index.imag})
@@ -95,7 +102,7 @@ def is_metal(index: complex) -> bool:
     return index.imag >= index.real / 2
 
 
-_FORMS = [({"n"}, {"k"}), ({"name"}, set()), ({"file"}, {"unit"})]
+_FORMS = [({"n"}, {"k"}), ({"name"}, set()), ({"file"}, {"unit", "columns"})]
 
 
 def _spelt_out(value: Any, info: ValidationInfo) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from inverse_design.recipe.files import blamed_on, read_lines
+from inverse_design.recipe.files import blamed_on, lines_of, read_bytes
 from inverse_design.recipe.limits import resolve
 from inverse_design.recipe.schema import FORMAT, Recipe, RecipeWithoutDevice
 
@@ -37,7 +37,12 @@ def load_recipe(path: str | Path) -> Recipe:
 def read_tables(path: Path) -> dict[str, Any]:
     """As the file has them, with no default filled in."""
     with blamed_on(path):
-        tables = _parsed(read_lines(path, MAX_BYTES))
+        try:
+            text = read_bytes(path, MAX_BYTES).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise ValueError(f"line {line} is not UTF-8, as TOML must be; save it so") from error
+        tables = _parsed(lines_of(text))
         _require_shallow(tables)
     return tables
 

@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from inverse_design.errors import InputError
 from inverse_design.recipe.device import Device
+from inverse_design.recipe.files import blamed_on
+from inverse_design.recipe.flaws import sound_span
 from inverse_design.recipe.media import Material
 from inverse_design.recipe.model import OwnModel
 from inverse_design.recipe.table import Table, key
@@ -136,6 +138,26 @@ class Recipe(Table):
     model: OwnModel | None = key("[A surrogate of your own](#model).", None)
     source: Path = Field(Path("recipe.toml"), exclude=True)
     notes: tuple[str, ...] = Field((), exclude=True)  # what was read, and what was changed
+
+    @model_validator(mode="after")
+    def _clear_of_flaws(self) -> Self:
+        """A fault in a file matters only inside the band or, without one, among the targets."""
+        low, high = self.band.wavelength_nm
+        for each in self.target.spectrum:
+            with blamed_on(f"{self.target.key(each)}: {each.file}"):
+                sound_span(each.flaws, low, high)
+        if high == math.inf and self.target:
+            wanted = [each.wavelength_nm for each in self.target.resonance]
+            wanted += [end for each in self.target.curves for end in each.span((low, high))]
+            low, high = min(wanted), max(wanted)
+        flawed = {}
+        for name, material in self.materials.items():
+            if material.dispersion and material.dispersion.flaws:
+                with blamed_on(f"device.{name}: {material.label}"):
+                    flawed[material] = material.around(low, high)
+        if flawed:
+            self.settle(device=self.device.mapped(lambda each: flawed.get(each, each)))
+        return self
 
     def as_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

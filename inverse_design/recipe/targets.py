@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from inverse_design.recipe.deferred import np
+from inverse_design.recipe.flaws import Flaw
 from inverse_design.recipe.table import Table, key
 from inverse_design.recipe.values import (
     MAX_POINTS,
@@ -31,7 +32,7 @@ _Relative = Annotated[Number, Field(gt=0, lt=1)]
 _Quantity = Literal[
     "transmission", "reflection", "absorption", "transmission-phase", "reflection-phase"
 ]
-_Scale = Literal["fraction", "percent", "absorbance", "db", "degrees", "radians"]
+_Scale = Literal["fraction", "percent", "absorbance", "db", "amplitude", "degrees", "radians"]
 
 
 class Target(Table):
@@ -215,9 +216,9 @@ class SpectrumTarget(CurveTarget):
     axis_column: int | str | None = key("Likewise, of the axis.", None, left_out="from the header")
     unit: AxisUnit = key("Of the axis.", None, left_out="from the header")
     scale: Annotated[_Scale | None, Word] = key(
-        "Of the values. The last two are for a phase.",
+        "Of the values. An amplitude is squared. The last two are for a phase.",
         None,
-        left_out='from the header, or `"fraction"`',
+        left_out="from the header",
     )
     rms: Positive = key("The error allowed.", 0.0, left_out="0.03, or 5.4°")
     max_error: Positive = key(
@@ -232,6 +233,7 @@ class SpectrumTarget(CurveTarget):
         "In place of `file`: what is wanted at each wavelength.", ()
     )
     reading: str = Field("", exclude=True)  # how the file was read, in words
+    flaws: tuple[Flaw, ...] = Field((), exclude=True)  # of the file, which the band must avoid
 
     @model_validator(mode="after")
     def _resolved(self, info: ValidationInfo) -> Self:
@@ -251,21 +253,19 @@ class SpectrumTarget(CurveTarget):
         return self
 
     def _read(self, info: ValidationInfo) -> None:
-        from inverse_design.recipe.spectra import read_spectrum  # loads NumPy
+        from inverse_design.recipe.spectra import Wanted, read_spectrum  # loads NumPy
 
         if self.file is None:
             raise ValueError("file is required, but missing")
         if self.wavelength_nm:
             raise ValueError("the file gives wavelength_nm; use [band] to take a part of it")
-        path = beside(info.context, self.file)
-        usual = self.quantity[0].upper() + self.polarization.replace("any", "")
-        keys = self.column, self.axis_column, self.unit, self.scale
-        wavelengths, values, how = read_spectrum(path, *keys, usual, self.is_phase)
-        if not 100 <= wavelengths[0] <= wavelengths[-1] <= 1e6:
-            span = f"{wavelengths[0]:.4g} to {wavelengths[-1]:.4g} nm"
-            raise ValueError(f"{path}: it reads as {span}, outside 100 to 1e6; check unit")
+        about = self.quantity[0].upper(), self.polarization, self.is_phase
+        wanted = Wanted(*about, self.column, self.axis_column, self.unit, self.scale)
+        wavelengths, values, how, flaws = read_spectrum(beside(info.context, self.file), wanted)
         values = values if self.is_phase else [min(max(each, 0.0), 1.0) for each in values]
-        self.settle(wavelength_nm=tuple(wavelengths), values=tuple(values), reading=how)
+        self.settle(
+            wavelength_nm=tuple(wavelengths), values=tuple(values), reading=how, flaws=flaws
+        )
 
     def bounds(self, wavelengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         wanted = np.interp(wavelengths, self.wavelength_nm, self.values)

@@ -100,7 +100,9 @@ def _thickness(value: Any) -> float | tuple[float, float]:
 
 
 Word = BeforeValidator(word)
-AxisUnit = Annotated[Literal["nm", "um", "m", "ev", "thz", "ghz", "cm-1"] | None, Word]
+_LengthUnit = Literal["nm", "um", "mm", "m", "pm", "angstrom"]
+_FrequencyUnit = Literal["thz", "ghz", "mhz", "khz", "hz", "rad/s", "rad/ps", "rad/fs"]
+AxisUnit = Annotated[Literal[_LengthUnit, "ev", "mev", "cm-1", _FrequencyUnit] | None, Word]
 Number = Annotated[float, BeforeValidator(number)]
 Length = Annotated[float, BeforeValidator(_length(5))]
 FilmThickness = Annotated[float, BeforeValidator(_film)]

@@ -7,8 +7,13 @@ from typing import Any
 import numpy as np
 import yaml
 
-from inverse_design.recipe.materials.checks import dispersion, tabulated
-from inverse_design.recipe.materials.dispersion import Dispersion, Formula, Tabulated
+from inverse_design.recipe.materials.dispersion import (
+    Dispersion,
+    Formula,
+    Tabulated,
+    dispersion,
+    tabulated,
+)
 from inverse_design.recipe.materials.formulas import FORMULAS
 
 MAX_BYTES = 3_000_000

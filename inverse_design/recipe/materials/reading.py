@@ -1,6 +1,7 @@
 """Materials by name, and from users' files."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -34,15 +35,15 @@ def built_in(name: str) -> tuple[str, Dispersion] | None:
     return None
 
 
-def read_material(path: Path, unit: str | None) -> Dispersion:
-    """A YAML file of refractiveindex.info, or a table of n and k whose axis may need `unit`."""
+def read_material(path: Path, unit: str | None, columns: Sequence[str] | None = None) -> Dispersion:
+    """A YAML file of refractiveindex.info, or a table. `around` then checks it across a band."""
     with blamed_on(path):
         if path.suffix.lower() not in (".yml", ".yaml"):
             from inverse_design.recipe.materials.tables import from_table  # loads NumPy
 
-            return from_table(path, unit)
-        if unit not in (None, "um"):
-            raise ValueError("a YAML material is in micrometres; leave unit out")
+            return from_table(path, unit, columns)
+        if unit not in (None, "um") or columns:
+            raise ValueError("a YAML material is in micrometres; leave unit and columns out")
         from inverse_design.recipe.materials import database  # YAML is slow to import
 
         return database.from_file("\n".join(read_lines(path, database.MAX_BYTES)), path.name)
