@@ -7,10 +7,9 @@ magnifies. So each operation keeps to one thread, and whole operations run side 
 import contextlib
 import contextvars
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -45,13 +44,36 @@ def computing(device: str = "cpu", threads: int = 1) -> Iterator[None]:
         if device != _DEVICE.get():
             undo.callback(_DEVICE.reset, _DEVICE.set(device))
             undo.enter_context(torch.device(device))
-        if device != "cpu":  # cuBLAS repeats its sums only with a workspace of fixed size
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-            undo.callback(
-                torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled()
-            )
-            torch.use_deterministic_algorithms(True, warn_only=True)
+        undo.enter_context(pin_arithmetic(device))
         yield
+
+
+def pin_arithmetic(device: str) -> contextlib.ExitStack:
+    """Gives full precision and repeatable sums, whatever the caller has set. Closing undoes it.
+
+    By default cuDNN convolves in TF32, which keeps 10 bits of a float's 23, and timing its
+    algorithms picks different ones from run to run. See torch's notes on CUDA semantics and on
+    reproducibility.
+    """
+    undo, backends = contextlib.ExitStack(), cast(Any, torch.backends)
+
+    def pin(owner: object, name: str, value: object) -> None:
+        undo.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
+
+    undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+    torch.set_default_dtype(torch.float32)
+    operations = [backends.mkldnn.matmul, backends.mkldnn.conv]
+    if device != "cpu":
+        operations += [backends.cuda.matmul, backends.cudnn.conv]
+        pin(backends.cudnn, "benchmark", False)
+        if not torch.are_deterministic_algorithms_enabled():
+            undo.callback(torch.set_deterministic_debug_mode, "default")
+            torch.set_deterministic_debug_mode("warn")
+    for each in operations:
+        if each.fp32_precision not in ("ieee", "none"):
+            pin(each, "fp32_precision", "ieee")
+    return undo
 
 
 @functools.cache

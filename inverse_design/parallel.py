@@ -4,9 +4,10 @@ import functools
 import importlib
 import itertools
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,7 +17,7 @@ import threadpoolctl
 import torch
 
 from inverse_design.errors import InputError
-from inverse_design.hardware import chosen_device, computing
+from inverse_design.hardware import chosen_device, computing, pin_arithmetic
 from inverse_design.workers.local import Processes
 from inverse_design.workers.parcels import packed, unpacked
 
@@ -115,11 +116,11 @@ def executing(
     executor = Executor(
         workers and int(workers), chosen_device(str(device)), scheduler and scheduler.strip()
     )
-    try:
+    with warnings.catch_warnings(), closing(executor):
+        # loky replaces a worker whose memory has grown, and loses no task.
+        warnings.filterwarnings("ignore", "A worker stopped while", UserWarning)
         _ = executor.width  # refuses a cluster that is out of reach or has no workers
         yield executor
-    finally:
-        executor.close()
 
 
 def _in_order(
@@ -155,10 +156,12 @@ def _alone(device: str, work: Callable[[Task], Answer], task: Task) -> Answer:
 
 
 def _on_worker(device: str, work: Callable[[Task], Answer], task: Task) -> Answer:
-    """Sets one thread for good: else a task that ends would restore more under its neighbours."""
+    """Sets up for good: else a task that ends would undo the settings under its neighbours."""
+    device = device if device == "cpu" else chosen_device(device)
+    pin_arithmetic(device)
     torch.set_num_threads(1)
     _blas().limit(limits=1)
-    return _alone(device if device == "cpu" else chosen_device(device), work, task)
+    return _alone(device, work, task)
 
 
 @functools.cache

@@ -1,8 +1,10 @@
 """A DenseNet (Huang et al., arXiv:1608.06993): from a map and its parameters to features."""
 
+import math
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, silu
+from torch.nn.functional import avg_pool2d, silu
 
 _BLOCKS = 3
 
@@ -37,5 +39,15 @@ class DenseNet(nn.Module):
             for layer in self.layers[block].children():
                 features = torch.cat([features, layer(silu(features))], 1)
             features = transition(silu(features))
-        pooled = adaptive_avg_pool2d(features, self._places).flatten(1)
+        pooled = pooled_to(features, self._places).flatten(1)
         return silu(self.mixer(torch.cat([pooled, inputs.float()], 1))).double()
+
+
+def pooled_to(features: Tensor, places: int) -> Tensor:
+    """What adaptive_avg_pool2d gives, whose own gradient is not repeatable on a GPU."""
+    for axis in (-2, -1):
+        side = features.shape[axis]
+        spans = ((n * side // places, math.ceil((n + 1) * side / places)) for n in range(places))
+        means = [features.narrow(axis, start, end - start).mean(axis) for start, end in spans]
+        features = torch.stack(means, axis)
+    return features

@@ -1,7 +1,9 @@
 """A trained network with its card. Saved as a folder: card.json and weights.safetensors."""
 
 import math
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +28,19 @@ PRETRAINED = Path(__file__).parent / "pretrained"
 CARD, WEIGHTS = "card.json", "weights.safetensors"
 MAX_CARD_BYTES, MAX_WEIGHT_BYTES = 10_000_000, 2_000_000_000
 _WHITENING = "doubt.whitening"
+_SEEDING = threading.RLock()  # a process has one generator, however many threads it has
+
+
+@contextmanager
+def seeded_generators(seed: int) -> Iterator[None]:
+    """Seeds torch's generators for the CPU and the default device, and restores them after."""
+    device = torch.get_default_device()
+    gpus = [device] if device.type == "cuda" else []
+    with _SEEDING, torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would seed every GPU too
+        for gpu in gpus:
+            torch.cuda.set_rng_state(torch.Generator(gpu).manual_seed(seed).get_state(), gpu)
+        yield
 
 
 def new_network(domain: Domain, architecture: Architecture) -> Network:
@@ -172,7 +187,8 @@ class Model:
             weights = safetensors.torch.load_file(path)
             if not all(w.is_floating_point() and w.isfinite().all() for w in weights.values()):
                 raise ValueError("some are not finite real numbers")
-            network = new_network(card.domain, card.architecture).requires_grad_(False)
+            with seeded_generators(0):  # a new network draws its first weights
+                network = new_network(card.domain, card.architecture).requires_grad_(False)
             doubt = Doubt.constant(network, card.errors.scattering_mse)
             if card.calibration:
                 doubt = Doubt(card.calibration, doubt.whitening.copy_(weights.pop(_WHITENING)))

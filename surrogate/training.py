@@ -16,7 +16,7 @@ from surrogate.delays import typical_delays
 from surrogate.doubt import Doubt
 from surrogate.evaluation import evaluate, squared_errors
 from surrogate.loss import Schedule, loss
-from surrogate.model import Card, Model, new_network
+from surrogate.model import Card, Model, new_network, seeded_generators
 from surrogate.network import Network
 from surrogate.optimiser import Soap
 from surrogate.options import Options
@@ -49,14 +49,15 @@ def train(
     on from there, to the same weights as unbroken training.
     """
     domain, options = data.description.domain, options or Options()
+    if not (options.steps or start):
+        raise ValueError("steps: must be at least 1, or the model would be untrained")
     architecture = start.card.architecture if start else options.architecture(data)
     schedule = schedule or (_FOR_MAPS if architecture.pixels else _FOR_SHAPES)
     mixes_channels = data.description.powers and len(architecture.channels) > 1
     if data.description.min_q is None and not (architecture.pixels or mixes_channels):
         data, exact = with_fitted_poles(data, architecture.channels)
         schedule = schedule if exact else replace(schedule, poles_until=schedule.descent)
-    with torch.random.fork_rng([]):
-        torch.manual_seed(options.seed)
+    with seeded_generators(options.seed):
         network = new_network(domain, architecture)
         if start:
             weights = network.state_dict()
@@ -101,8 +102,7 @@ def corrected(model: Model, lessons: Dataset, others: Dataset, steps: int) -> Mo
         unmoved = lessons[torch.randint(len(lessons), (BATCH // 2,), device="cpu")]
         return Dataset.joined([unmoved, drawn(others, BATCH // 4)])
 
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
+    with seeded_generators(0):
         _Fit(network, _CORRECTING, steps, []).run(batch, None, lambda: None)
     return replace(model, network=network)
 

@@ -1,6 +1,7 @@
-"""A stand-in for a GPU: it computes on the CPU, and refuses what CUDA would refuse."""
+"""A stand-in for a GPU: it computes on the CPU, and refuses what CUDA would refuse or not repeat."""
 
 import gc
+import re
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -12,6 +13,21 @@ _MADE = WeakIdKeyDictionary()  # on the device; caches keep them from one test t
 _COPIES = {"copy_", "__get__", "__set__"}
 _INDEXING = {"__getitem__", "__setitem__"}
 _PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "einsum", "tensordot"}
+# From the documentation of torch.use_deterministic_algorithms: these, or their gradients, differ
+# from run to run on a GPU.
+_UNREPEATABLE = re.compile(
+    r"adaptive_(avg|max)_pool.d|avg_pool3d|fractional_max_pool.*|max_unpool.d|interpolate"
+    r"|grid_sample|histc|bincount|put_?|nll_loss|ctc_loss|embedding_bag"
+)
+
+
+def _is_unrepeatable(name, args, kwargs):
+    return bool(
+        _UNREPEATABLE.fullmatch(name)
+        or (name == "pad" and "reflect" in (kwargs.get("mode"), *args[2:3]))
+        or (name == "cumsum" and (args[0].is_floating_point() or args[0].is_complex()))
+        or (name == "median" and (args[1:] or "dim" in kwargs))
+    )
 
 
 class Remote(TorchFunctionMode):
@@ -50,6 +66,8 @@ class Remote(TorchFunctionMode):
             and not (remote[0].is_floating_point() or remote[0].is_complex())
         ):
             raise RuntimeError("CUDA has no product of integer matrices")
+        if remote and _is_unrepeatable(name, args, kwargs):
+            raise RuntimeError(f"{name} is not repeatable on a GPU")
         local = [each for each in tensors if each in self.host and each.dim()]
         if name in _INDEXING and args[0] not in self.host:  # indices may be on the host
             local = [each for each in local if each is args[-1] and name == "__setitem__"]

@@ -5,12 +5,15 @@ import contextlib
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import adaptive_avg_pool2d
 
 import inverse_design as qd
 from inverse_design import hardware
 from inverse_design.models import library
 from inverse_design.search.freeform import exploring, methods, search
 from inverse_design.verify import ladder
+from surrogate import Dataset
+from surrogate.densenet import pooled_to
 from tests.remote import DEVICE, Remote
 from tests.support import SOI, recipe, slab_a
 
@@ -40,12 +43,37 @@ def elsewhere(request, monkeypatch):
     assert remote.operations > 100
 
 
-def test_the_stand_in_refuses_mixed_tensors(monkeypatch):
+def test_the_stand_in_refuses_mixed_tensors_and_unrepeatable_operations(monkeypatch):
     here = torch.ones(2)
     with Remote(monkeypatch), hardware.computing(DEVICE):
-        for slip in (lambda: here + torch.ones(2), lambda: torch.ones(2).numpy()):
+        for slip in (
+            lambda: here + torch.ones(2),
+            lambda: torch.ones(2).numpy(),
+            lambda: torch.ones(2).cumsum(0),
+            lambda: adaptive_avg_pool2d(torch.ones(1, 4, 4), 3),
+        ):
             with pytest.raises(RuntimeError):
                 slip()
+
+
+@pytest.mark.parametrize("places", [1, 3])
+@pytest.mark.parametrize("side", [1, 2, 3, 4, 5, 7, 16])
+def test_the_repeatable_pooling_is_the_one_that_stored_weights_learnt(side, places):
+    features = torch.rand(2, 3, side, side, generator=torch.Generator().manual_seed(0))
+    assert torch.allclose(pooled_to(features, places), adaptive_avg_pool2d(features, places))
+
+
+def test_a_densenet_is_trained_repeatably(elsewhere):
+    random, grid = np.random.default_rng(0), np.linspace(1500, 1600, 9)
+    spectra = np.exp(1j * random.random((12, 1, 1, 1)) * np.ones((9, 1, 1)))
+    data = Dataset.of({}, [grid] * 12, list(spectra), maps=random.random((12, 36, 36)))
+    data.save("maps.safetensors")
+    with elsewhere:
+        first, second = (
+            qd.train("maps.safetensors", out, steps=3, width=8, device="cuda").model for out in "ab"
+        )
+        assert first.card.architecture.densenet
+        assert first.files() == second.files()
 
 
 def test_the_solver_agrees_with_the_cpu(elsewhere):

@@ -17,7 +17,10 @@ def evolve(
 
     The points have no bounds: under bounds, CMA would learn no covariance.
     """
+    callers = np.random.get_state()
     import nevergrad  # takes seconds, which other methods need not wait
+
+    np.random.set_state(callers)  # the import draws from NumPy's global generator
 
     populations = []
     for start in starts:

@@ -5,7 +5,6 @@ import os
 import signal
 import tempfile
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager
@@ -32,8 +31,6 @@ class Processes:
         self._users = 0
         # Nothing is sent: the workers see this pipe close when their parent has gone.
         self._lifeline, self._held = connection.Pipe(duplex=False)
-        # loky replaces a worker whose memory has grown, and loses no task.
-        warnings.filterwarnings("ignore", "A worker stopped while", UserWarning)
 
     def preload(self, modules: Sequence[str]) -> None:
         for _ in range(self.width):
