@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from inverse_design.errors import InputError
+from inverse_design.errors import InputError, SolverError
 
 if TYPE_CHECKING:
     from inverse_design.exporting import export
@@ -23,6 +23,7 @@ __all__ = [
     "InputError",
     "Recipe",
     "Result",
+    "SolverError",
     "Sweep",
     "UnverifiedResult",
     "dataset",

@@ -7,6 +7,8 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 import scipy.optimize
 
+from inverse_design.errors import SolverError
+
 Point = TypeVar("Point")
 Box = tuple[np.ndarray, np.ndarray]
 _ACTIVE_SETS = 12
@@ -85,7 +87,7 @@ def minimised(
     patience: float = 0.01,
 ) -> tuple[Point, float]:
     """A better point nearby, and its squares. It stops below `close`, or once a step can't even
-    hope to remove the share `patience` of them."""
+    hope to remove the share `patience` of them. A step whose solve fails is not taken."""
     here, longest = measure(point), 3 * reach
     for _ in range(steps):
         if here.squares < close or reach < 1e-3 * longest:
@@ -93,8 +95,11 @@ def minimised(
         proposal = here.proposal(reach)
         if (hope := here.squares - proposal.squares) < patience * here.squares:
             break
-        there = measure(proposal.point)
-        gain = (here.squares - there.squares) / hope
+        try:
+            there = measure(proposal.point)
+            gain = (here.squares - there.squares) / hope
+        except SolverError:
+            gain = 0
         if gain > 0:
             point, here = proposal.point, there
         reach = min(proposal.length * (2 if gain > 0.6 else 1 if gain > 0.25 else 0.4), longest)

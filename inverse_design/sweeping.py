@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inverse_design import progress
-from inverse_design.errors import InputError
+from inverse_design.errors import InputError, SolverError
 from inverse_design.inputs import Geometry, Given, as_recipe
 from inverse_design.jobs import Design, Simulation
 from inverse_design.output.folder import STATE, RunFolder, claim, own_state, require_replaceable
@@ -96,24 +96,32 @@ def _cases(
         value: folder.path / _folder_name(count, len(jobs), value)
         for count, value in enumerate(jobs, 1)
     }
-    tasks = {}
+    tasks, failures = {}, {}
     for value, job in jobs.items():
         state = own_state(homes[value], job.identity)
         if not (resumes and state.get("finished")):
             afresh = force or (replaces and not state)
             require_replaceable(homes[value], job.identity, afresh, job.inputs)
-            with executor.here():
-                model = job.model(executor)
-            tasks[value] = _Task(job, model, homes[value].absolute(), afresh)
+            try:
+                with executor.here():
+                    tasks[value] = _Task(job, job.model(executor), homes[value].absolute(), afresh)
+            except SolverError as error:
+                failures[value] = str(error)
     progress.say(f"Cases to run: {len(tasks)} of {len(jobs)}")
     work = functools.partial(_run_case, executor.device, executor.width > 1)
     with closing(executor.map(work, tasks.values())) as verdicts:
         for value, met in zip(tasks, verdicts, strict=True):
-            progress.say(f"{homes[value].name}: {'met' if met else 'MISSED'}")
-    return [Case.read(value, home) for value, home in homes.items()]
+            if isinstance(met, SolverError):
+                failures[value] = str(met)
+            outcome = "FAILED" if value in failures else "met" if met else "MISSED"
+            progress.say(f"{homes[value].name}: {outcome}")
+    return [
+        Case.failed(value, home, failures[value]) if value in failures else Case.read(value, home)
+        for value, home in homes.items()
+    ]
 
 
-def _run_case(device: str, quietly: bool, task: _Task) -> bool:
+def _run_case(device: str, quietly: bool, task: _Task) -> bool | SolverError:
     """Whether every target is met. Cases that run side by side keep their progress quiet."""
     if not (task.folder.parent / STATE).exists():
         raise InputError(
@@ -125,6 +133,8 @@ def _run_case(device: str, quietly: bool, task: _Task) -> bool:
     try:
         with claim(task.folder, task.folder.name, job.identity, task.force, job.inputs) as folder:
             return job.result(task.model, folder, Executor(1, device)).met
+    except SolverError as error:
+        return error
     finally:
         progress.console.quiet = before
 

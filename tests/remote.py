@@ -1,4 +1,4 @@
-"""A stand-in for a GPU: it computes on the CPU, and refuses what CUDA would refuse or not repeat."""
+"""A stand-in for a GPU: it computes on the CPU, and refuses what CUDA would, or cannot repeat."""
 
 import gc
 import re

@@ -44,6 +44,9 @@ def statuses() -> Iterator[None]:
     except (qd.InputError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(BAD_INPUT) from None
+    except qd.SolverError as error:
+        typer.echo(f"The solver failed: {error}", err=True)
+        raise typer.Exit(MISSED) from None
     except KeyboardInterrupt:
         typer.echo("Interrupted. The same command goes on from here.", err=True)
         raise typer.Exit(INTERRUPTED) from None

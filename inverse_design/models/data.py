@@ -5,12 +5,14 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from inverse_design import progress
 from inverse_design.disk import is_intact, rebuild
+from inverse_design.errors import SolverError
 from inverse_design.fullwave.solve import solve
 from inverse_design.fullwave.structure import Structure
 from inverse_design.geometry.lattice import HEXAGONAL, Lattice, Symmetry
@@ -26,6 +28,8 @@ from surrogate.symmetry import channels_of
 
 _MIN_Q = 5.0  # of the poles that are listed; maps are learnt from their spectra alone
 ON_AXIS, _ABOVE_AXIS = 12, 20  # frequencies for each design
+_SPARE_FAILURES = 8  # so that bad luck does not end a small data set
+_SEED_STRIDE = 1_000_003  # keeps the seeds of replacements far from those of other parts
 _HEIGHTS = (0.002, 0.08)  # the range of Im ω / Re ω above the axis
 
 
@@ -63,18 +67,44 @@ def make_dataset(
     advance: Callable[[], object] = lambda: None,
     on_axis: int = ON_AXIS,
 ) -> Dataset:
-    """Of free-form patterns if there is no motif. `advance` marks each design."""
-    parameters = _draw_designs(motif, domain, samples, seed)
-    tasks = zip(
-        parameters.tolist(),
-        draw_frequencies(domain.omega, samples, seed, on_axis).tolist(),
-        itertools.count((seed << 24) + (seed >> 8)),  # a generator keeps only the low 32 bits
-    )
-    answers = []
-    for answer in executor.map(functools.partial(_solve_design, motif, domain, orders), tasks):
-        answers.append(answer)
-        advance()
-    return Dataset.joined(answers)
+    """Of free-form patterns if there is no motif. `advance` marks each design.
+
+    A design whose solve fails is replaced by another. Raises SolverError if most of them fail.
+    """
+    work = functools.partial(_solve_or_fail, motif, domain, orders)
+    solved: list[Dataset] = []
+    failures: list[SolverError] = []
+    while missing := samples - len(solved):
+        if len(failures) > samples + _SPARE_FAILURES:
+            count = len(failures) + len(solved)
+            raise SolverError(
+                f"{len(failures)} of {count} training designs could not be solved ({failures[0]})"
+            )
+        own = (seed + _SEED_STRIDE * len(failures)) % 2**32 if failures else seed
+        tasks = zip(
+            _draw_designs(motif, domain, missing, own).tolist(),
+            draw_frequencies(domain.omega, missing, own, on_axis).tolist(),
+            itertools.count((own << 24) + (own >> 8)),  # a generator keeps only the low 32 bits
+        )
+        before = len(failures)
+        for answer in executor.map(work, tasks):
+            if isinstance(answer, SolverError):
+                failures.append(answer)
+            else:
+                solved.append(answer)
+                advance()
+        if len(failures) == before:
+            break
+    if failures:
+        progress.say(f"The solver failed on {len(failures)} designs, and others took their place")
+    return Dataset.joined(solved)
+
+
+def _solve_or_fail(*arguments: Any) -> Dataset | SolverError:
+    try:
+        return _solve_design(*arguments)
+    except SolverError as error:
+        return error
 
 
 def _draw_designs(motif: Motif | None, domain: Domain, samples: int, seed: int) -> Tensor:

@@ -17,8 +17,8 @@ _SPECTRA = [f"{power}, E along {axis}" for axis in "xy" for power in ("Transmiss
 
 def plot_bytes(sweep: Sweep) -> bytes:
     names = sweep.columns
-    columns = min(len(names), _COLUMNS)
-    rows = math.ceil(len(names) / columns)
+    columns = min(len(names), _COLUMNS) or 1  # there are no figures if every case failed
+    rows = math.ceil(len(names) / columns) or 1
     with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(12, 2.6 * rows + 5.6), layout="constrained")
         top, bottom = figure.subfigures(2, 1, height_ratios=(2.6 * rows, 5.6), squeeze=False).flat

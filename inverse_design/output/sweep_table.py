@@ -25,6 +25,11 @@ class Case:
     figures: dict[str, float | None]  # the cell, what each target reached, and the shape's sizes
     spectrum: np.ndarray  # rows of wavelength_nm, Tx, Rx, Ty, Ry
     folder: Path
+    failure: str | None = None  # why the solver gave no result
+
+    @staticmethod
+    def failed(value: Value, folder: Path, failure: str) -> "Case":
+        return Case(value, False, {}, np.empty((0, 5)), folder, failure)
 
     @staticmethod
     def read(value: Value, folder: Path) -> "Case":
@@ -59,7 +64,7 @@ class Sweep:
         return [
             {"value": case.value, "met": case.met}
             | {name: case.figures.get(name) for name in self.columns}
-            | {"folder": case.folder.name}
+            | {"folder": case.folder.name, "failure": case.failure}
             for case in self.cases
         ]
 
@@ -80,6 +85,7 @@ def sweep_summary(sweep: Sweep) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+        *(f"{case.folder.name} FAILED: {case.failure}" for case in sweep.cases if case.failure),
         f"{sum(case.met for case in sweep.cases)} of {len(sweep.cases)} cases meet every target",
         f"Table:   {sweep.folder / TABLE}",
         f"Plot:    {sweep.folder / PLOT}",

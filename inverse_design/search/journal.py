@@ -22,6 +22,10 @@ class Journal:
     def random(self, name: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
+    def clear(self) -> None:
+        self.answers.clear()
+        self.save(self.answers)
+
     def step(self, name: str, work: Callable[[np.random.Generator], Any]) -> Any:
         if name not in self.answers:
             answer = work(self.random(name))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from inverse_design.errors import SolverError
 from inverse_design.fullwave.response import Response, frequencies
 from inverse_design.fullwave.sensitivity import Moves, nudged
 from inverse_design.fullwave.solve import Solution, solve
@@ -61,6 +62,8 @@ def linearised(
     pairs = zip(solutions, moves, strict=True)
     responses = [nudged(solution, period, each * _NUDGE_NM) for solution, each in pairs]
     misses = residuals(recipe, Response.with_outer(responses), blur)
+    if not misses.values.isfinite().all():
+        raise SolverError("the slopes of a design are not finite")
     values = misses.values.numpy(force=True)
     return Linear(
         values[0], misses.one_sided.numpy(force=True), (values[1:] - values[0]).T / _NUDGE_NM

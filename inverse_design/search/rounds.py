@@ -3,12 +3,15 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import shapely
 
+from inverse_design import progress
+from inverse_design.errors import SolverError
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.parallel import Executor
@@ -63,6 +66,15 @@ class Polished:
 Work = Callable[[np.random.Generator, Any, Counts], Any]
 
 
+@contextmanager
+def dropped_on_failure() -> Iterator[None]:
+    """Around the work on one candidate, which the search can do without."""
+    try:
+        yield
+    except SolverError as error:
+        progress.say(f"  dropped a candidate, as its solve failed: {error}")
+
+
 class Search(ABC):
     def __init__(
         self,
@@ -77,7 +89,7 @@ class Search(ABC):
 
     @abstractmethod
     def _polished(self) -> Iterator[Polished]:
-        """At least one. The work is done as they are asked for."""
+        """Those that the solver could polish. The work is done as they are asked for."""
 
     @abstractmethod
     def _attempts(self, random: np.random.Generator, point: Any) -> Iterator[Finished]:
@@ -88,31 +100,45 @@ class Search(ABC):
         """The point on the 1 nm grid, without the solver's help."""
 
     def best_design(self) -> Finished:
-        """The first that is verified to meet every target or, failing that, the nearest."""
-        polished: list[Polished] = []
+        """The first that is verified to meet every target or, failing that, the nearest.
+
+        Raises SolverError if the solver failed on every candidate.
+        """
+        others: list[Polished] = []
         finished: list[Finished] = []
         for each in self._polished():
-            polished.append(each)
-            if each.promising:
-                finished.append(self._finished(each))
-                if finished[-1].met or len(finished) == _FINISHES:
+            if not each.promising:
+                others.append(each)
+            elif design := self._finished(each):
+                finished.append(design)
+                if design.met or len(finished) == _FINISHES:
                     break
-        if not finished:
-            finished.append(self._finished(min(polished, key=lambda each: each.squares)))
-        return min(finished, key=lambda each: each.rank)
+        if finished:
+            return min(finished, key=lambda each: each.rank)
+        for each in sorted(others, key=lambda each: each.squares)[:_FINISHES]:
+            if design := self._finished(each):
+                return design
+        self._journal.clear()  # or the same command would only repeat the recorded failures
+        raise SolverError(
+            "not one candidate of the search could be solved and verified. "
+            "Try another seed, or a slightly different period, thickness or band"
+        )
 
-    def _finished(self, polished: Polished) -> Finished:
-        def finish(random: np.random.Generator) -> dict[str, Any]:
+    def _finished(self, polished: Polished) -> Finished | None:
+        def finish(random: np.random.Generator) -> dict[str, Any] | None:
             attempts: list[Finished] = []
-            for each in self._attempts(random, polished.point):
-                stuck = any(each.strain >= earlier.strain > 1.5 for earlier in attempts)
-                attempts.append(each)
-                if each.met or each.strain > _HOPELESS or stuck or len(attempts) == _CORRECTIONS:
-                    break
-            return asdict(min(attempts, key=lambda each: each.rank))
+            with dropped_on_failure():
+                for each in self._attempts(random, polished.point):
+                    stuck = any(each.strain >= earlier.strain > 1.5 for earlier in attempts)
+                    attempts.append(each)
+                    hopeless = each.strain > _HOPELESS or stuck
+                    if each.met or hopeless or len(attempts) == _CORRECTIONS:
+                        break
+            return asdict(min(attempts, key=lambda each: each.rank)) if attempts else None
 
-        finished = Finished(**self._step(f"{polished.name} on the grid", finish))
-        self._offer_finished(finished)
+        if not (fields := self._step(f"{polished.name} on the grid", finish)):
+            return None
+        self._offer_finished(finished := Finished(**fields))
         return finished
 
     def _verified(self, layout: Layout, thickness: float) -> tuple[Finished, Verification]:
@@ -146,7 +172,7 @@ class Search(ABC):
 
     def _steps(self, work: Work, arguments: dict[str, Any], executor: Executor) -> Iterator[Any]:
         """Named steps, as many at once as there are workers. One counts only once it is asked for,
-        so nothing depends on that number."""
+        so nothing depends on that number. A step whose solve fails answers None."""
         names = list(arguments)
         ready: dict[str, tuple[Any, Counts]] = {}
         for place, name in enumerate(names):
@@ -175,5 +201,7 @@ class Search(ABC):
 
 
 def _done(work: Work, task: tuple[np.random.Generator, Any]) -> tuple[Any, Counts]:
-    counts = Counts()
-    return work(*task, counts), counts
+    answer, counts = None, Counts()
+    with dropped_on_failure():
+        answer = work(*task, counts)
+    return answer, counts

@@ -22,7 +22,7 @@ from inverse_design.search.freeform.objective import SYMMETRY_NAMES, MapObjectiv
 from inverse_design.search.freeform.polish import Draft, Solved
 from inverse_design.search.freeform.refinement import RANKING, Refinement
 from inverse_design.search.linearisation import BLUR
-from inverse_design.search.rounds import Counts
+from inverse_design.search.rounds import Counts, dropped_on_failure
 from inverse_design.targets.lines import Lines
 from surrogate.model import Model
 
@@ -44,14 +44,17 @@ class Explorer:
     def __call__(
         self, random: np.random.Generator, again: list[Any], counts: Counts
     ) -> list[Found]:
-        """`again` are drafts to take up once more."""
-        objective = self.objective(counts)
-        drafts = self.drafts(objective, again, random)
-        solved = (Refinement(self.workshop, counts).measured(RANKING, each) for each in drafts)
-        return [
-            (rank(each, objective.lines), each.draft.as_json(), lesson(each, self.model, random))
-            for each in solved
-        ]
+        """`again` are drafts to take up once more. One whose solve fails ranks last."""
+        objective, refinement = self.objective(counts), Refinement(self.workshop, counts)
+
+        def found(draft: Draft) -> Found:
+            with dropped_on_failure():
+                solved = refinement.measured(RANKING, draft)
+                place = rank(solved, objective.lines)
+                return place, draft.as_json(), lesson(solved, self.model, random)
+            return math.inf, draft.as_json(), []
+
+        return list(map(found, self.drafts(objective, again, random)))
 
     def objective(self, counts: Counts) -> MapObjective:
         predictor = Predictor(self.model, self.workshop.recipe)

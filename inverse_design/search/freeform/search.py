@@ -22,7 +22,7 @@ from inverse_design.search.freeform.polish import Draft
 from inverse_design.search.freeform.refinement import Refinement
 from inverse_design.search.journal import Journal
 from inverse_design.search.leader import Drawing, Standing
-from inverse_design.search.rounds import Counts, Finished, Polished, Search
+from inverse_design.search.rounds import Counts, Finished, Polished, Search, dropped_on_failure
 from inverse_design.targets.residuals import allowance
 from inverse_design.verify.verification import Verification
 from surrogate.model import Model
@@ -52,7 +52,9 @@ class FreeformSearch(Search):
         """Those that are unlikely to be verified wait until the end."""
         doubtful = []
         for each in itertools.islice(self._candidates(), _MOST_SETTLED):
-            draft, strain = self._step(f"{each.name} settled", self._settle, each.point)
+            if not (settled := self._step(f"{each.name} settled", self._settle, each.point)):
+                continue
+            draft, strain = settled
             self._offer(Standing.SETTLED, strain, draft)
             if strain <= 1:
                 yield replace(each, point=draft)
@@ -74,18 +76,21 @@ class FreeformSearch(Search):
             lessons = lessons + learnt
             latest = [f"candidate {round_}.{count + 1}" for count in range(len(drafts))]
             polished = self._steps(polish, dict(zip(latest, drafts, strict=True)), self._executor)
-            for name, (draft, squares, learnt) in zip(latest, polished, strict=True):
-                self._offer(Standing.POLISHED, squares, draft)
-                progress.say(
-                    f"  polished with the solver: {'on' if squares <= most else 'off'} target"
-                )
-                lessons = [*lessons, learnt]
-                waiting = sorted(
-                    [*waiting, Polished(name, draft, squares, True)], key=lambda each: each.squares
-                )
+            for name, answer in zip(latest, polished, strict=True):
+                if answer:
+                    draft, squares, learnt = answer
+                    self._offer(Standing.POLISHED, squares, draft)
+                    outcome = "on target" if squares <= most else "off target"
+                    progress.say(f"  polished with the solver: {outcome}")
+                    lessons = [*lessons, learnt]
+                    waiting.append(Polished(name, draft, squares, True))
+                    waiting.sort(key=lambda each: each.squares)
                 while waiting and waiting[0].squares <= self._enough(round_ - (name != latest[-1])):
                     yield waiting.pop(0)
-        yield from waiting[:1]
+        for each in waiting:
+            yield each
+            if self.leader.best and self.leader.best.standing <= Standing.SETTLED:
+                break  # or else every solve so far has failed, and the next best gets its turn
 
     def _enough(self, rounds: int) -> float:
         """The squared misses at which a design is worth verifying. A spectrum must leave room for
@@ -95,7 +100,8 @@ class FreeformSearch(Search):
     def _explore(
         self, random: np.random.Generator, round_: int, lessons: list[Lesson], nearest: list[Any]
     ) -> Any:
-        learns = round_ > 1 and all(lessons) and Core.of(self._recipe).is_whole
+        lessons = [each for each in lessons if each]
+        learns = round_ > 1 and lessons and Core.of(self._recipe).is_whole
         model = taught(self._model, lessons, self._workshop.lattice) if learns else self._model
         how = f"{self._recipe.search.method} search on the surrogate"
         progress.say(f"Round {round_}: {how if round_ else 'the given geometry'}")
@@ -111,8 +117,10 @@ class FreeformSearch(Search):
         progress.say("  polishing with more plane waves")
         if self._recipe.target.spectrum:  # its last solve is a large one
             self._executor.rest()
-        draft, strain = self._refinement.settled(Draft.from_json(point))
-        return draft.as_json(), strain
+        with dropped_on_failure():
+            draft, strain = self._refinement.settled(Draft.from_json(point))
+            return draft.as_json(), strain
+        return None
 
     def _drawn(self, point: list[Any]) -> Drawing:
         return Draft.from_json(point).drawn(self._workshop)

@@ -33,8 +33,12 @@ class Candidates:
         return np.array(chosen).reshape(-1, self.points.shape[1])
 
 
+def spread(dimension: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """Points that cover the cube evenly."""
+    return scipy.stats.qmc.Halton(dimension, seed=random).random(count)
+
+
 def screen(objective: Objective, count: int, random: np.random.Generator) -> Candidates:
-    """Points spread evenly over the cube."""
-    points = scipy.stats.qmc.Halton(objective.space.dimension, seed=random).random(count)
+    points = spread(objective.space.dimension, count, random)
     batches = np.array_split(points, -(-count // 128))
     return Candidates(points, np.concatenate([objective(batch) for batch in batches]))

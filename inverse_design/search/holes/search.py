@@ -13,14 +13,14 @@ from inverse_design.geometry.space import Designs, HoleSpace
 from inverse_design.leastsquares import minimised
 from inverse_design.models.prediction import Predictor
 from inverse_design.recipe.schema import Recipe
-from inverse_design.search.holes.candidates import Candidates, screen
+from inverse_design.search.holes.candidates import Candidates, spread
 from inverse_design.search.holes.correction import Correction, Design, rule_clean
 from inverse_design.search.holes.methods import METHODS
 from inverse_design.search.holes.objective import Objective, Solver
 from inverse_design.search.holes.polish import Solved
 from inverse_design.search.leader import Drawing, Standing
 from inverse_design.search.linearisation import BLUR
-from inverse_design.search.rounds import Counts, Finished, Polished, Search
+from inverse_design.search.rounds import Counts, Finished, Polished, Search, dropped_on_failure
 from inverse_design.targets.residuals import allowance
 
 _QUICK_ORDERS, _FINER_ORDERS = 121, 221
@@ -48,6 +48,15 @@ class HoleSearch(Search):
         self._count_solves(len(designs.sizes))
         return Solver(self._recipe, self._space, _QUICK_ORDERS)(designs)
 
+    def _solver_losses(self, points: np.ndarray) -> np.ndarray:
+        """Infinite where the solve fails."""
+        solver = Objective(self._recipe, self._space, self._solved)
+        losses = np.full(len(points), np.inf)
+        for place, point in enumerate(points):
+            with dropped_on_failure():
+                (losses[place],) = solver(point[None])
+        return losses
+
     def _count_solves(self, designs: int) -> None:
         self.counts.solver += designs * len(self._recipe.fabrication.erosions)
 
@@ -62,30 +71,34 @@ class HoleSearch(Search):
                 self._offer(Standing.FOUND, 0, start)
             named = {f"candidate {round_}.{count}": each for count, each in enumerate(starts, 1)}
             polished = self._steps(polish, named, self._executor.for_short_work)
-            for (name, start), (point, squares) in zip(named.items(), polished, strict=True):
+            for (name, start), answer in zip(named.items(), polished, strict=True):
+                tried.append(start)
+                if not answer:
+                    continue
+                point, squares = answer
                 self._offer(Standing.POLISHED, squares, point)
                 design = self._space.describe(np.array(point))
                 outcome = "on target" if squares <= enough else "off target"
                 progress.say(f"  polished with the solver: {design}, {outcome}")
-                tried += [start, point]
+                tried.append(point)
                 known = any(np.abs(np.subtract(point, old)).max() < 0.01 for old in found)
                 found += [point] * (squares <= enough)
                 yield Polished(name, point, squares, squares <= enough and not known)
 
     def _explore(self, random: np.random.Generator, round_: int, tried: list[list[float]]) -> Any:
-        surrogate, solver = (
-            Objective(self._recipe, self._space, by) for by in (self._predicted, self._solved)
-        )
         if round_ == _ROUNDS:
             progress.say(f"Round {round_}: looking at {_SCREENED} designs with the solver")
-            return screen(solver, _SCREENED, random).best(_POLISHED, _APART, tried).tolist()
+            points = spread(self._space.dimension, _SCREENED, random)
+            screened = Candidates(points, self._solver_losses(points))
+            return screened.best(_POLISHED, _APART, tried).tolist()
+        surrogate = Objective(self._recipe, self._space, self._predicted)
         method = self._recipe.search.method
         progress.say(f"Round {round_}: {method} search on the surrogate")
         points = METHODS[method](surrogate, random).best(_WEIGHED, _APART, tried)
         if not len(points):
             return []
         points = Candidates(points, surrogate.expected(points)).best(_RANKED, _APART)
-        return Candidates(points, solver(points)).best(_POLISHED, _APART).tolist()
+        return Candidates(points, self._solver_losses(points)).best(_POLISHED, _APART).tolist()
 
     def _drawn(self, point: list[float]) -> Drawing | None:
         return next(rule_clean(self._recipe, self._space, np.array(point)), None)
