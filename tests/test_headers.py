@@ -155,6 +155,7 @@ def test_every_reader_understands_the_same_axes(name, values):
         *("ΔT/T", "T/T0", "-T", "ln(1/T)", "log10(T)", "T (K)", "T x 10", "Txy", "T (dB/cm)", "A"),
         *("Intensity", "Counts", "Power (mW)", "Power", "dBm", "Sample 1", "K-M", "F(R)", "Loss"),
         *("Loss (%)", "Abs (%)", "E-field", "Extinction", "Emissivity", "Mag", "Ratio", "T (‰)"),
+        *("TE", "10log10(|S21|)"),
     ],
 )
 def test_a_name_that_is_not_a_power_beyond_doubt_is_a_question(name):
@@ -174,6 +175,8 @@ def test_a_name_that_is_not_a_power_beyond_doubt_is_a_question(name):
         ("Reflectance of sample 3", {}),
         ("XUNITS,nm\nYUNITS,Reflectance", {}),
         ("Reflection\nlambda(nm), Y", {}),
+        ("# column 1: wavelength\n# column 2: R", {}),
+        ("nm,R\nsecond run\nnew lamp\nslit open\ndark taken", {}),
     ],
 )
 def test_another_quantity_is_read_only_if_column_picks_it(header, keys):
@@ -232,6 +235,33 @@ def test_curves_that_follow_each_other_are_told_apart(between, shift, order):
         sample(content)
     with pytest.raises(qd.InputError, match="set columns"):
         material(content.replace(",T", ",n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        text("Wave;Dark;Transmittance\n[nm];[counts];[%]", NM, T, 100 * T, separator=";"),
+        text("# um R T\n# the wavelength drifts\n# a\n# b", NM / 1e3, 1 - T, T, separator=" "),
+        text("Frequency,Wavelength (nm),T", THZ, NM, T),
+        text("Wavelength,T\nnm,-", NM, T),
+        text("No.,nm,Abs", range(1, 7), NM, OD),
+        text("nm,T error,T", NM, T * np.nan, T),
+        text("nm,T", NM[:3], T[:3]) + "\n" + text("nm,T", NM[3:], T[3:]),
+    ],
+    ids=range(7),
+)
+def test_ordinary_files_need_no_key(content):
+    assert spectrum(content) == pytest.approx(T)
+
+
+@pytest.mark.parametrize(
+    ("quantity", "polarization", "scale"),
+    [("transmission", "y", 1), ("reflection", "x", 0.5), ("absorption", "y", 0.25)],
+)
+def test_a_column_is_picked_by_quantity_and_polarization(quantity, polarization, scale):
+    content = text("wavelength_nm,Tx,Rx,Ty,Ry,Ax,Ay", NM, 0 * T, T / 2, T, 0 * T, 0 * T, T / 4)
+    read = spectrum(content, quantity=quantity, polarization=polarization)
+    assert read == pytest.approx(scale * T)
 
 
 def test_a_sweep_in_one_table_is_several_curves():

@@ -23,7 +23,7 @@ _PLAIN = re.compile(r"-?\d{1,20}(\.\d*)?([eE][-+]?\d\d?)?")  # most cells, and q
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3} ?%?")
 _SPOILED = re.compile(
     r"[^\w]*|[-+]?[a-z]?[.,]?\d.*|[a-z]|[-+]?(nan|inf\w*)|#?n/?a|#\w+(/0)?[!?]|null|none|err(or)?"
-    r"|(over|under)(flow|range)?|saturated",
+    r"|(over|under)(flow|range)?|sat(urated)?|out of range|[<>] ?[\d.,]+|-?nan\(\w*\)",
     re.IGNORECASE,
 )
 _REAL = r"[-+]?[\d.,]{1,30}(?:e[-+]?\d{1,3})?"

@@ -67,11 +67,14 @@ class Numbers:
 
     @property
     def unfit_header(self) -> str:
-        """The last line above columns without names, if it begins as a header does."""
-        words = self.notes[-1].strip("; ").split() if self.notes else []
-        is_header = len(words) > 1 and meaning(words[0]).is_axis and not self.columns[0].name
-        is_unit = is_header and (meaning(self.notes[-1]).is_axis or is_declaration(self.notes[-1]))
-        return self.notes[-1] if is_header and not is_unit else ""
+        """A line above columns without names that begins as a header does, if there is one."""
+        for note in self.notes if not self.columns[0].name else ():
+            words = note.strip("; ").split()
+            is_placed = note is self.notes[-1] or len(words) == len(self.columns) > 2
+            is_unit = meaning(note).is_axis or is_declaration(note)
+            if is_placed and words and meaning(words[0]).is_axis and not is_unit:
+                return note
+        return ""
 
     @cached_property
     def blocks(self) -> list[list[Column]]:
@@ -89,11 +92,12 @@ class Numbers:
         return [each for each in self.columns if each not in skipped]
 
     def axis_of(self, column: Column) -> Column:
-        """The nearest to its left in its table. Of several in a row, the first."""
+        """The nearest to its left in its table. Of two in a row, the first that has a unit."""
         axes = [each for each in self.axes if each.block == column.block]
         places = {each.place for each in axes}
         firsts = [each for each in axes if each.place - 1 not in places]
-        axis = next((each for each in reversed(firsts) if each.place < column.place), firsts[0])
+        first = next((each for each in reversed(firsts) if each.place < column.place), firsts[0])
+        axis = next((e for e in axes if e.place - first.place in (0, 1) and e.meaning.unit), first)
         axis.require_whole()
         require_alike([axis, column])
         return axis
@@ -102,12 +106,15 @@ class Numbers:
         """Another column that may as well be the axis, where only its place made this one so."""
         if any(test(axis) for test in _AXIS_TESTS):
             return None
+        is_small = axis.values.min() < 100 and not (axis.values % 1).any()  # as serial numbers are
         for each in self.columns:
             if each.block == axis.block and each not in (axis, column):
                 steps = np.diff(each.values)
                 is_ordered = (steps > 0).all() or (steps < 0).all()
                 is_near = np.allclose(np.median(each.values), np.median(axis.values), 0.1, 0)
-                if axis.counts_rows or (is_ordered and (each.values.min() > 100 or is_near)):
+                if axis.counts_rows or (
+                    is_ordered and (is_small or is_near or each.values[0] > 100)
+                ):
                     return each
         return None
 
@@ -151,12 +158,16 @@ def _scans(block: list[Column]) -> list[slice]:
     at, steps = axis.values, np.diff(axis.lines)
     if len(at) < 4 or np.isnan(at).any() or any(len(each.lines) != len(at) for each in block):
         return [slice(None)]
-    for starts in (np.flatnonzero(steps > steps.min()) + 1).tolist(), _turns(at):
-        parts = list(itertools.starmap(slice, itertools.pairwise([0, *starts, len(at)])))
-        cuts = [b.start for a, b in itertools.pairwise(parts) if _clash(block, at, a, b)]
-        if cuts:
-            return list(itertools.starmap(slice, itertools.pairwise([0, *cuts, len(at)])))
+    gaps = (np.flatnonzero(steps > steps.min()) + 1).tolist()
+    for starts, jitter in ((gaps, 0), (_turns(at), JITTER)):  # after a gap, any difference counts
+        parts = _slices(starts[:MAX_COLUMNS], len(at))
+        if cuts := [b.start for a, b in itertools.pairwise(parts) if _clash(block, a, b, jitter)]:
+            return _slices(cuts, len(at))
     return [slice(None)]
+
+
+def _slices(starts: list[int], end: int) -> list[slice]:
+    return list(itertools.starmap(slice, itertools.pairwise([0, *starts, end])))
 
 
 def _turns(at: np.ndarray) -> list[int]:
@@ -168,18 +179,18 @@ def _turns(at: np.ndarray) -> list[int]:
     return starts[1:] if np.diff([*starts, len(at)]).min() >= _LEAST_SCAN else []
 
 
-def _clash(block: list[Column], at: np.ndarray, one: slice, other: slice) -> bool:
+def _clash(block: list[Column], one: slice, other: slice, jitter: float) -> bool:
     """Whether two runs of rows cover the same wavelengths, and are not one curve twice."""
+    at = _axes(block)[0].values
     inside = (at[other] >= at[one].min()) & (at[other] <= at[one].max())
     if inside.sum() < 2:
         return False
-    if inside.mean() > 0.5 and not np.isin(at[other][inside], at[one]).all():
-        return True
+    jitter = jitter if inside.mean() > 0.5 else JITTER  # the ranges of two detectors may overlap
     order = np.argsort(at[one])
     for column in block:
         between = np.interp(at[other][inside], at[one][order], column.values[one][order])
         sizes = np.abs(between).clip(1)
-        if (np.abs(between - column.values[other][inside]) > JITTER * sizes).any():
+        if (np.abs(between - column.values[other][inside]) > (jitter + 1e-12) * sizes).any():
             return True
     return False
 

@@ -59,7 +59,9 @@ POWERS = {
     "fraction": Conversion("fractions", "fraction", lambda y: y),
     "percent": Conversion("percent", "%|per ?cent(age)?|pct", lambda y: y / 100),
     "db": Conversion(
-        "dB", r"db|decibels?|10[ *]*log ?10", lambda y: 10 ** (np.minimum(y, 100) / 10)
+        "dB",
+        r"db|decibels?|log ?mag|10[ *]*log ?10(?=\W*[tr]\)?$)|20[ *]*log ?10(?=\W*s\d\d)",
+        lambda y: 10 ** (np.minimum(y, 100) / 10),
     ),
     "absorbance": Conversion(
         "absorbance",
@@ -67,7 +69,8 @@ POWERS = {
         r"|log ?(10)? ?\(1 ?/(?= ?[tr]\))|- ?log ?(10)?(?=\W*[tr]\W*$)",
         lambda y: 10 ** -np.maximum(y, -10),
     ),
-    "amplitude": Conversion("amplitudes", "(?!)", lambda y: y * np.abs(y).clip(max=1e9)),
+    # No header says this scale: "amplitude" is as often written over a power.
+    "amplitude": Conversion("amplitudes", "(?!)", lambda y: y.clip(-1e9, 1e9) ** 2),
 }
 # Each converts to degrees.
 ANGLES = {
@@ -89,18 +92,20 @@ _AXES = {
 _EPSILON = (
     r"(rel(ative|\.)? )?((var)?epsilon|eps|ε|permittivity|dielectric( constant| function)?)( ?r)?"
 )
+_WAVELENGTH = (
+    r"wave.?lengths?|(lambda|lam|lda|λ) ?0?|wl|wvl|wavel|wave(?!.?number)"
+    r"|wellenl(ä|ae)nge|longueur d'onde|波[长長]"
+)
 _TRANSMISSION = "transmi(ssion|ttance|ssivity|tted)|transm?|透[过過射]率"
 _REFLECTION = "refle(ction|ctance|ctivity|cted|xion)|refl|反射率"
 _ENTRY = r"s[ (\[{]*(\d{1,3} ?[,; ] ?\d{1,3}|\d\d)"
-_TOTAL = r"(total|order( 0){1,2})?"  # as COMSOL names them
+_TOTAL = r"(total|order( 0){1,2}| ?00)?"  # of all orders, or of the zeroth
 # The first pattern that fits counts. Each says the slots of `Meaning` that follow it.
 _TERMS: dict[str, dict[str, str]] = {
     r"(at |@ ?)?\d+([.,]\d+)? ?(°c|deg(rees?)?|°|k|nm|%)": {"condition": "stated"},
     **{each.spelling: {"unit": key} for key, each in UNITS.items()},
     **{each.spelling: {"scale": key} for key, each in SCALES.items()},
-    r"wave.?lengths?|(lambda|lda|λ) ?0?|wl|wvl|wavel|wellenl(ä|ae)nge|longueur d'onde|波[长長]": {
-        "quantity": "wavelength"
-    },
+    _WAVELENGTH: {"quantity": "wavelength"},
     r"(angular|circular) freq(uency)?(\W*(omega|ω))?": {"quantity": "angular frequency"},
     r"omega|ω|w(?=\W*rad)": {"quantity": "omega"},
     r"freq(uency|uencies|uenz)?|(f|nu|ν)(?=\W*[kmgt]?hz)": {"quantity": "frequency"},
@@ -132,6 +137,7 @@ _TERMS: dict[str, dict[str, str]] = {
     **{f"{p}( ?-?pol(ari[sz](ed|ation))?)?": {"polarization": p} for p in ("x", "y", "te", "tm")},
     **{f"{p} ?-?pol(ari[sz](ed|ation))?": {"polarization": p} for p in "sp"},
     r"of|in|part|lin|linear|total|vacuum|free.space|measured|simulated|calculated|normali[sz]ed"
+    r"|target|desired|wanted|mean|average|avg|unpolari[sz]ed"
     r"|specular|film|sample( ?\d+)?|spectrum|port \d|(ewfd|emw|ewbe)\d?|[(\[](1|-|0-1)[)\]]": {},
     r"[\s()\[\]{},.;:\"$\\/]|(?<=\w)-(?=\w)|(?<= )-(?= )": {},
     r"[^\W\d]+|\d+|.": {"unknown": ""},
@@ -211,10 +217,11 @@ def _terms(text: str) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def mentions(notes: list[str]) -> Iterator[tuple[str, Meaning]]:
-    """Each known word of the lines above a table, with its line. Lone letters don't count."""
+    """Each known word of the lines above a table, with its line. A letter alone is seldom one."""
     for note in notes:
+        last = note.lower().split()[-1:] in (["t"], ["r"])
         for term, said in _terms(note):
-            if (len(term) > 1 or term in "%|ε") and said and "unknown" not in said:
+            if (len(term) > 1 or term in "%|ε" + "tr" * last) and said and "unknown" not in said:
                 yield note, Meaning(**said)
 
 

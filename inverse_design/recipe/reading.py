@@ -118,4 +118,4 @@ def _fault(error: Mapping[str, Any]) -> str:
         cause = "required, but missing"
     elif error["type"] != "value_error":
         cause += f", not {error['input']!r}"
-    return ": ".join(filter(None, [dotted(error["loc"]), cause[:400]]))
+    return ": ".join(filter(None, [dotted(error["loc"]), cause[:800]]))

@@ -253,34 +253,40 @@ def _preamble(above: list[Row], width: int, separator: str) -> Preamble:
     """`width` counts the cells up to the last column of numbers."""
     above = [row for row in above if re.search(r"[^-=_*+|:\s,;]", row.text)]  # no rules
     above = above[:_MAX_SETTINGS] + above[_MAX_SETTINGS:][-_MAX_SETTINGS:]
-    # Any number of comments may stand between the header and the numbers.
-    plain = max((at for at, row in enumerate(above) if not row.is_comment), default=0)
-    near = range(max(plain + 1 - _MAX_HEADER, 0), len(above))
-    fitted = {at: names for at in near if (names := _names(above[at], width, separator))}
-
-    def rank(at: int) -> tuple[bool, bool, int]:
-        is_axis = any(meaning(name).is_axis for name in fitted[at])
-        return is_axis, not above[at].is_comment, at
-
-    with_axis = [at for at, names in fitted.items() if any(map(may_be_axis, names))]
-    top = max(with_axis or fitted.keys() & {plain, len(above) - 1}, key=rank, default=len(above))
-    while top - 1 in with_axis and _is_unit_row(fitted[top]):
-        top -= 1
-    named = {
-        at: names
-        for at, names in fitted.items()
-        if at == top or (at > top and (not above[at].is_comment or _is_unit_row(names)))
-    }
+    named = _header(above, width, separator)
+    top = min(named, default=0)
     if not named and above and separator != " " and _is_misfit(above[-1]):
         raise ValueError(
             f"the header {above[-1].text[:60]!r} does not fit the columns under it; "
             "do its numbers hold commas, as decimal marks or between thousands?"
         )
     stacked = itertools.zip_longest([""] * width, *named.values())
-    names = [" ".join(filter(None, parts)) for parts in stacked]
-    samples = _samples(above[top - 1], names) if named and top else [""] * width
+    names = [" ".join(part for part in parts if part and part != "-") for parts in stacked]
+    samples = _samples(above[top - 1], names) if top else [""] * width
     notes = [" ".join(filter(None, row.cells)) for at, row in enumerate(above) if at not in named]
     return Preamble(names, samples, notes)
+
+
+def _header(above: list[Row], width: int, separator: str) -> dict[int, list[str]]:
+    """The rows of names, by their places. Remarks may stand between them and the numbers."""
+    fitted = {at: names for at, row in enumerate(above) if (names := _names(row, width, separator))}
+    plain = max((at for at, row in enumerate(above) if not row.is_comment), default=0)
+
+    def understood(at: int) -> int:
+        said = list(map(meaning, fitted[at][:_TYPICAL]))
+        return any(m.is_axis for m in said) * (1 + any(m.quantity and m.is_value for m in said))
+
+    near = [at for at in fitted if at > plain - _MAX_HEADER and any(map(may_be_axis, fitted[at]))]
+    far = [at for at in fitted if understood(at) == 2]
+    last = fitted.keys() & {plain, len(above) - 1}
+    if not (tops := near or far or last):
+        return {}
+    top = max(tops, key=lambda at: (understood(at), not above[at].is_comment, at))
+    while top - 1 in near and _is_unit_row(fitted[top]):
+        top -= 1
+    under = [at for at in range(top + 1, top + _MAX_HEADER) if at in fitted]
+    under = [at for at in under if not above[at].is_comment or _is_unit_row(fitted[at])]
+    return {at: fitted[at] for at in (top, *under)}
 
 
 def _names(row: Row, width: int, separator: str) -> list[str]:
@@ -309,7 +315,7 @@ def _names(row: Row, width: int, separator: str) -> list[str]:
 
 def _is_telling(name: str) -> bool:
     """Of a name that a title of a few words would not have."""
-    return may_be_axis(name) or name.lower() in ("x", "f", "e", "t", "r", "n", "k", "tx", "rx")
+    return may_be_axis(name) or name.lower() in (*"xfelwtrnk", "tx", "rx", "re", "im")
 
 
 def _is_unit_row(cells: list[str]) -> bool:

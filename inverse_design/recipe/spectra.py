@@ -182,13 +182,14 @@ def _scale(data: Column, table: Numbers, wanted: Wanted) -> str:
         if said.quantity and above.scale == "absorbance":
             raise ValueError(f"the line {more[:60]!r} leaves the scale in doubt; {ask}")
         said, label = meaning(f"{data.name} {more}"), f"{data} under {more[:60]!r}"
-    if not said.is_value or said.quantity not in ("", "S", *_WORDS):
+    is_light = not (said.quantity or said.scale) and data.meaning.polarization not in ("", "y")
+    if is_light or not said.is_value or said.quantity not in ("", "S", *_WORDS):
         term = f", for its {said.unknown[:30]!r}" * (said.unknown not in ("", data.name))
         raise ValueError(f"the name of {label} is not understood{term}; if it is {wanted}, {ask}")
     if wanted.is_phase:
         if said.scale not in ANGLES or said.part not in ("", "phase"):
             raise ValueError(f"its header does not give the unit of the phase; {ask}")
-    elif not _is_power(said) or (said.scale == "absorbance" and wanted.quantity == "A"):
+    elif not _is_power(said) or (said.scale in ("absorbance", "db") and wanted.quantity == "A"):
         hint = " (to square an amplitude)"
         raise ValueError(f"{label} may not be a power; {ask}{hint}")
     elif not (said.scale or said.quantity):

@@ -98,7 +98,7 @@ def dispersion(source: str, n: Formula | Tabulated | None, k: Tabulated | None) 
 
 def tabulated(name: str, at: np.ndarray, values: np.ndarray, most: float = math.inf) -> Tabulated:
     """Of "n" or "k", in any order. Where rounding repeats a wavelength, the mean is taken."""
-    if not (np.isfinite(at) & (at > 0)).all():
+    if not ((at > 0) & (at < 1e99)).all():
         raise ValueError("its wavelengths must be positive and finite")
     at, place = np.unique(at.round(9), return_inverse=True)
     if len(at) < 2:

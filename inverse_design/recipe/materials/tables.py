@@ -23,6 +23,7 @@ _PARTS = {
     Meaning("n"): "n",
     Meaning("n", part="real"): "n",
     Meaning("k"): "k",
+    Meaning("k", part="imaginary"): "k",
     Meaning("n", part="imaginary"): "k",
     Meaning("permittivity"): "e1",
     Meaning("permittivity", part="real"): "e1",
