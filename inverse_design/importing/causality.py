@@ -1,7 +1,8 @@
 """The time convention: as the user states it, and as a spectrum's resonances show it.
 
 With exp(−iωt) the poles of a passive device lie below the real axis. A moved reference plane can
-turn the phase either way, but it moves no pole. So only lines much sharper than any delay count.
+turn the phase either way, but it moves no pole. A fit also makes up poles to imitate a delay.
+So a line counts if it is much sharper than any delay, or if it stays put when a delay is added.
 """
 
 import re
@@ -15,7 +16,9 @@ from surrogate.rational import aaa
 PHYSICS, ENGINEERING = "exp(-iwt)", "exp(+jwt)"
 _LEAST_POINTS, _MOST_POINTS, _TERMS = 20, 400, 20
 _HEIGHTS = 0.15, 3.0  # of a line: noise gives lower ones, and a fitted delay far higher ones
-_WIDEST = 0.1  # half width, as a share of the band
+_SHARP, _WIDEST = 0.1, 0.5  # half widths, as shares of the band
+_TURN = 2.0  # the phase across the band of a trial delay, in radians
+_STILL = 0.05  # the share of its width by which that may move a true pole
 
 
 def convention(text: str) -> str:
@@ -38,15 +41,29 @@ def direction(spectrum: Spectrum) -> int:
     if line.std() < _HEIGHTS[0] / 10:
         return 0
     noise = np.median(np.abs(np.diff(line, 6))) / 25  # a sixth difference magnifies it so
-    fit = aaa(axis, line, max(8 * noise, 1e-4), min(_TERMS, len(axis) // 3), clean_up=True)
+    tolerance = max(8 * noise, 1e-4)
+    poles, heights = _lines(axis, line, tolerance)
+    widths = np.abs(poles.imag)
+    delay = np.median(np.abs(np.angle(line[1:] * line[:-1].conj())) / np.diff(axis))
+    is_sharp = (widths < _SHARP) & (widths * delay < 0.5)
+    sure = poles[is_sharp & (heights > _HEIGHTS[0]) & (heights < _HEIGHTS[1])]
+    if not len(sure):
+        sure = poles
+        for turn in (-_TURN, _TURN):
+            moved = _lines(axis, line * np.exp(1j * turn * axis), tolerance)[0] if len(sure) else []
+            sure = sure[(np.abs(sure[:, None] - moved) < _STILL * abs(sure.imag)[:, None]).any(1)]
+    return int((sure.imag < 0).any()) - int((sure.imag > 0).any())
+
+
+def _lines(axis: np.ndarray, line: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """The poles of a rational fit that lie in the band and are resolved, and their heights."""
+    fit = aaa(axis, line, tolerance, min(_TERMS, len(axis) // 3), clean_up=True)
     if fit is None or np.abs(fit(axis) - line).max() > _HEIGHTS[0]:
-        return 0
+        return np.zeros(0, complex), np.zeros(0)
     with np.errstate(all="ignore"):  # a pole may lie on the axis
         poles = fit.poles()
         widths = np.abs(poles.imag)
         heights = np.abs(fit.residues()) / widths
-    delay = np.median(np.abs(np.angle(line[1:] * line[:-1].conj())) / np.diff(axis))
-    sure = (poles.real > 0) & (poles.real < 1) & (widths < _WIDEST) & (widths * delay < 0.5)
-    sure &= (heights > _HEIGHTS[0]) & (heights < _HEIGHTS[1])
-    sure &= (np.abs(axis - poles.real[:, None]) < 2 * widths[:, None]).sum(1) >= 3  # resolved
-    return int((poles.imag[sure] < 0).any()) - int((poles.imag[sure] > 0).any())
+    kept = (poles.real > 0) & (poles.real < 1) & (widths < _WIDEST) & (heights > _HEIGHTS[0] / 3)
+    kept &= (np.abs(axis - poles.real[:, None]) < 2 * widths[:, None]).sum(1) >= 3
+    return poles[kept], heights[kept]
