@@ -2,14 +2,27 @@ PYTHON ?= python3
 RECIPE ?= recipes/phc_membrane.toml
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+LOWEST ?= .venv-lowest
+QUICK := $(patsubst %,tests/test_%.py,dependencies changed_files folder locks recipe sizes)
 
-.PHONY: design test lint dist wheel reference benchmark gallery models
+.PHONY: design test quick lowest lint dist wheel reference benchmark gallery models
 
 design: .venv/installed
 	$(BIN)/qnm-design run "$(RECIPE)"
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+quick: .venv/installed-dev
+	$(BIN)/pytest $(QUICK)
+
+# The test tools come second, so that they are recent and raise none of the lowest versions.
+lowest:
+	$(PYTHON) -m venv --clear "$(LOWEST)"
+	"$(LOWEST)/bin/pip" install --quiet --disable-pip-version-check uv
+	"$(LOWEST)/bin/uv" pip install --python "$(LOWEST)" --resolution lowest-direct --editable '.[cluster]'
+	"$(LOWEST)/bin/uv" pip install --python "$(LOWEST)" hypothesis klayout psutil pytest pytest-xdist
+	"$(LOWEST)/bin/pytest" $(QUICK)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
