@@ -47,10 +47,10 @@ def direction(spectrum: Spectrum) -> int:
     delay = np.median(np.abs(np.angle(line[1:] * line[:-1].conj())) / np.diff(axis))
     is_sharp = (widths < _SHARP) & (widths * delay < 0.5)
     sure = poles[is_sharp & (heights > _HEIGHTS[0]) & (heights < _HEIGHTS[1])]
-    if not len(sure):
+    if len(poles) and not len(sure):
         sure = poles
         for turn in (-_TURN, _TURN):
-            moved = _lines(axis, line * np.exp(1j * turn * axis), tolerance)[0] if len(sure) else []
+            moved = _lines(axis, line * np.exp(1j * turn * axis), tolerance)[0]
             sure = sure[(np.abs(sure[:, None] - moved) < _STILL * abs(sure.imag)[:, None]).any(1)]
     return int((sure.imag < 0).any()) - int((sure.imag > 0).any())
 
