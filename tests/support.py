@@ -123,13 +123,13 @@ def klayout_region(path, cell="UNIT"):
 
 
 def klayout_faults(path, period, width, gap):
-    """How many edge pairs KLayout finds too near, in the material and in the empty space."""
+    """How many edges KLayout's default checks flag, in the material and in the empty space."""
     cell, material = kdb.Region(kdb.Box(0, 0, *_sides(period))), klayout_region(path)
-    faults = []
-    for shape, least in ((material, width), (cell - material, gap)):
-        pairs = _tiled(shape, period).width_check(least, False, kdb.Metrics.Projection, 60)
-        faults.append(pairs.edges().interacting(cell).count())
-    return tuple(faults)
+    solid, empty = _tiled(material, period), _tiled(cell - material, period)
+    checks = solid.width_check(width), solid.space_check(gap), empty.width_check(gap)
+    # Counted apart: joined, the last two would cancel, as their edges run opposite ways.
+    narrow, *near = (pairs.edges().interacting(cell).count() for pairs in checks)
+    return narrow, max(near)
 
 
 def klayout_unreached(path, period, width, gap):

@@ -1,5 +1,6 @@
 """The rule check, and the holes that it must pass, against KLayout."""
 
+import bisect
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,12 @@ from shapely import affinity
 from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.fitting import fit_motif
 from inverse_design.geometry.gds import gds_bytes
-from inverse_design.geometry.lattice import Cell
+from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.level import Level
+from inverse_design.geometry.pixels import random_levels
 from inverse_design.geometry.space import HoleSpace
-from tests.support import disc, klayout_faults, recipe, with_holes
+from tests.support import SOI, disc, klayout_faults, recipe, with_holes
 
 FILE = Path("cell.gds")
 
@@ -35,6 +38,37 @@ def test_a_gap_across_the_cell_edge_counts_whole_at_any_shift(shift, half, rules
 def test_a_checkerboard_breaks_both_rules_at_its_corners():
     squares = shapely.box(0, 0, 300, 300).union(shapely.box(300, 300, 600, 600))
     assert broken(Layout.wrapped(Cell(600, 600), squares)) == {"min_width_nm", "min_gap_nm"}
+
+
+@pytest.mark.parametrize(("radius", "rules"), [(55, set()), (35, {"min_gap_nm"})])
+def test_a_hole_as_wide_as_the_rule_still_turns_too_fast_for_klayout(radius, rules):
+    FILE.write_bytes(gds_bytes(layout := with_holes(600, disc(300, 300, radius))))
+    assert broken(layout) == rules
+    assert any(klayout_faults(FILE, 600, 60, 60)) == bool(rules)
+
+
+def test_slanted_lines_are_not_faulted_where_the_tiling_ends():
+    lines = shapely.LineString([(-600, -600), (1200, 1200)]).buffer(100)
+    corners = [affinity.translate(lines, by, 0) for by in (-600, 0, 600)]
+    assert broken(Layout.clipped(Cell(600, 600), shapely.union_all(corners))) == set()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_widest_rule_that_a_smooth_pattern_keeps_is_klayouts(seed):
+    solid = random_levels(1, 96, NO_SYMMETRY, torch.Generator().manual_seed(seed))[0].numpy() > 0
+    layout = Level.of(solid, 12, NO_SYMMETRY).layout(Cell(880, 880), 96)
+    FILE.write_bytes(gds_bytes(layout))
+
+    def klayout_flags(rule):
+        return any(klayout_faults(FILE, 880, rule, rule))
+
+    def flags(rule):
+        wanted = recipe(**SOI, rules={"min_width_nm": rule, "min_gap_nm": rule})
+        return any("narrow" in each.cause for each in violations(layout, wanted))
+
+    least = 10 + bisect.bisect(range(10, 400), False, key=klayout_flags)
+    assert flags(least)
+    assert least == 10 or not flags(int(0.9 * least))
 
 
 @pytest.mark.parametrize(("corner", "rules"), [(30, set()), (15, {"min_gap_nm"})])
@@ -60,7 +94,8 @@ def test_whatever_klayout_finds_too_narrow_is_reported(seed):
     width, gap = klayout_faults(FILE, 600, 60, 60)
     found = violations(layout, recipe(substrate=1.45))
     narrow = {each.rule for each in found if "narrow" in each.cause}
-    assert narrow == {rule for rule, n in (("min_width_nm", width), ("min_gap_nm", gap)) if n}
+    assert narrow >= {rule for rule, n in (("min_width_nm", width), ("min_gap_nm", gap)) if n}
+    assert bool(narrow) == bool(width or gap)
 
 
 @pytest.mark.parametrize(

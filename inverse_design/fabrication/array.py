@@ -1,26 +1,30 @@
 """An array of cells whose border keeps the rules too.
 
 The array is an etched field in a frame of material. Where its border cuts a hole, what is left of
-the hole is rounded off or filled in. The cells inside stay exactly as they were verified.
+the hole is rounded off or filled in, and a narrow slot ends in a wider disc. The
+cells inside stay exactly as they were verified.
 """
 
 import itertools
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import shapely
 from shapely import MultiPolygon, affinity
 
 from inverse_design.errors import InputError
 from inverse_design.fabrication.rules import faults
+from inverse_design.geometry.gds import extent
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, canonical
 from inverse_design.recipe.schema import Fabrication
 
+_FAULTY = "array: the design itself breaks the rules, so no array of it keeps them"
 _REPAIRS = 12
-# Discs that round the border, tried in turn: the radius beyond half the gap, and how near the disc
-# must come to an edge for it to stay where it is.
-_ROUNDINGS_NM = ((2.0, 1.8), (-1.0, 1.8), (-1.0, 1.4), (-1.0, 2.2))
+# Discs that round the border, tried in turn: the radius in rules, and how near the disc must come
+# to an edge for it to stay where it is.
+_ROUNDINGS = ((0.85, 1.8), (0.95, 1.4), (0.78, 2.2), (1.1, 1.8))
 _DEPTHS = (1, 2)  # how many cells from the border may differ from the inside
 
 
@@ -38,9 +42,9 @@ def array_blocks(
 ) -> list[Block]:
     """The cell (0, 0) starts at the origin, and the frame lies outside it."""
     cell, frame = layout.cell, math.ceil(3 * rules.min_width_nm)
-    if min(columns, rows) > 2 * max(_DEPTHS) + 3 and _is_faulty(layout, rules):
-        raise InputError("array: the design itself breaks the rules, so no array of it keeps them")
-    for depth, rounding in itertools.product(_DEPTHS, _ROUNDINGS_NM):
+    if min(columns, rows) > 2 * max(_DEPTHS) and _is_faulty(layout, rules):
+        raise InputError(_FAULTY)
+    for depth, rounding in itertools.product(_DEPTHS, _ROUNDINGS):
         sizes = min(columns, 2 * depth + 3), min(rows, 2 * depth + 3)
         small = _bordered(layout, *sizes, rules, frame, rounding, etched)
         if small is None:
@@ -55,7 +59,12 @@ def array_blocks(
             joined, cell, *trial, rules, frame, etched
         ):
             return [each for each in blocks if not each.shape.is_empty]
-    raise InputError("no border was found that keeps the rules; does the design itself keep them?")
+    if _is_faulty(layout, rules):
+        raise InputError(_FAULTY)
+    raise InputError(
+        "array: no border was found that keeps the rules, as where slots lie too close for their "
+        "ends to be widened; export one cell, and tile it in a layout editor"
+    )
 
 
 def flattened(blocks: list[Block], cell: Cell) -> MultiPolygon:
@@ -100,29 +109,59 @@ def _bordered(
     rounding: tuple[float, float],
     etched: bool,
 ) -> MultiPolygon | None:
-    """Holes only ever shrink, so each repair is nearer the end."""
-    cell, radius, kept = layout.cell, rules.min_gap_nm / 2 + rounding[0], rounding[1]
-    if rounding[0] > 0:  # a disc wider than the rule could close a whole slot of the design
-        narrow = _unreached(layout.tiled(layout.empty), radius, kept)
-        if narrow.dwithin(layout.box.boundary, rules.min_gap_nm):
-            return None
+    """Once the slots have their ends, holes only ever shrink, so each repair is nearer the end."""
+    cell, (factor, kept) = layout.cell, rounding
+    radius = factor * rules.min_gap_nm
     holes = flattened([Block(layout.empty, (0, 0), (columns, rows))], cell)
     rim = shapely.box(0, 0, columns * cell.x, rows * cell.y).boundary
-    cuts = rim
+    slots = shapely.union_all(
+        [
+            piece
+            for piece in shapely.get_parts(_unreached(holes, radius, kept))
+            if piece.dwithin(rim, 2) and np.greater_equal(extent(piece), cell.size).any()
+        ]
+    )
+    if not slots.is_empty:
+        holes = _with_wide_ends(holes, slots, rim, radius, rules)
+    spared, cuts = slots.difference(rim.buffer(2 * radius)).buffer(-2), rim
     for _ in range(_REPAIRS):
         lost = shapely.get_parts(_unreached(holes, radius, kept))
         lost = [piece for piece in lost if piece.dwithin(cuts, 2)]
         holes = canonical(holes.difference(shapely.union_all(lost).buffer(0.01), grid_size=1))
         holes = MultiPolygon([hole for hole in holes.geoms if hole.area >= rules.min_area_nm2])
+        if not spared.difference(holes).is_empty:
+            return None
         found = _faults(holes, cell, columns, rows, rules, frame, etched=True)
         if not found:
             return (
                 holes if etched else canonical(_plate(cell, columns, rows, frame).difference(holes))
             )
         places = _along_the_border(shapely.union_all(found), cell, columns, rows)
-        cuts = places.buffer(rules.min_width_nm / 2 + 2, quad_segs=6)
+        cuts = places.buffer(factor * rules.min_width_nm, quad_segs=6)
         holes = canonical(holes.difference(cuts, grid_size=1))
     return None
+
+
+def _with_wide_ends(
+    holes: MultiPolygon,
+    slots: shapely.Geometry,
+    rim: shapely.LineString,
+    radius: float,
+    rules: Fabrication,
+) -> MultiPolygon:
+    """A slot that is too narrow for a round end gets a wider disc where it meets the border."""
+    gap, fillet = rules.min_gap_nm, rules.min_width_nm / 2 + 2
+    core = slots.buffer(1 - gap / 2)
+    sides = (
+        shapely.LineString(side).buffer(gap / 2 + 2) for side in itertools.pairwise(rim.coords)
+    )
+    ends = [end for side in sides for end in shapely.get_parts(core.intersection(side))]
+    centres = [end.centroid for end in ends if end.area and max(extent(end)) < 2 * gap]
+    discs = shapely.MultiPoint(centres).buffer(radius + 1, quad_segs=8)
+    joined = holes.union(discs).buffer(fillet, quad_segs=8).buffer(-fillet, quad_segs=8)
+    added = shapely.get_parts(joined.simplify(0.25).difference(holes.buffer(0.5)))
+    added = shapely.union_all([piece for piece in added if piece.intersects(discs)])
+    return canonical(holes.union(added.buffer(0.6, join_style="mitre"), grid_size=1))
 
 
 def _unreached(holes: MultiPolygon, radius: float, kept: float) -> shapely.Geometry:

@@ -3,6 +3,9 @@
 A ball as wide as the rule must roll along the edge, inside and outside. The largest that touches at
 p, with the normal n, and leaves out another point p + d has the radius |d|² / (2 d·n). Nearby
 points so bound the curvature, and distant ones the necks and gaps.
+
+Edges whose directions differ by more than a right angle must also be a rule apart. So a bend that
+goes on that far, as at a tip, must be wider than the ball.
 """
 
 import math
@@ -17,6 +20,10 @@ from inverse_design.leastsquares import Linear
 from inverse_design.recipe.schema import Fabrication
 
 _WATCHED = 2.0  # balls up to this many times the rule get a row
+_WATCHED_TIPS = 0.25  # and tips that are within this share of the rule
+# The change of the normal from which points must be a rule apart. It stops short of a right angle,
+# as a polygon's edges turn on beyond its vertices, and the grid turns them at random.
+_FULL_TURN = 2 * math.sin(math.radians(75) / 2)
 _AREA_MARGIN = 1.06  # areas are counted in pixels
 
 
@@ -33,10 +40,16 @@ def rule_misses(
         return Linear(np.zeros(0), np.zeros(0, bool), np.zeros((0, len(directions))))
     shifts = edge.shifts(directions)
     turns = _turns(level, edge, directions, shifts)
-    parts = [
-        _balls(edge, side, (least / 2 + margin_nm) / period, shifts, turns)
-        for side, least in ((-1, rules.min_width_nm), (1, rules.min_gap_nm))
-    ]
+    parts = []
+    for side, least in ((-1, rules.min_width_nm), (1, rules.min_gap_nm)):
+        radius = (least / 2 + margin_nm) / period
+        apart = edge.points - edge.points[:, None]
+        # The copy nearest to the ball.
+        apart -= ((apart - side * radius * edge.normals[:, None]) / edge.size).round() * edge.size
+        squares = apart.square().sum(-1)
+        parts += [
+            bound(edge, apart, squares, side, radius, shifts, turns) for bound in (_balls, _tips)
+        ]
     if rules.min_area_nm2:
         parts += [
             _areas(level, edge, side, rules.min_area_nm2 / period**2, shifts) for side in (-1, 1)
@@ -59,14 +72,16 @@ def _turns(level: Level, edge: Edge, directions: Tensor, shifts: Tensor) -> Tens
 
 
 def _balls(
-    edge: Edge, side: int, radius: float, shifts: Tensor, turns: Tensor
+    edge: Edge,
+    apart: Tensor,
+    squares: Tensor,
+    side: int,
+    radius: float,
+    shifts: Tensor,
+    turns: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """For each point, the smallest ball that a near point allows, and that a far point does."""
     normals = side * edge.normals
-    apart = edge.points - edge.points[:, None]
-    # The copy nearest to the ball.
-    apart = apart - ((apart - radius * normals[:, None]) / edge.size).round() * edge.size
-    squares = apart.square().sum(-1)
     curvature = 2 * (apart * normals[:, None]).sum(-1) / squares.clamp(min=1e-12)
     near = (squares > (0.02 * radius) ** 2) & (squares < radius**2)
     tightest, other = torch.stack([curvature * near, curvature * (squares >= radius**2)]).max(-1)
@@ -81,6 +96,41 @@ def _balls(
         + turns[:, own] * side * (chord * _tangents(edge)[own]).sum(1)
     )
     return radius - 1 / tightest, (2 * change / squares[own, other] / tightest**2).T
+
+
+def _tips(
+    edge: Edge,
+    apart: Tensor,
+    squares: Tensor,
+    side: int,
+    radius: float,
+    shifts: Tensor,
+    turns: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """For each point, the one across a bend that is nearest for how far the edge has turned.
+
+    The distance that is needed falls off smoothly below a full turn. Necks are left to the balls.
+    """
+    normals, tangents = edge.normals, _tangents(edge)
+    own, other = (squares < (2 * radius * (1 + _WATCHED_TIPS)) ** 2).nonzero().T
+    chord, cosine = apart[own, other], (normals[own] * normals[other]).sum(1)
+    turned = (2 - 2 * cosine) / _FULL_TURN**2
+    miss = radius * turned.clamp(max=1) - squares[own, other].sqrt() / 2
+    watched = (turned > 0.5) & (cosine > -0.5) & (miss > -_WATCHED_TIPS * radius)
+    watched &= side * (chord * normals[own]).sum(1) > 0
+    watched &= side * (chord * normals[other]).sum(1) < 0
+    ranked = watched.nonzero()[:, 0][miss[watched].argsort(descending=True, stable=True)]
+    worst = ranked[np.unique(own[ranked].numpy(force=True), return_index=True)[1]]
+    own, other = own[worst], other[worst]
+
+    along = torch.nn.functional.normalize(chord[worst])
+    rise = -2 * radius / _FULL_TURN**2 * (turned[worst] < 1)
+    change = sum(
+        turns[:, one] * rise * (tangents[one] * normals[two]).sum(1)
+        + shifts[:, one] * sign * (along * normals[one]).sum(1) / 2
+        for one, two, sign in ((own, other, 1), (other, own, -1))
+    )
+    return miss[worst], torch.as_tensor(change).T
 
 
 def _areas(

@@ -13,7 +13,7 @@ from inverse_design.geometry.layout import Layout, outline_of, rings
 from inverse_design.recipe.schema import Fabrication, Recipe
 
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
-_FACING = -0.5  # edges face each other when the cosine between their directions is below this
+_AT_ONCE = 256  # edges whose neighbours are looked up
 _HAIR = 1e-6
 _DETAILED = 20_000  # vertices, from which cropping a shape is worth while
 
@@ -64,38 +64,88 @@ def faults(
     Outside any `within`, the places may be wrong.
     """
     found = []
-    for rule, shape, least, name in (
-        ("min_width_nm", material, rules.min_width_nm, "material"),
-        ("min_gap_nm", empty, rules.min_gap_nm, "empty space"),
+    for rule, shape, walls, least, name in (
+        ("min_width_nm", material, empty, rules.min_width_nm, "material"),
+        ("min_gap_nm", empty, material, rules.min_gap_nm, "empty space"),
     ):
         sharp = f"the {name} has too sharp a corner or too small a piece"
         near = shape
         if within and shapely.get_num_coordinates(shape) > _DETAILED:
             near = shape.intersection(within.buffer(least + 2 * _DISC_REACH_NM).envelope)
         found += [
-            (rule, f"the {name} is too narrow", _narrow(shape, least)),
+            (rule, f"the {name} is too narrow", _narrow(walls, least, within)),
             (rule, sharp, _sharp(near, least)),
         ]
     return found
 
 
-def _narrow(shape: MultiPolygon, least: float) -> shapely.Geometry:
-    """Edges that face each other from less than `least` away, measured square to each."""
-    if shape.is_empty:
-        return shape
-    edges = np.concatenate([np.stack([ring[:-1], ring[1:]], 1) for ring in rings(shape)])
+def _narrow(walls: MultiPolygon, least: float, within: shapely.Polygon | None) -> shapely.Geometry:
+    """The parts of edges that face each other, across the space between `walls`, from too near.
+
+    They face each other when their directions differ by more than a right angle, and each has a
+    part in front of the other. That is KLayout's default, without its shielding.
+    """
+    if walls.is_empty:
+        return walls
+    # KLayout joins edges only where there are several pieces.
+    versions = [np.asarray, _joined][: len(walls.geoms)]
+    parts = [
+        (np.stack([ring[1:], ring[:-1]], 1), (piece, joined))
+        for piece, wall in enumerate(walls.geoms)
+        for outline in rings(wall)
+        for joined, ring in enumerate(version(outline) for version in versions)
+    ]
+    edges = np.concatenate([part for part, _ in parts])
+    tags = np.concatenate([np.tile(tag, (len(part), 1)) for part, tag in parts])
     lines = shapely.linestrings(edges)
-    along = edges[:, 1] - edges[:, 0]
-    along /= np.linalg.norm(along, axis=1, keepdims=True)
-    inward = along[:, ::-1] * (-1, 1)
-    base = edges + _HAIR * np.stack([along + inward, inward - along], 1)
-    far = base[:, ::-1] + (least - 2 * _HAIR) * inward[:, None]
-    own, other = shapely.STRtree(lines).query(
-        shapely.polygons(np.hstack([base, far])), "intersects"
-    )
-    facing = (along[own] * along[other]).sum(1) < _FACING
-    mutual = np.isin(own * len(edges) + other, other * len(edges) + own)
-    return shapely.MultiLineString(list(edges[np.unique(own[facing & mutual])]))
+    if within:
+        kept = shapely.intersects(lines, within.buffer(least).envelope)
+        edges, tags, lines = edges[kept], tags[kept], lines[kept]
+    pieces, is_joined = tags[:, 0], tags[:, 1] > 0
+    tree, ends = shapely.STRtree(lines), edges @ [1, 1j]
+    along = ends[:, 1] - ends[:, 0]
+    reaches = shapely.box(*(edges.min(1) - least).T, *(edges.max(1) + least).T)
+    places = []
+    for start in range(0, len(edges), _AT_ONCE):
+        own, other = tree.query(reaches[start : start + _AT_ONCE])
+        own += start
+        facing = (along[own] * along[other].conj()).real < 0
+        facing &= (pieces[own] != pieces[other]) | (is_joined[own] == is_joined[other])
+        own, other = own[facing], other[facing]
+        one, two = ends[own], ends[other]
+        near = np.maximum(_inner_distance(one, two), _inner_distance(two, one)) < least - _HAIR
+        own, first = np.unique(own[near], return_index=True)
+        around = shapely.buffer(lines[other[near][first]], least + 1)
+        places += list(shapely.get_parts(shapely.intersection(lines[own], around)))
+    return shapely.MultiLineString([each for each in places if each.length])
+
+
+def _joined(ring: np.ndarray) -> np.ndarray:
+    """The outline as KLayout 0.30 measures spaces on it. It joins two edges if the longer
+    strays less than a grid step from the line of the other."""
+    after = np.diff(ring @ [1, 1j])
+    before = np.roll(after, 1)
+    bends = ring[:-1][abs((after * before.conj()).imag) >= np.minimum(abs(after), abs(before))]
+    return np.vstack([bends, bends[:1]]) if len(bends) > 2 else ring
+
+
+def _inner_distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """From each edge to the part of another that lies on its left. Edges are (edges, 2), complex.
+
+    Two edges on one line count only where they touch, as at the corners of a checkerboard.
+    """
+    along = one[:, 1:] - one[:, :1]
+    length = abs(along)
+    ends = (other - one[:, :1]) * along.conj() / length  # `one` now runs from 0 along the real axis
+    ends = np.where(abs(ends.imag) < _HAIR, ends.real, ends)
+    in_line, inner = (ends.imag == 0).all(1), (ends.imag > 0).any(1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        crossing = ends - ends.imag * np.diff(ends) / np.diff(ends.imag)
+        ends = np.where((ends.imag < 0) & inner[:, None], crossing, ends)
+        own, side = length * [0, 1], np.diff(ends)
+        nearest = ends[:, :1] + side * np.nan_to_num(((own - ends[:, :1]) / side).real).clip(0, 1)
+    distance = np.minimum(abs(ends - ends.real.clip(0, length)), abs(nearest - own)).min(1)
+    return np.where(inner | (in_line & (distance < _HAIR)), distance, np.inf)
 
 
 def _sharp(shape: MultiPolygon, least: float) -> shapely.Geometry:

@@ -6,7 +6,7 @@ Each family maps the unit cube onto the holes that obey the rules, so a search c
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -23,13 +23,13 @@ class Limits:
     box: Tensor  # (designs, 2): how far it may extend along x and y
     disc: Tensor | None  # (designs, 2): how far a round one may instead, in every direction
     convex_radius: Tensor  # (designs, 1): the tightest bend of the hole
+    corner_radius: Tensor  # (designs, 1): a tighter one, between sides along x and y
     concave_radius: float  # the tightest bend of what lies between holes
 
     def __truediv__(self, length: Tensor) -> "Limits":
         disc = None if self.disc is None else self.disc / length
-        return replace(
-            self, box=self.box / length, disc=disc, convex_radius=self.convex_radius / length
-        )
+        bends = self.convex_radius / length, self.corner_radius / length
+        return Limits(self.box / length, disc, *bends, self.concave_radius)
 
     @property
     def reach(self) -> Tensor:
@@ -61,6 +61,10 @@ class Hole(ABC):
         """A bound on the second derivative of `points`, which sets the number of vertices."""
         return values.amax(1)
 
+    def corner(self, limits: Limits) -> Tensor:
+        """The radius of any corners."""
+        return limits.convex_radius
+
     def outline(self, values: Tensor, vertices: int) -> Tensor:
         """(designs, vertices, 2). With a multiple of eight, the polygon keeps every mirror."""
         return torch.stack(self.points(values, _angles(vertices)), -1)
@@ -73,11 +77,12 @@ class Hole(ABC):
 
     def ranges(self, limits: Limits) -> Ranges:
         """A box around the values."""
-        least, most = map(float, limits.convex_radius.aminmax())
+        least, corner = float(limits.convex_radius.min()), self.corner(limits)
         reach = limits.reach if self.is_round else limits.box
         x, y = reach.amax(0).tolist()
-        ends = self._by_length(x, y, float(reach.amin(1).max()), most)
-        return {name: (least, end) for name, end in ends.items()} | self.ratios
+        ends = self._by_length(x, y, float(reach.amin(1).max()), float(corner.max()))
+        starts = self._by_length(least, least, least, float(corner.min()))
+        return {name: (starts[name], end) for name, end in ends.items()} | self.ratios
 
     def guess(self, outline: Tensor) -> list[float]:
         """Values to start a fit to these vertices from."""
@@ -122,8 +127,11 @@ class Rectangle(Hole):
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
         return torch.cat(
-            [_sizes(cube, limits, limits.box[:, : self.dimension]), limits.convex_radius], 1
+            [_sizes(cube, limits, limits.box[:, : self.dimension]), self.corner(limits)], 1
         )
+
+    def corner(self, limits: Limits) -> Tensor:
+        return limits.corner_radius
 
     def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
         width, height, corner = values[:, :1], values[:, -2:-1], values.amin(1, keepdim=True)
@@ -148,12 +156,16 @@ class TiltedBar(Rectangle):
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
         """Its straight sides shrink until, turned, it fits."""
-        corner, tilt = limits.convex_radius, cube[:, 2:] * self.ratios["tilt"][1]
+        corner, tilt = self.corner(limits), cube[:, 2:] * self.ratios["tilt"][1]
         room = limits.box - corner
         sides = cube[:, :2] * room
         extent = sides * tilt.cos() + sides.flip(1) * tilt.sin()
         scale = (room / extent.clamp(min=1e-9)).amin(1, keepdim=True).clamp(max=1)
         return torch.cat([corner + scale * sides, corner, tilt], 1)
+
+    def corner(self, limits: Limits) -> Tensor:
+        """On the grid, slanted sides may meet at less than a right angle."""
+        return limits.convex_radius
 
     def guess(self, outline: Tensor) -> list[float]:
         """Turned back by its tilt, the bar has the smallest box."""

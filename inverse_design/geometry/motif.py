@@ -73,15 +73,16 @@ class Motif:
     def is_length(self) -> Tensor:
         return torch.tensor([name in s.lengths for s in self.shapes for name in s.parameters])
 
-    def limits(self, cell: Tensor, clear: Tensor, convex: Tensor, concave: float) -> Limits:
+    def limits(
+        self, cell: Tensor, clear: Tensor, convex: Tensor, corner: Tensor, concave: float
+    ) -> Limits:
         """For each shape, which keeps `clear` of the border of its share of the cell."""
         box = cell / torch.tensor([2 * self.count, 2 + 2 * self.is_centred]) - clear
         reach = (
             (cell[:, :1] / 2 - clear).expand(-1, 2) if self.is_centred and self.count == 1 else None
         )
-        return Limits(
-            box.maximum(convex), reach if reach is None else reach.maximum(convex), convex, concave
-        )
+        reach = reach if reach is None else reach.maximum(convex)
+        return Limits(box.maximum(convex), reach, convex, corner, concave)
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
         parts = cube.split([shape.dimension for shape in self.shapes], 1)
@@ -96,7 +97,8 @@ class Motif:
 
     def fits(self, values: Tensor, cell: Tensor) -> Tensor:
         """Whether no two shapes can touch."""
-        limits = self.limits(cell, cell.new_zeros(()), cell.new_zeros(()), 0)
+        none = cell.new_zeros(())
+        limits = self.limits(cell, none, none, none, 0)
         return torch.stack([shape.fits(own, limits) for shape, own in self._each(values)]).all(0)
 
     def scaled(self, values: Tensor, factor: Tensor) -> Tensor:

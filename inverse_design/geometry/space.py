@@ -49,6 +49,7 @@ class HoleSpace:
         self._convex, self._concave = (
             each / 2 + ROUNDING_NM for each in recipe.fabrication.room(self.motif.pillars)
         )
+        self._corner = recipe.fabrication.room(self.motif.pillars, widening=1)[0] / 2 + ROUNDING_NM
         self.dimension = self.motif.dimension + len(self._searched)
 
     def designs(self, cube: Tensor) -> Designs:
@@ -68,8 +69,9 @@ class HoleSpace:
 
     def limits(self, cell: Tensor) -> Limits:
         convex = (SMALLEST_RADIUS * cell[:, :1]).clamp(min=self._convex)
+        corner = (SMALLEST_RADIUS * cell[:, :1]).clamp(min=self._corner)
         clear = (LEAST_CLEARANCE * cell[:, :1]).clamp(min=self._concave)
-        return self.motif.limits(cell, clear, convex, self._concave)
+        return self.motif.limits(cell, clear, convex, corner, self._concave)
 
     def whole_nanometres(self, point: np.ndarray) -> list[np.ndarray]:
         """The nearest points, on both sides, whose sizes lie on the grid."""

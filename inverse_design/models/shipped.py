@@ -49,7 +49,7 @@ def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Do
     conditions = {"material": (3.4, 3.6), "substrate": (1.0, 1.0), "superstrate": (1.0, 1.0)}
     box = torch.full((1, 2), 0.5 - LEAST_CLEARANCE, dtype=torch.float64)
     bends = torch.tensor([SMALLEST_RADIUS, 0.15], dtype=torch.float64)
-    shape = hole.ranges(Limits(box, None, bends, 0))
+    shape = hole.ranges(Limits(box, None, bends, bends, 0))
     return Domain(
         family=hole.family,
         parameters=shape | {"thickness": thickness} | conditions,

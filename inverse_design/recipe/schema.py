@@ -19,6 +19,9 @@ from inverse_design.recipe.values import Length, Number, WavelengthRange, Word, 
 FORMAT = 1
 
 MAX_SAMPLES = 10_000
+# A round end's diameter over the rule. Edges a right angle apart must be a rule apart, which takes
+# √2 on a circle, and a little more on a polygon.
+_ROUND_END = 1.55
 _MASK_ROUNDING_NM = 1.0  # on each edge of a biased mask, which goes to the grid a second time
 _Error = Annotated[Number, Field(ge=0, le=200)]
 _Whole = Annotated[int, BeforeValidator(number)]
@@ -80,11 +83,14 @@ class Fabrication(Table):
         changes = {rule: getattr(self, rule) + 2 * lost, "min_area_nm2": least_area, "bias_nm": 0}
         return self.model_copy(update=changes)
 
-    def room(self, pillars: bool) -> tuple[float, float]:
-        """The diameter of the smallest round hole or pillar, and the least distance between two."""
+    def room(self, pillars: bool, widening: float = _ROUND_END) -> tuple[float, float]:
+        """The diameter of the smallest round hole or pillar, and the least distance between two.
+
+        With no `widening`, that diameter is a corner's, which turns by only a right angle.
+        """
         rules = self.designed
         own, apart = (rules.min_gap_nm, rules.min_width_nm)[:: -1 if pillars else 1]
-        return max(own, 2 * math.sqrt(rules.min_area_nm2 / math.pi)), apart
+        return max(widening * own, 2 * math.sqrt(rules.min_area_nm2 / math.pi)), apart
 
 
 class MonteCarlo(Table):
