@@ -12,6 +12,7 @@ from inverse_design.commands import cache, learning
 from inverse_design.commands.shared import (
     Device,
     Force,
+    GivenTone,
     Rows,
     Scheduler,
     Seed,
@@ -34,7 +35,11 @@ Out = Annotated[Path | None, typer.Option(help="The folder; results/<recipe name
 Period = Annotated[float | None, typer.Option(help="The geometry's period.")]
 PeriodY = Annotated[float | None, typer.Option(help="Along y, on a rectangular lattice.")]
 Thickness = Annotated[float | None, typer.Option(help="The layer's thickness.")]
-_GEOMETRY = "One cell: GDS (layer 1/0), or a pixel map in PNG, NPY or CSV."
+Layer = Annotated[
+    str | None, typer.Option(help="Of a drawing with several: 1/0, or one less another, 1/0-2/0.")
+]
+CellName = Annotated[str | None, typer.Option(help="Of a drawing with several top cells.")]
+_GEOMETRY = "One cell: GDS, OASIS, DXF or SVG, or a pixel map in PNG, NPY or CSV."
 
 
 @app.command()
@@ -49,7 +54,9 @@ def run(
     period_nm: Period = None,
     period_y_nm: PeriodY = None,
     rows: Rows = None,
-    tone: Tone = "material",
+    tone: GivenTone = None,
+    layer: Layer = None,
+    cell: CellName = None,
     workers: Workers = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -68,6 +75,8 @@ def run(
                 period_y_nm=period_y_nm,
                 rows=rows,
                 tone=tone,
+                layer=layer,
+                cell=cell,
                 workers=workers,
                 device=device,
                 scheduler=scheduler,
@@ -84,7 +93,9 @@ def simulate(
     period_y_nm: PeriodY = None,
     thickness_nm: Thickness = None,
     rows: Rows = None,
-    tone: Tone = "material",
+    tone: GivenTone = None,
+    layer: Layer = None,
+    cell: CellName = None,
     force: Force = False,
     workers: Workers = None,
     device: Device = "cpu",
@@ -103,6 +114,8 @@ def simulate(
                 thickness_nm=thickness_nm,
                 rows=rows,
                 tone=tone,
+                layer=layer,
+                cell=cell,
                 force=force,
                 workers=workers,
                 device=device,
@@ -134,7 +147,9 @@ def sweep(
     period_y_nm: PeriodY = None,
     thickness_nm: Thickness = None,
     rows: Rows = None,
-    tone: Tone = "material",
+    tone: GivenTone = None,
+    layer: Layer = None,
+    cell: CellName = None,
     workers: Workers = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -158,6 +173,8 @@ def sweep(
             thickness_nm=thickness_nm,
             rows=rows,
             tone=tone,
+            layer=layer,
+            cell=cell,
             workers=workers,
             device=device,
             scheduler=scheduler,

@@ -1,5 +1,6 @@
 """The Python calls take paths or loaded objects."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,8 @@ import shapely
 from shapely import affinity
 
 from inverse_design.errors import InputError
-from inverse_design.geometry.gds import cell_of, extent, read_material
+from inverse_design.geometry.drawing import Drawing, read_drawing
+from inverse_design.geometry.gds import cell_of, extent
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.maps import SUFFIXES, PixelFile, read_map
@@ -20,6 +22,7 @@ from inverse_design.recipe.reading import load_recipe, revised
 from inverse_design.recipe.schema import Recipe
 
 Geometry = Layout | str | Path
+Layer = str | int | tuple[int, int]  # as "1/0", "1/0 - 2/0", 1 or (1, 0)
 
 
 def as_recipe(recipe: Recipe | str | Path) -> Recipe:
@@ -39,8 +42,13 @@ def whole(key: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
-def is_etched(tone: str) -> bool:
-    return choice("tone", tone, ("material", "etched")) == "etched"
+def is_etched(tone: str | None) -> bool:
+    return tone is not None and choice("tone", tone, ("material", "etched")) == "etched"
+
+
+def describes_a_file(rows: object, tone: object, layer: object, cell: object) -> bool:
+    """Whether any option on how to read a geometry is set."""
+    return bool(rows or cell) or tone not in (None, "material") or layer is not None
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,9 @@ class Given:
 
     geometry: Geometry
     rows: str | None = None
-    tone: str = "material"
+    tone: str | None = None
+    layer: Layer | None = None
+    cell: str | None = None
     simple: bool = True  # whether it must be simple enough for the rule check
 
     def settled(
@@ -97,17 +107,32 @@ class Given:
         return self._noted(recipe), self._layout(Cell.of(device, *periods).on_grid())
 
     @cached_property
-    def _content(self) -> Layout | PixelFile | shapely.Geometry:
+    def _content(self) -> Layout | PixelFile | Drawing:
         rows, etched = (
             self.rows and choice("rows", self.rows, ("x", "y", "screen")),
             is_etched(self.tone),
         )
+        layer = self.layer
+        if isinstance(layer, tuple | list):
+            layer = "/".join(map(str, layer))
         if isinstance(self.geometry, Layout):
+            self._refuse_layers("the layout")
             return self.geometry
         path = Path(self.geometry)
+        if self.tone is None and re.search(r"_etched(_biased)?$", path.stem):
+            raise InputError(
+                f"{path}: its name says that it holds the etched part; "
+                "give --tone etched, or --tone material if it does not"
+            )
         if path.suffix.lower() in SUFFIXES:
+            self._refuse_layers(path)
             return read_map(path, rows, etched)
-        return read_material(path, self.simple)
+        layer, cell = (None if each is None else str(each) for each in (layer, self.cell))
+        return read_drawing(path, layer, cell, self.simple)
+
+    def _refuse_layers(self, name: object) -> None:
+        if self.layer is not None or self.cell:
+            raise InputError(f"{name}: it has no layers or cells for --layer or --cell to choose")
 
     def _own_cell(self, recipe: Recipe) -> Cell | None:
         content, device = self._content, recipe.device
@@ -122,10 +147,14 @@ class Given:
                 cause = "the layout's cell is {} x {} nm".format(*content.cell.size)
                 raise recipe.refusal("device.period_nm", cause)
             return cell
-        if isinstance(content, PixelFile) or is_etched(self.tone) or content.is_empty:
+        if isinstance(content, PixelFile):
+            return None
+        if content.frame:
+            return allowed(*content.frame)
+        if is_etched(self.tone) or (shape := content.shape).is_empty:
             return None
         # A slab with holes spans its cell, and so does a pattern that runs on into the next.
-        return allowed(*extent(content)) if device.hole or _is_periodic(content) else None
+        return allowed(*extent(shape)) if device.hole or _is_periodic(shape) else None
 
     def _layout(self, cell: Cell) -> Layout:
         content, name, slack = self._content, str(self.geometry), 1.0
@@ -134,8 +163,13 @@ class Given:
             slack += max(np.divide(cell.size, content.share.shape)) / 2
         else:
             if isinstance(content, Layout):
-                content, name = content.material, "the layout"
-            layout = cell_of(content, cell, Path(name))
+                content, name = Drawing(content.material, [], None), "the layout"
+            if content.frame and content.frame != cell.size:
+                raise InputError(
+                    "{}: its viewBox is {:g} x {:g}, but must be the cell in nanometres, "
+                    "{} x {}".format(name, *content.frame, *cell.size)
+                )
+            layout = cell_of(content.shape, cell, Path(name))
             layout = layout.inverted if is_etched(self.tone) else layout
         if cell.centred and not layout.repeats_at_centre(slack):
             raise InputError(
@@ -145,10 +179,11 @@ class Given:
         return layout
 
     def _noted(self, recipe: Recipe) -> Recipe:
-        notes = [self._content.how] if isinstance(self._content, PixelFile) else []
-        if is_etched(self.tone) and not notes:
-            notes = ["The geometry's polygons were read as the etched part."]
-        return recipe.noting(*notes)
+        if isinstance(content := self._content, PixelFile):
+            return recipe.noting(content.how)
+        notes = content.notes if isinstance(content, Drawing) else []
+        tone = ["The geometry's polygons were read as the etched part."] * is_etched(self.tone)
+        return recipe.noting(*notes, *tone)
 
 
 def _is_periodic(shape: shapely.Geometry) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from inverse_design.errors import InputError
-from inverse_design.inputs import Geometry, Given, as_recipe
+from inverse_design.inputs import Geometry, Given, Layer, as_recipe, describes_a_file
 from inverse_design.jobs import Design, Simulation
 from inverse_design.output.folder import RunFolder, claim
 from inverse_design.output.result import Result
@@ -24,21 +24,25 @@ def run(
     period_nm: float | None = None,
     period_y_nm: float | None = None,
     rows: str | None = None,
-    tone: str = "material",
+    tone: str | None = None,
+    layer: Layer | None = None,
+    cell: str | None = None,
     workers: int | None = None,
     device: str = "cpu",
     scheduler: str | None = None,
 ) -> Result | UnverifiedResult:
     """Designs what the recipe asks for, and writes it to `out`. Raises InputError.
 
-    A free-form search can begin from `start`, which the periods, `rows` and `tone` describe.
+    A free-form search begins at any `start`, which the options from `period_nm` to `cell` describe.
     """
     recipe = revised(as_recipe(recipe), search={"seed": seed})
-    if not start and (period_nm or period_y_nm or rows or tone != "material"):
+    if not start and (period_nm or period_y_nm or describes_a_file(rows, tone, layer, cell)):
         raise InputError(
-            "period_nm, period_y_nm, rows and tone describe a start, but none is given"
+            "period_nm, period_y_nm, rows, tone, layer and cell describe a start, but none is given"
         )
-    job = Design.of(recipe, Given(start, rows, tone) if start else None, period_nm, period_y_nm)
+    job = Design.of(
+        recipe, Given(start, rows, tone, layer, cell) if start else None, period_nm, period_y_nm
+    )
     with executing(workers, device, scheduler) as executor:
         if recipe.is_verified and recipe.device.kind == "freeform":
             executor.warm_up()
@@ -57,14 +61,16 @@ def simulate(
     period_y_nm: float | None = None,
     thickness_nm: float | None = None,
     rows: str | None = None,
-    tone: str = "material",
+    tone: str | None = None,
+    layer: Layer | None = None,
+    cell: str | None = None,
     force: bool = False,
     workers: int | None = None,
     device: str = "cpu",
     scheduler: str | None = None,
 ) -> Result:
     """Solves a geometry in the recipe's stack, and writes it to `out`. Raises InputError."""
-    given = Given(geometry, rows, tone)
+    given = Given(geometry, rows, tone, layer, cell)
     job = Simulation.of(as_recipe(recipe), given, period_nm, thickness_nm, period_y_nm)
     with (
         executing(workers, device, scheduler) as executor,

@@ -13,7 +13,7 @@ from inverse_design.errors import InputError
 from inverse_design.fullwave.response import Response, frequencies
 from inverse_design.fullwave.solve import solve
 from inverse_design.geometry.layout import Layout
-from inverse_design.inputs import Geometry, Given, as_recipe, whole
+from inverse_design.inputs import Geometry, Given, Layer, as_recipe, whole
 from inverse_design.models.library import model_for
 from inverse_design.models.own import fitted, own_model
 from inverse_design.models.prediction import Predictor
@@ -46,7 +46,9 @@ def scattering(
     period_y_nm: float | None = None,
     thickness_nm: float | None = None,
     rows: str | None = None,
-    tone: str = "material",
+    tone: str | None = None,
+    layer: Layer | None = None,
+    cell: str | None = None,
     device: str = "cpu",
 ) -> np.ndarray:
     """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
@@ -58,7 +60,7 @@ def scattering(
     require_device(recipe, "the S of a geometry")
     if model == "solver":
         require_verified(recipe, 'model="solver"')
-    fixed, layout, thickness = Given(geometry, rows, tone, simple=False).settled(
+    fixed, layout, thickness = Given(geometry, rows, tone, layer, cell, simple=False).settled(
         recipe, period_nm, thickness_nm, period_y_nm
     )
     band = float(wavelengths.min()), float(wavelengths.max())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from inverse_design import progress
 from inverse_design.errors import InputError, SolverError
-from inverse_design.inputs import Geometry, Given, as_recipe
+from inverse_design.inputs import Geometry, Given, Layer, as_recipe, describes_a_file
 from inverse_design.jobs import Design, Simulation
 from inverse_design.output.folder import STATE, RunFolder, claim, own_state, require_replaceable
 from inverse_design.output.sweep_plot import plot_bytes
@@ -47,7 +47,9 @@ def sweep(
     period_y_nm: float | None = None,
     thickness_nm: float | None = None,
     rows: str | None = None,
-    tone: str = "material",
+    tone: str | None = None,
+    layer: Layer | None = None,
+    cell: str | None = None,
     workers: int | None = None,
     device: str = "cpu",
     scheduler: str | None = None,
@@ -60,10 +62,10 @@ def sweep(
     options = {f"device.{name}": size for name, size in sizes.items()} | {"search.seed": seed}
     if options.get(variation.key) is not None:
         raise recipe.refusal(variation.key, "it is swept, so no option can set it too")
-    given = Given(geometry, rows, tone) if geometry else None
-    if not given and (any(sizes.values()) or rows or tone != "material"):
+    given = Given(geometry, rows, tone, layer, cell) if geometry else None
+    if not given and (any(sizes.values()) or describes_a_file(rows, tone, layer, cell)):
         raise InputError(
-            f"{', '.join(sizes)}, rows and tone describe a geometry, but none is given"
+            f"{', '.join(sizes)}, rows, tone, layer and cell describe a geometry, but none is given"
         )
 
     jobs: dict[Value, Job] = {}

@@ -4,6 +4,7 @@ import json
 import xml.etree.ElementTree
 from pathlib import Path
 
+import ezdxf
 import klayout.db as kdb
 import numpy as np
 import PIL.Image
@@ -13,6 +14,7 @@ import torch
 
 import inverse_design as qd
 from inverse_design.fabrication.repair import Workshop
+from inverse_design.geometry.drawing import read_drawing
 from inverse_design.geometry.gds import gds_bytes
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.maps import read_map
@@ -135,9 +137,32 @@ def test_every_format_holds_the_design(tone):
     assert shapely.build_area(
         shapely.MultiLineString([[*ring, ring[0]] for ring in rings])
     ).area == pytest.approx(wanted.area(), abs=2)
-    for path in (written[0], *written[4:]):
+    assert all(cell(path, tone=tone) == layout for path in written[:4])
+    for path in written[4:]:
         again = cell(path, tone=tone).material
         assert again.symmetric_difference(layout.material).area < 0.4 * layout.material.length
+
+
+def test_a_file_that_is_named_as_etched_is_not_taken_for_material():
+    (path,) = qd.export(finished(slab_a()), tone="etched")
+    with pytest.raises(qd.InputError, match="--tone etched"):
+        cell(path)
+    assert cell(path, tone="material") == slab_a().inverted
+
+
+def test_dxf_is_the_same_each_time_and_leaves_the_librarys_options_alone():
+    folder = finished(slab_a())
+    first, second = (qd.export(folder, "dxf", out=out)[0].read_bytes() for out in "ab")
+    assert first == second
+    assert not ezdxf.options.write_fixed_meta_data_for_testing
+
+
+@pytest.mark.parametrize("kind", ["gds", "oas", "dxf", "svg"])
+def test_an_array_is_read_back_whole(kind):
+    gds, other = qd.export(finished(slab_a()), ["gds", kind], array=(6, 2)) * (1 + (kind == "gds"))
+    shape = read_drawing(other).shape
+    assert shape.area == pytest.approx(region(gds).area(), abs=20)
+    assert len(shape.geoms[0].interiors) == 12
 
 
 @pytest.mark.parametrize("kind", ["gds", "oas", "dxf"])
@@ -162,7 +187,7 @@ def test_an_arrays_border_keeps_the_rules_and_its_inside_is_the_design(seed, siz
     assert etched.area() > 0
     assert (material & etched).is_empty()
     for shape in (material, etched):
-        assert shape.width_check(60, False, kdb.Metrics.Projection, 60).is_empty()
+        assert shape.width_check(60).is_empty()
     if min(size) > 5:
         inside = material.moved(-3 * 880, -3 * 880) & kdb.Region(kdb.Box(0, 0, 880, 880))
         assert (inside ^ klayout_region("run/design.gds")).is_empty()
@@ -176,15 +201,20 @@ def test_every_gallery_design_makes_a_sound_array(folder):
         (material.width_check, "min_width_nm"),
         (material.space_check, "min_gap_nm"),
     ):
-        assert check(round(rules[rule]), False, kdb.Metrics.Projection, 60).is_empty()
+        assert check(round(rules[rule])).is_empty()
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 2), (9, 9)])
 def test_slots_as_narrow_as_the_rule_survive_in_an_array(size):
     folder = finished(with_holes(600, shapely.box(100, 0, 161, 600)))
     etched = region(qd.export(folder, array=size, tone="etched")[0])
-    assert etched.area() == pytest.approx(size[0] * size[1] * 61 * 600, rel=0.05)
-    assert etched.width_check(60, False, kdb.Metrics.Projection, 60).is_empty()
+    slots = kdb.Region(
+        [kdb.Box(100, 0, 161, 600 * size[1]).moved(600 * i, 0) for i in range(size[0])]
+    )
+    # Their ends are wider, as no end of the slot's own width keeps the rule.
+    assert ((etched ^ slots) & kdb.Box(0, 120, 600 * size[0], 600 * size[1] - 120)).is_empty()
+    assert (slots - etched).is_empty()
+    assert etched.width_check(60).is_empty()
 
 
 def test_export_refuses_bad_input_and_replaces_nothing():

@@ -192,7 +192,7 @@ READERS = {
     "map.png": Reader(pixels, map_bytes(GREYS, ".png")),
     "map.npy": Reader(pixels, map_bytes(GREYS, ".npy")),
     "map.csv": Reader(pixels, map_bytes(GREYS, ".csv")),
-    "cell.gds": Reader(polygons, layout, 4),
+    "cell.gds": Reader(polygons, layout),
     "designs.csv": Reader(manifest, 'file;Radius (nm);note\na.csv;1,5;"one"\nb.csv;2,5;two\n', 60),
     "sample.s2p": Reader(sample, "! Port[1] = in\n# GHz S MA R 50\n" + POINTS, 60),
     "sample.ts": Reader(sample, VERSION_2 + POINTS + "[End]\n", 60),

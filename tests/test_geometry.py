@@ -119,7 +119,7 @@ def bad_files():
     endless.add(gdstk.Reference(endless))
     huge.add(gdstk.Reference(part := square("PART"), columns=30000, rows=30000, spacing=(1, 1)))
     return {
-        "only 2/0": [square(layer=2)],
+        "1/0, 2/0.*--layer": [square().add(*square(layer=2).polygons)],
         "more than the period": [square(side=0.7)],
         "top cells": [square("A"), square("B")],
         "contains itself": [endless],

@@ -21,7 +21,9 @@ Rows = Annotated[
         help="What a map's rows count: x (arrays), screen (images: y, from the top) or y."
     ),
 ]
-Tone = Annotated[str, typer.Option(help="What polygons, white or 1 stand for: material or etched.")]
+_TONE = typer.Option(help="What polygons, white or 1 stand for: material (the default) or etched.")
+Tone = Annotated[str, _TONE]
+GivenTone = Annotated[str | None, _TONE]
 Seed = Annotated[int | None, typer.Option(help="Instead of the recipe's seed.")]
 Workers = Annotated[int | None, typer.Option(help="This machine's cores to use; all by default.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda, or auto for a GPU if there is one.")]

@@ -2,8 +2,6 @@
 
 import datetime
 import errno
-import json
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -17,12 +15,11 @@ import shapely
 from inverse_design.disk import file_errors
 from inverse_design.errors import InputError
 from inverse_design.geometry import gds_reader
+from inverse_design.geometry.canvas import Canvas
+from inverse_design.geometry.drawing import merged, read_drawing
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import Layout, rings
-from inverse_design.recipe.files import opened
+from inverse_design.geometry.layout import Layout, canonical, rings
 
-MAX_BYTES, MAX_CORNERS = 20_000_000, 20_000
-_MAX_SECONDS = 60
 _MAX_POLYGON = 4000  # vertices; half of what the format holds, and all that some tools read
 _TIMESTAMP = datetime.datetime(2000, 1, 1)  # the same design gives the same bytes
 _END_OF_LIBRARY = b"\0\4\7\0\0\4\4\0"  # the records ENDSTR and ENDLIB
@@ -38,35 +35,14 @@ def cell_of(shape: shapely.Geometry, cell: Cell, path: Path) -> Layout:
             f"{path}: the material spans {size[0]} x {size[1]} nm, more than the period of "
             f"{cell.x} x {cell.y} nm; give one cell, or set the period"
         )
-    return Layout.wrapped(cell, shape)
+    points = shapely.get_coordinates(shape)
+    is_inside = (points == points.round().clip(0, cell.size)).all()  # as it mostly is
+    return Layout(cell, canonical(shape)) if is_inside else Layout.wrapped(cell, shape)
 
 
-def require_simple(shape: shapely.Geometry, path: Path) -> None:
-    """Offsets, and so the rule check, slow down as the square of these counts."""
-    if gds_reader.outlines(shape) > gds_reader.MAX_OUTLINES:
-        raise InputError(f"{path}: {gds_reader.TOO_MANY_OUTLINES}")
-    if shapely.get_num_coordinates(shape.simplify(0, preserve_topology=False)) > MAX_CORNERS:
-        raise InputError(f"{path}: merged, it is past the limit of {MAX_CORNERS} corners")
-
-
-def read_material(path: Path, simple: bool = True) -> shapely.Geometry:
-    """The merged polygons, on the 1 nm grid. `simple` holds them to `require_simple`."""
-    # In a process of its own, as gdstk can crash on a damaged file, and merging can't be stopped.
-    command = [sys.executable, "-P", gds_reader.__file__, str(path), str(int(simple))]
-    try:
-        with opened(path, MAX_BYTES):
-            done = subprocess.run(command, capture_output=True, check=True, timeout=_MAX_SECONDS)
-    except subprocess.TimeoutExpired as error:
-        cause = f"merging its polygons is past the limit of {_MAX_SECONDS} seconds"
-        raise InputError(f"{path}: {cause}") from error
-    except subprocess.CalledProcessError as error:
-        raise InputError(f"{path}: not a GDS file, or a damaged one") from error
-    if "refusal" in (answer := json.loads(done.stdout)):
-        raise InputError(f"{path}: {answer['refusal']}")
-    shape = shapely.from_wkb(answer["material"])
-    if simple:
-        require_simple(shape, path)
-    return shape
+def read_material(path: Path) -> shapely.Geometry:
+    """The merged polygons of a file with one layer, on the 1 nm grid."""
+    return read_drawing(path).shape
 
 
 def extent(shape: shapely.Geometry) -> tuple[int, int]:
@@ -82,7 +58,9 @@ def gds_bytes(layout: Layout) -> bytes:
 def as_exported(layout: Layout) -> Layout:
     """The layout that is read back from its own file."""
     with saved(_unit(layout)) as path:
-        return Layout.wrapped(layout.cell, gds_reader.merged(gds_reader.drawn(str(path))))
+        gds_reader.draw_gds(path, canvas := Canvas(sys.maxsize), None)
+    polygons = [each for layer in canvas.layers.values() for each in layer]
+    return Layout.wrapped(layout.cell, merged(polygons))
 
 
 def new_library() -> gdstk.Library:

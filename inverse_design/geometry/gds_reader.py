@@ -1,22 +1,37 @@
-"""A GDS file's material, in nanometres. Run as a script, it prints that, or a refusal, as JSON."""
+"""Draws a cell of a GDS or OASIS file.
 
-import functools
-import json
+GDS records are read here, in Python. That is quick, and unlike gdstk's parser it can't crash on a
+damaged file. OASIS is left to gdstk, so it is read only in a process of its own.
+"""
+
+import itertools
+import math
 import os
+import struct
 import sys
 import warnings
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import gdstk
 import numpy as np
-import shapely
+
+from inverse_design.geometry.canvas import SAGITTA_NM, Canvas, listing, placement
 
 CELL, LAYER = "UNIT", (1, 0)
-MAX_VERTICES, MAX_CROSSINGS, MAX_DEPTH = 100_000, 100_000, 100
-MAX_OUTLINES = 1000  # pieces and holes, once the polygons are merged
-TOO_MANY_OUTLINES = f"it is past the limit of {MAX_OUTLINES} pieces and holes"
-_FARTHEST_NM = 2**31
-_AT_ONCE = 32  # edges whose neighbours are looked up
+GDS_START, OASIS_START = b"\0\6\0\2", b"%SEMI-OASIS"
+DAMAGED = "not a GDS, OASIS, DXF or SVG file, or a damaged one"
+_CONTEXT = "$$$CONTEXT_INFO$$$"  # KLayout's metadata, which refers to the cells that it describes
+
+# The types of record, in the order of their numbers in the stream format.
+_RECORDS = """HEADER BGNLIB LIBNAME UNITS ENDLIB BGNSTR STRNAME ENDSTR BOUNDARY PATH SREF AREF TEXT
+LAYER DATATYPE WIDTH XY ENDEL SNAME COLROW TEXTNODE NODE TEXTTYPE PRESENTATION SPACING STRING STRANS
+MAG ANGLE UINTEGER USTRING REFLIBS FONTS PATHTYPE GENERATIONS ATTRTABLE STYPTABLE STRTYPE ELFLAGS
+ELKEY LINKTYPE LINKKEYS NODETYPE PROPATTR PROPVALUE BOX BOXTYPE PLEX BGNEXTN ENDEXTN TAPENUM
+TAPECODE STRCLASS RESERVED FORMAT MASK ENDMASKS LIBDIRSIZE SRFNAME LIBSECUR""".split()  # noqa: SIM905
+_ELEMENTS = ("BOUNDARY", "BOX", "PATH", "SREF", "AREF", "TEXT", "NODE")
+_Element = dict[str, bytes]  # the data of each of its records
 
 
 def c_name(path: str | os.PathLike[str]) -> Any:
@@ -25,105 +40,206 @@ def c_name(path: str | os.PathLike[str]) -> Any:
     return os.fspath(path).encode("mbcs") if sys.platform == "win32" else os.fsencode(path)
 
 
-def drawn(path: str) -> np.ndarray:
-    """The polygons on the material's layer, as the file has them. Raises ValueError."""
-    cell = _top(gdstk.read_gds(c_name(path), unit=1e-9, tolerance=0.1))
-    _require_few_vertices(cell)
-    polygons = cell.get_polygons()
-    material = [np.array(each.points) for each in polygons if (each.layer, each.datatype) == LAYER]
-    if polygons and not material:
-        layers = ", ".join(sorted({f"{each.layer}/{each.datatype}" for each in polygons})[:10])
-        raise ValueError(
-            f"the material must be on layer 1/0, but cell {cell.name!r} uses only {layers}"
-        )
-    if not all((abs(points) < _FARTHEST_NM).all() for points in material):
-        raise ValueError(f"a coordinate is past the limit of {_FARTHEST_NM} nm; check its units")
-    return np.array([shapely.Polygon(each.round(6)) for each in material if len(each) >= 3], object)
+def draw_gds(path: Path, canvas: Canvas, wanted: str | None) -> None:
+    def draw(name: str, matrix: np.ndarray, depth: int) -> None:
+        for element in _cell(cells, name):
+            if "SREF" in element or "AREF" in element:
+                own, offsets, count = _reference(element)
+                for each in canvas.copies(matrix, offsets, count, depth + 1):
+                    draw(_name(element["SNAME"]), each @ own, depth + 1)
+            else:
+                _draw_shape(element, canvas, matrix)
 
-
-def merged(polygons: np.ndarray) -> shapely.Geometry:
-    """On the 1 nm grid."""
-    return shapely.union_all(valid(polygons), grid_size=1)
-
-
-def valid(shape: shapely.Geometry | np.ndarray) -> shapely.Geometry:
-    return shapely.make_valid(shape, method="structure", keep_collapsed=False)
-
-
-def outlines(shape: shapely.Geometry) -> int:
-    return len(shapely.get_rings(shapely.get_parts(shape)))
-
-
-def _top(library: gdstk.Library) -> gdstk.Cell:
-    named = [cell for cell in library.cells if cell.name.upper() == CELL]
-    cells = named or [cell for cell in library.top_level() if not cell.name.startswith("$$$")]
-    if len(cells) != 1 or not isinstance(cells[0], gdstk.Cell):
-        names = [cell.name[:60] for cell in cells[:10]]
-        raise ValueError(
-            f"needs a cell named {CELL}, or a single top cell, but its top cells are {names}"
-        )
-    return cells[0]
-
-
-def _require_few_vertices(top: gdstk.Cell) -> None:
-    """Counted without flattening, which nested arrays could make endless."""
-
-    def require(count: int) -> int:
-        if count > MAX_VERTICES:
-            raise ValueError(f"cell {top.name!r} is past the limit of {MAX_VERTICES} vertices")
-        return count
-
-    @functools.cache
-    def vertices(cell: gdstk.Cell, depth: int) -> int:
-        if depth > MAX_DEPTH:
-            raise ValueError(
-                f"cell {top.name!r} contains itself, or nests past the limit of {MAX_DEPTH} levels"
-            )
-        count = sum(max(polygon.size, 1) for polygon in cell.polygons)
-        for path in cell.paths:  # a wide one has many vertices on its round ends
-            count = require(count + max(sum(each.size for each in path.to_polygons()), 1))
-        for reference in cell.references:
-            if not isinstance(reference.cell, gdstk.Cell):
-                raise ValueError(f"it refers to the cell {reference.cell_name!r}, which it lacks")
-            count += max(reference.repetition.size, 1) * max(vertices(reference.cell, depth + 1), 1)
-        return require(count)
-
-    vertices(top, 0)
-
-
-def _require_few_crossings(polygons: np.ndarray) -> None:
-    """Merging makes a vertex of each, and they can grow as the square of the edges."""
-    points, owner = shapely.get_coordinates(polygons, return_index=True)
-    same = owner[:-1] == owner[1:]
-    edges = np.stack([points[:-1], points[1:]], 1)[same]
-    lines, ends = shapely.linestrings(edges), edges @ [1, 1j]
-    tree, crossings = shapely.STRtree(lines), 0
-
-    def straddles(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return ((one - other[:, :1]) * np.diff(other).conj()).imag.prod(1) < 0
-
-    for start in range(0, len(lines), _AT_ONCE):
-        own, near = tree.query(lines[start : start + _AT_ONCE])
-        one, other = ends[start + own], ends[near]
-        crossings += (straddles(one, other) & straddles(other, one)).sum() / 2
-        if crossings > MAX_CROSSINGS:
-            raise ValueError(f"its edges are past the limit of {MAX_CROSSINGS} crossings")
-
-
-def _material(path: str, simple: bool) -> shapely.Geometry:
-    polygons = drawn(path)
-    _require_few_crossings(polygons)
-    if simple and outlines(shapely.disjoint_subset_union_all(valid(polygons))) > MAX_OUTLINES:
-        raise ValueError(TOO_MANY_OUTLINES)  # far sooner than merging on the grid would show it
-    if (shape := merged(polygons)).area < 0.5 and len(polygons):
-        raise ValueError("nothing is left of its polygons on a 1 nm grid; check its units")
-    return shape
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     try:
-        answer = {"material": _material(sys.argv[1], sys.argv[2] == "1").wkb_hex}
-    except ValueError as error:
-        answer = {"refusal": str(error)}
-    json.dump(answer, sys.stdout)
+        unit_nm, cells = _library(path.read_bytes())
+        uses = {
+            name: {_name(each["SNAME"]) for each in elements if "SNAME" in each}
+            for name, elements in cells.items()
+        }
+        top = _top(uses, {name for name in cells if not cells[name]}, wanted, canvas)
+        draw(top, placement(scale=unit_nm), 0)
+    except (KeyError, IndexError, struct.error) as error:  # a record is missing or misshapen
+        raise ValueError(DAMAGED) from error
+
+
+def draw_oasis(path: Path, canvas: Canvas, wanted: str | None) -> None:
+    def repeated(element: Any, matrix: np.ndarray, depth: int) -> Iterator[np.ndarray]:
+        def offsets() -> Iterator[np.ndarray]:  # listed only once their count has passed
+            yield from element.repetition.get_offsets() if count else np.zeros((1, 2))
+
+        count = element.repetition.size
+        return canvas.copies(matrix, offsets(), count or 1, depth)
+
+    def draw(name: str, matrix: np.ndarray, depth: int) -> None:
+        cell = _cell(cells, name)
+        for polygon in cell.polygons:
+            for each in repeated(polygon, matrix, depth):
+                canvas.polygon(f"{polygon.layer}/{polygon.datatype}", polygon.points, each)
+        for wire in cell.paths:
+            layer, width = f"{wire.layers[0]}/{wire.datatypes[0]}", wire.widths()[0, 0]
+            ends = {"flush": (0, 0), "extended": (width / 2,) * 2}.get(wire.ends[0], wire.ends[0])
+            for each in repeated(wire, matrix, depth):
+                canvas.path(layer, wire.spine(), width, ends, each)
+        for label in cell.labels:
+            for _ in repeated(label, matrix, depth):
+                canvas.ignore("text")
+        for used in cell.references:
+            own = placement(used.origin, used.rotation, used.magnification, used.x_reflection)
+            for each in repeated(used, matrix, depth + 1):
+                draw(used.cell_name, each @ own, depth + 1)
+
+    with warnings.catch_warnings(record=True, action="always") as complaints:
+        is_sound = gdstk.oas_validate(c_name(path))[0] is not False  # None without a checksum
+        complaints.clear()
+        library = gdstk.read_oas(c_name(path), unit=1e-9, tolerance=SAGITTA_NM)
+    if not is_sound:
+        raise ValueError(DAMAGED)
+    cells: dict[str, Any] = {cell.name: cell for cell in library.cells}
+    uses = {name: {each.cell_name for each in cell.references} for name, cell in cells.items()}
+    empty = {n for n, c in cells.items() if not (c.polygons or c.paths or c.labels or uses[n])}
+    draw(_top(uses, empty, wanted, canvas), np.eye(3), 0)
+    if causes := [str(each.message) for each in complaints if "reference" not in str(each.message)]:
+        raise ValueError(f"a part of it can't be read ({causes[0]}); save it as GDS")
+
+
+def _top(uses: dict[str, set[str]], empty: set[str], wanted: str | None, canvas: Canvas) -> str:
+    """The cell to draw, given those that each refers to."""
+    uses = {name: used for name, used in uses.items() if name != _CONTEXT}
+    inner = set().union(*uses.values())
+    tops = [name for name in uses if name not in inner] or list(uses)
+    tops = [name for name in tops if name not in empty] or tops[:1]
+    named = [name for name in uses if name.upper() == (wanted or CELL).upper()]
+    named = [name for name in named if name == wanted] or named
+    if wanted and len(named) != 1:
+        raise ValueError(f"it has no cell {wanted!r}; set --cell to one of {listing(uses)}")
+    if not uses:
+        raise ValueError("it holds no cell")
+    found = [name for name in named if wanted or name not in empty] or tops
+    if len(found) > 1:
+        raise ValueError(f"its top cells are {listing(found)}; choose one with --cell")
+    if others := [name for name in tops if name != found[0] and name not in empty]:
+        canvas.notes.append(
+            f"Only the cell {listing(found)} was read, not {listing(others)}; "
+            "--cell chooses another."
+        )
+    return found[0]
+
+
+def _cell(cells: dict[str, Any], name: str) -> Any:
+    if name not in cells:
+        raise ValueError(f"it refers to the cell {name[:60]!r}, which it lacks")
+    return cells[name]
+
+
+def _records(data: bytes) -> Iterator[tuple[str, bytes]]:
+    """Up to the end of the library, after which there is only padding."""
+    at = 0
+    while True:
+        size, kind = struct.unpack_from(">HB", data, at)
+        if size < 4 or at + size > len(data):
+            raise ValueError(DAMAGED)
+        if _RECORDS[kind] == "ENDLIB":
+            if data[at + size :].strip(b"\0"):
+                raise ValueError("it goes on after the end of its library")
+            return
+        yield _RECORDS[kind], data[at + 4 : at + size]
+        at += size
+
+
+def _library(data: bytes) -> tuple[float, dict[str, list[_Element]]]:
+    """The unit of the coordinates in nanometres, and the elements of each cell."""
+    records = _records(data)
+
+    def until(end: str) -> Iterator[tuple[str, bytes]]:
+        for record in records:
+            if record[0] == end:
+                return
+            yield record
+        raise ValueError(DAMAGED)
+
+    unit_nm, cells = 0.0, dict[str, list[_Element]]()
+    for kind, content in records:
+        if kind == "UNITS":
+            unit_nm = float(f"{_real(content[8:]) * 1e9:.12g}")
+        elif kind == "STRNAME":
+            if (name := _name(content)) in cells:
+                raise ValueError(f"it has two cells named {name[:60]!r}")
+            cells[name] = [
+                _element(first, until("ENDEL"))
+                for first, _ in until("ENDSTR")
+                if first != "STRCLASS"
+            ]
+        elif kind in (*_ELEMENTS, "XY", "ENDSTR"):
+            raise ValueError(DAMAGED)
+    if unit_nm <= 0:
+        raise ValueError(DAMAGED)
+    return unit_nm, cells
+
+
+def _element(first: str, records: Iterator[tuple[str, bytes]]) -> _Element:
+    element, points = {first: b""}, []
+    for kind, content in records:
+        if kind in _ELEMENTS:
+            raise ValueError(DAMAGED)
+        if kind == "XY":  # a long outline takes several
+            points.append(content)
+        element[kind] = content
+    element["XY"] = b"".join(points)
+    if first not in _ELEMENTS or not element["XY"] or len(element["XY"]) % 8:
+        raise ValueError(DAMAGED)
+    return element
+
+
+def _draw_shape(element: _Element, canvas: Canvas, matrix: np.ndarray) -> None:
+    if "TEXT" in element or "NODE" in element:
+        canvas.ignore("text" if "TEXT" in element else "node")
+        return
+    datatype = element["BOXTYPE" if "BOX" in element else "DATATYPE"]
+    layer = "{}/{}".format(*struct.unpack(">2H", element["LAYER"] + datatype))
+    if "PATH" not in element:
+        canvas.polygon(layer, _points(element), matrix)
+        return
+    # A negative width is meant not to be magnified, but KLayout magnifies it all the same.
+    width, given = (
+        abs(_whole(element, "WIDTH")),
+        (_whole(element, "BGNEXTN"), _whole(element, "ENDEXTN")),
+    )
+    ends = {0: (0, 0), 1: None, 2: (width / 2, width / 2), 4: given}[_whole(element, "PATHTYPE")]
+    canvas.path(layer, _points(element), width, ends, matrix)
+
+
+def _reference(element: _Element) -> tuple[np.ndarray, Iterator[np.ndarray], int]:
+    """The matrix of its first copy, the offsets of all copies, and their count."""
+    points, flags = _points(element), _whole(element, "STRANS")
+    if flags & 6:
+        name = _name(element["SNAME"])[:60]
+        raise ValueError(f"it places {name!r} at an absolute size or angle; flatten it first")
+    angle, scale = _real(element.get("ANGLE", bytes(8))), _real(element.get("MAG", bytes(8))) or 1
+    matrix = placement(points[0], math.radians(angle), scale, mirrored=flags < 0)
+    if "SREF" in element:
+        return matrix, iter(np.zeros((1, 2))), 1
+    columns, rows = counts = struct.unpack(">2H", element["COLROW"])
+    if not min(counts):
+        raise ValueError(DAMAGED)
+    across, up = (points[1] - points[0]) / columns, (points[2] - points[0]) / rows
+    offsets = (i * across + j * up for i, j in itertools.product(range(columns), range(rows)))
+    return matrix, offsets, columns * rows
+
+
+def _points(element: _Element) -> np.ndarray:
+    return np.frombuffer(element["XY"], ">i4").reshape(-1, 2).astype(float)
+
+
+def _whole(element: _Element, record: str) -> int:
+    content = element.get(record, bytes(2))
+    return struct.unpack(">h" if len(content) == 2 else ">i", content)[0]
+
+
+def _real(content: bytes) -> float:
+    """A sign, a power of 16 in excess of 64, and a fraction of 56 bits."""
+    (bits,) = struct.unpack(">Q", content)
+    return (-1) ** (bits >> 63) * math.ldexp(bits % 2**56, 4 * ((bits >> 56) % 128 - 64) - 56)
+
+
+def _name(content: bytes) -> str:
+    return content.rstrip(b"\0").decode(errors="backslashreplace")

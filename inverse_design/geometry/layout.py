@@ -12,7 +12,7 @@ import torch
 from shapely import MultiPolygon, affinity
 from torch import Tensor
 
-from inverse_design.geometry.gds_reader import valid
+from inverse_design.geometry.canvas import valid
 from inverse_design.geometry.lattice import Cell, Symmetry
 from inverse_design.geometry.pattern import Polygons
 

@@ -14,8 +14,8 @@ import shapely
 from skimage import measure
 
 from inverse_design.errors import InputError
-from inverse_design.geometry.gds import require_simple
-from inverse_design.geometry.gds_reader import MAX_OUTLINES, MAX_VERTICES, TOO_MANY_OUTLINES, valid
+from inverse_design.geometry.canvas import MAX_OUTLINES, MAX_VERTICES, TOO_MANY_OUTLINES, valid
+from inverse_design.geometry.drawing import require_simple
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, enclosed
 from inverse_design.recipe.files import blamed_on, opened, read_numbers

@@ -2,6 +2,8 @@
 
 import io
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import gdstk
 import numpy as np
@@ -39,12 +41,24 @@ def drawing_bytes(blocks: list[Block], cell: Cell, suffix: str, is_array: bool) 
         return path.read_bytes()
 
 
+@contextmanager
+def _fixed_metadata() -> Iterator[None]:
+    """Without a time and a random name, the same design gives the same file."""
+    from ezdxf import options
+
+    before = options.write_fixed_meta_data_for_testing
+    options.write_fixed_meta_data_for_testing = True
+    try:
+        yield
+    finally:
+        options.write_fixed_meta_data_for_testing = before
+
+
+@_fixed_metadata()
 def _dxf(blocks: dict[str, Block], cell: Cell, is_array: bool) -> str:
     """In micrometres, on layer 1."""
     import ezdxf.filemanagement  # only this format waits for it
 
-    # Without a time and a random name, the same design gives the same file.
-    ezdxf.options.write_fixed_meta_data_for_testing = True
     document, pitch = ezdxf.filemanagement.new("R2010", units=13), (cell.x / 1000, cell.y / 1000)
     document.layers.add(layer := "1")
     for name, each in blocks.items():
