@@ -88,12 +88,13 @@ def _narrow(walls: MultiPolygon, least: float, within: shapely.Polygon | None) -
     if walls.is_empty:
         return walls
     # KLayout joins edges only where there are several pieces.
-    versions = [np.asarray, _joined][: len(walls.geoms)]
+    joins = (False, True)[: len(walls.geoms)]
     parts = [
         (np.stack([ring[1:], ring[:-1]], 1), (piece, joined))
         for piece, wall in enumerate(walls.geoms)
         for outline in rings(wall)
-        for joined, ring in enumerate(version(outline) for version in versions)
+        for joined in joins
+        for ring in [_joined(outline) if joined else outline]
     ]
     edges = np.concatenate([part for part, _ in parts])
     tags = np.concatenate([np.tile(tag, (len(part), 1)) for part, tag in parts])
