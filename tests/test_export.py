@@ -108,6 +108,21 @@ def test_an_unclear_image_is_refused(colour, cause):
         cell("map.png")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "about 1,1,1\n1,0,1\n1,1,0\n0,1,1",
+        "1,1,1\n1,0,1\n1,1,0\nabout 0,1,1",
+        "1,1,1\n1,0,1\n1,1,0\n0,1",
+        "1,,1\n1,,1\n0,,1",
+    ],
+)
+def test_a_table_never_loses_a_row_or_a_column_of_pixels(text):
+    Path("map.csv").write_text(text)
+    with pytest.raises(qd.InputError, match=r"map\.csv.*(line|column) \d"):
+        cell("map.csv")
+
+
 @pytest.mark.skipif(not SAMPLES.exists(), reason="the outside samples are absent")
 @pytest.mark.parametrize(
     ("name", "shape", "solid"),

@@ -1,6 +1,7 @@
 """Pixel maps in files: PNG, NPY and CSV."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,10 +19,11 @@ from inverse_design.geometry.canvas import MAX_OUTLINES, MAX_VERTICES, TOO_MANY_
 from inverse_design.geometry.drawing import require_simple
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, enclosed
-from inverse_design.recipe.files import blamed_on, opened, read_numbers
+from inverse_design.recipe.files import MAX_TABLE_BYTES, blamed_on, opened, read_lines, read_numbers
 
 SUFFIXES = (".png", ".npy", ".csv", ".tsv", ".txt")
 MAX_SIDE, MAX_BYTES = 4096, 150_000_000
+_PIXEL = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _ROUNDING = 1e-3  # how far a saved value may stray outside 0 to 1
 
 
@@ -138,7 +140,19 @@ def _array(path: Path) -> np.ndarray:
 
 
 def _table(path: Path) -> np.ndarray:
-    _require_sides((values := read_numbers(path).rows).shape)
+    table = read_numbers(path)
+    # A spectrum may have odd lines and columns beside it, but a map would lose pixels with them.
+    lines, own = read_lines(path, MAX_TABLE_BYTES), table.columns[0].lines
+    separator = next((mark for mark in "\t;|," if mark in lines[own[0] - 1]), None)
+    for count in np.setdiff1d(np.arange(len(lines)) + 1, own):
+        if (line := lines[count - 1].strip()) and line[0] not in "#%!":
+            pixels = sum(bool(_PIXEL.fullmatch(each.strip(' "'))) for each in line.split(separator))
+            if 2 * pixels > len(table.columns):
+                raise ValueError(f"line {count} is neither a title nor a whole row of numbers")
+    places = [each.place for each in table.columns]
+    if missing := sorted(set(range(places[0], places[-1])) - set(places)):
+        raise ValueError(f"column {missing[0]} holds no numbers, but lies within the map")
+    _require_sides((values := table.rows).shape)
     return values
 
 
