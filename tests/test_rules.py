@@ -11,13 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapely import affinity
 
+from inverse_design.fabrication.bias import biased
+from inverse_design.fabrication.repair import Surveyed, Workshop
 from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.fitting import fit_motif
 from inverse_design.geometry.gds import gds_bytes
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.level import Level
-from inverse_design.geometry.pixels import random_levels
+from inverse_design.geometry.pixels import filtered, random_levels
 from inverse_design.geometry.space import HoleSpace
 from tests.support import SOI, disc, klayout_faults, recipe, with_holes
 
@@ -125,3 +127,28 @@ def test_rounded_holes_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls(
         for mirror, promised in vars(space.motif.symmetry).items():
             assert getattr(layout.symmetry, mirror) or not promised
     assert fit_motif(space.motif, layout)[0, 0] == pytest.approx(design.values[0, 0], abs=0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_slopes_of_the_bounds_on_tips_are_those_of_finite_differences(seed):
+    """An oval that a ball of the rule's width rolls in, but whose ends turn too fast."""
+    oval = affinity.rotate(affinity.scale(disc(300, 300, 95), 1.25, 1), 25 * seed + 5)
+    workshop = Workshop(recipe(rules={"min_gap_nm": 120}))
+    level = Level.of(with_holes(600, oval).coverage((96, 96)) > 0.5, 10, NO_SYMMETRY)
+    survey = Surveyed(workshop, level, 600)
+    step = 1e-3 * np.random.default_rng(seed).normal(size=len(survey.directions))
+    change = Surveyed(workshop, survey.moved(step), 600).squares - survey.squares
+    assert survey.squares > 10
+    assert change == pytest.approx(survey.linear.squares(step) - survey.squares, rel=0.2)
+
+
+@pytest.mark.parametrize(("seed", "bias"), [(0, 0), (1, 4), (2, -6)])
+def test_fine_random_maps_and_their_masks_are_repaired_until_klayout_passes_them(seed, bias):
+    noise = torch.randn(96, 96, generator=torch.Generator().manual_seed(seed)).double()
+    workshop, cell = Workshop(recipe(substrate=1.45, rules={"bias_nm": bias})), Cell(600, 600)
+    level = workshop.level(filtered(noise, 0.06).numpy() > 0, cell, NO_SYMMETRY)
+    layout = workshop.made(level, cell)[1]
+    assert 0.1 < layout.material.area / 600**2 < 0.9
+    for each in (layout, biased(layout, bias)):
+        FILE.write_bytes(gds_bytes(each))
+        assert klayout_faults(FILE, 600, 60, 60) == (0, 0)

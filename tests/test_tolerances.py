@@ -104,7 +104,7 @@ def test_a_run_with_a_bias_writes_and_exports_its_mask_and_a_run_without_removes
 
 
 def test_a_mask_that_breaks_a_rule_is_reported():
-    result = qd.simulate(recipe(rules={"bias_nm": 10, "min_gap_nm": 290}), slab_a())
+    result = qd.simulate(recipe(rules={"bias_nm": 10, "min_gap_nm": 205}), slab_a())
     assert result.violations
     assert all("biased mask" in each.cause for each in result.violations)
 
