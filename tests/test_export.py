@@ -232,6 +232,11 @@ def test_slots_as_narrow_as_the_rule_survive_in_an_array(size):
     assert etched.width_check(60).is_empty()
 
 
+def test_slots_too_close_for_wider_ends_make_no_array():
+    with pytest.raises(qd.InputError, match="too close for wider ends"):
+        qd.export(finished(with_holes(130, shapely.box(30, 0, 95, 130))), array=(8, 8))
+
+
 def test_export_refuses_bad_input_and_replaces_nothing():
     folder = finished(slab_a())
     assert command("export", folder).exit_code == command("export", folder).exit_code == 0

@@ -62,8 +62,8 @@ def array_blocks(
     if _is_faulty(layout, rules):
         raise InputError(_FAULTY)
     raise InputError(
-        "array: no border was found that keeps the rules, as where slots lie too close for their "
-        "ends to be widened; export one cell, and tile it in a layout editor"
+        "array: no border was found that keeps the rules, as where narrow slots are slanted or lie "
+        "too close for wider ends; export one cell, and tile it in a layout editor"
     )
 
 
@@ -121,8 +121,11 @@ def _bordered(
             if piece.dwithin(rim, 2) and np.greater_equal(extent(piece), cell.size).any()
         ]
     )
-    if not slots.is_empty:
-        holes = _with_wide_ends(holes, slots, rim, radius, rules)
+    if ends := _ends(slots, rim, rules.min_gap_nm):
+        apart = shapely.distance(np.array(ends)[:, None], ends)
+        if ((rules.min_gap_nm < apart) & (apart < 2 * radius + rules.min_width_nm)).any():
+            return None
+        holes = _with_discs(holes, ends, radius + 1, rules.min_width_nm / 2 + 2)
     spared, cuts = slots.difference(rim.buffer(2 * radius)).buffer(-2), rim
     for _ in range(_REPAIRS):
         lost = shapely.get_parts(_unreached(holes, radius, kept))
@@ -142,22 +145,19 @@ def _bordered(
     return None
 
 
-def _with_wide_ends(
-    holes: MultiPolygon,
-    slots: shapely.Geometry,
-    rim: shapely.LineString,
-    radius: float,
-    rules: Fabrication,
-) -> MultiPolygon:
-    """A slot that is too narrow for a round end gets a wider disc where it meets the border."""
-    gap, fillet = rules.min_gap_nm, rules.min_width_nm / 2 + 2
+def _ends(slots: shapely.Geometry, rim: shapely.LineString, gap: float) -> list[shapely.Point]:
+    """Where slots meet the border, half a gap inside it."""
     core = slots.buffer(1 - gap / 2)
-    sides = (
-        shapely.LineString(side).buffer(gap / 2 + 2) for side in itertools.pairwise(rim.coords)
-    )
-    ends = [end for side in sides for end in shapely.get_parts(core.intersection(side))]
-    centres = [end.centroid for end in ends if end.area and max(extent(end)) < 2 * gap]
-    discs = shapely.MultiPoint(centres).buffer(radius + 1, quad_segs=8)
+    sides = shapely.buffer(shapely.linestrings(list(itertools.pairwise(rim.coords))), gap / 2 + 2)
+    ends = shapely.get_parts(shapely.intersection(core, sides))
+    return [end.centroid for end in ends if end.area and max(extent(end)) < 2 * gap]
+
+
+def _with_discs(
+    holes: MultiPolygon, centres: list[shapely.Point], radius: float, fillet: float
+) -> MultiPolygon:
+    """A slot that is too narrow for a round end of its own gets a wider one."""
+    discs = shapely.MultiPoint(centres).buffer(radius, quad_segs=8)
     joined = holes.union(discs).buffer(fillet, quad_segs=8).buffer(-fillet, quad_segs=8)
     added = shapely.get_parts(joined.simplify(0.25).difference(holes.buffer(0.5)))
     added = shapely.union_all([piece for piece in added if piece.intersects(discs)])

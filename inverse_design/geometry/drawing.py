@@ -52,7 +52,7 @@ def read_drawing(
     drawing = None
     with blamed_on(path):
         if start.startswith(GDS_START) and len(start) < _SMALL_BYTES:
-            with suppress(TooManyVerticesError):
+            with suppress(TooManyVerticesError, shapely.errors.GEOSException):
                 drawing = _drawing(path, layer, cell, simple, _SMALL_VERTICES)
         drawing = drawing or _in_own_process(path, layer, cell, simple)
     if simple:

@@ -111,7 +111,9 @@ def _too_broad(result: Result, target: ResonanceTarget, line: Resonance) -> str:
 def _rules_reached(result: Result) -> str:
     recipe, rules = result.recipe, result.recipe.fabrication
     keys = "min_width_nm", "min_gap_nm"
-    tighter = rules.model_copy(update={key: getattr(rules, key) + _AT_RULE_NM for key in keys})
+    # The smallest hole or tip that a search makes would still keep a rule a tenth wider.
+    wider = {key: 1.1 * getattr(rules, key) + _AT_RULE_NM for key in keys}
+    tighter = rules.model_copy(update=wider)
     broken = violations(result.layout, recipe.model_copy(update={"fabrication": tighter}))
     reached = (key for key in keys if key in {each.rule for each in broken})
     return " and ".join(f"{key} = {getattr(rules, key):g}" for key in reached)
