@@ -43,7 +43,10 @@ class Structure:
 
 @dataclass(frozen=True)
 class Pole:
-    """A resonance that radiates. The errors are absolute, and a degenerate pair is two poles."""
+    """A resonance in the band with a Q from 5 to 10⁶, and a radiative Q under 10⁸.
+
+    The errors are absolute, and a degenerate pair is two poles.
+    """
 
     wavelength_nm: float
     q: float

@@ -1,4 +1,4 @@
-"""Remakes the stored references. It needs the `bench` extra."""
+"""Remakes the stored references. It needs the `bench` extra, Linux on x86-64 and 8 GB."""
 
 import argparse
 import json

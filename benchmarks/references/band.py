@@ -151,7 +151,8 @@ class Band:
 
     @cached_property
     def _touched(self) -> np.ndarray:
-        return self.system.waves.any(axis=1)
+        """The few unknowns on the outer planes."""
+        return np.flatnonzero(self.system.waves.any(axis=1))
 
     def _matrix(self, omega: complex) -> np.ndarray:
         outside = (self.waves * self.system.admittance(omega)) @ self.waves.T

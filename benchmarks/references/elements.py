@@ -40,7 +40,7 @@ class Interval:
 def integral(u: np.ndarray, v: np.ndarray, weight: np.ndarray | float = 1) -> sparse.csr_array:
     """∫ u weight v on an interval, without the rounding that orthogonal polynomials leave."""
     matrix = (u.T * weight) @ v
-    bound = (abs(u).T * abs(weight)) @ abs(v)
+    bound = np.abs(u.T * weight) @ np.abs(v)
     return sparse.csr_array(np.where(abs(matrix) > 1e-12 * bound, matrix, 0))
 
 

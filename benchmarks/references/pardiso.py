@@ -38,7 +38,7 @@ class Factors:
         size, count = loads.shape
         arguments = [self._handle, 1, 1, kind, phase, size, self._data, *self._pattern, 0, count]
         arguments += [self._options, 0, loads, solutions, error]
-        arrays = [np.array([a], np.int32) if isinstance(a, int) else a for a in arguments]
+        arrays = [a if isinstance(a, np.ndarray) else np.array([a], np.int32) for a in arguments]
         self._pardiso(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
         if error[0]:
             raise ArithmeticError(f"PARDISO stopped with error {error[0]}")

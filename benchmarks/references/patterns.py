@@ -96,7 +96,7 @@ def discretise(structure: Structure, polarization: str, resolution: Resolution) 
         k_z = normal_wavenumber(index, g, omega)
         return np.where(is_tm, (index * omega) ** 2 / k_z, k_z)
 
-    weak_loss = 0 < contrast.imag < 0.2 * abs(contrast.real)
+    weak_loss = bool(0 < contrast.imag < 0.2 * abs(contrast.real))
     return System(stiffness, Form(*masses), waves, admittance, Factors, weak_loss)
 
 

@@ -54,7 +54,8 @@ def compare(
         for pole in listed(structure, fine[axis]):
             others = coarse[axis].poles
             change = abs(pole - others[abs(place(others) - place(pole)).argmin()])
-            poles.append(Pole(*pole.tolist(), axis, *change[:2].tolist()))
+            wavelength, q, q_radiative = pole
+            poles.append(Pole(wavelength, q, q_radiative, axis, change[0], change[1]))
     poles.sort(key=lambda pole: pole.wavelength_nm)
     wavelengths = np.linspace(*structure.band_nm, _POINTS)
     return Reference(structure, wavelengths, power, error, tuple(poles))

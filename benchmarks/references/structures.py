@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
 
 import gdstk
 import numpy as np
@@ -69,7 +70,8 @@ def _wide_ridge(rng: Generator, p: int) -> shapely.Geometry:
 
 
 def _disc(rng: Generator, p: int) -> shapely.Geometry:
-    return _oval(*[p * rng.uniform(0.35, 0.75)] * 2)
+    diameter = p * rng.uniform(0.35, 0.75)
+    return _oval(diameter, diameter)
 
 
 def _ellipse(rng: Generator, p: int) -> shapely.Geometry:
@@ -82,7 +84,8 @@ def _rectangle(rng: Generator, p: int) -> shapely.Geometry:
 
 
 def _patch(rng: Generator, p: int) -> shapely.Geometry:
-    return _rounded(*p * rng.uniform(0.35, 0.7, 2), rng.uniform(30, 60))
+    width, length = p * rng.uniform(0.35, 0.7, 2)
+    return _rounded(width, length, rng.uniform(30, 60))
 
 
 def _blob(rng: Generator, p: int) -> shapely.Geometry:
@@ -117,7 +120,8 @@ def _dimer(rng: Generator, p: int) -> shapely.Geometry:
 
 
 def _close_discs(rng: Generator, p: int) -> shapely.Geometry:
-    return _oval(*[p - rng.uniform(20, 60)] * 2)
+    diameter = p - rng.uniform(20, 60)
+    return _oval(diameter, diameter)
 
 
 def _slot(rng: Generator, p: int) -> shapely.Geometry:
@@ -192,6 +196,7 @@ _FILES = {
 
 def _from_file(name: str) -> Structure:
     library = gdstk.read_gds(_FAULTS / f"{name.replace('-', '_')}.gds", unit=1e-9)
-    rings = [shapely.Polygon(polygon.points.round()) for polygon in library.cells[0].polygons]
+    cell = cast(gdstk.Cell, library.cells[0])
+    rings = [shapely.Polygon(np.round(polygon.points)) for polygon in cell.polygons]
     polygons = shapely.union_all([ring.buffer(0) for ring in rings]).simplify(0)
     return Structure(name, *_FILES[name], polygons)
