@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from inverse_design.errors import InputError, SolverError
+from inverse_design.errors import ConvergenceWarning, InputError, SolverError
 
 if TYPE_CHECKING:
     from inverse_design.exporting import export
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from inverse_design.sweeping import sweep
 
 __all__ = [
+    "ConvergenceWarning",
     "InputError",
     "Recipe",
     "Result",

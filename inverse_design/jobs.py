@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inverse_design import progress
-from inverse_design.errors import InputError
+from inverse_design.errors import InputError, SolverError
 from inverse_design.fabrication.rules import violations
-from inverse_design.geometry.gds import as_exported
+from inverse_design.geometry.gds import as_exported, gds_bytes
 from inverse_design.geometry.layout import Layout
 from inverse_design.inputs import Geometry, Given
 from inverse_design.models.forecast import Forecast
@@ -18,7 +18,7 @@ from inverse_design.models.library import model_for, shipped_model
 from inverse_design.models.own import disagreement, fitted, own_model
 from inverse_design.models.prediction import Predictor
 from inverse_design.output.files import write_files
-from inverse_design.output.folder import RunFolder
+from inverse_design.output.folder import DESIGN, RunFolder, replace_outputs
 from inverse_design.output.result import Drawn, Effort, Result
 from inverse_design.output.summary import summary
 from inverse_design.output.unverified import UnverifiedResult
@@ -31,10 +31,13 @@ from inverse_design.search.freeform.search import FreeformSearch
 from inverse_design.search.holes.search import HoleSearch
 from inverse_design.search.journal import Journal
 from inverse_design.search.leader import Drawing, Leader
-from inverse_design.verify.ladder import TOP_WITHOUT_MIRRORS
-from inverse_design.verify.quick import quick_response
 from inverse_design.verify.tolerances import tolerances
-from inverse_design.verify.verification import Verification, verify
+from inverse_design.verify.verification import (
+    TOP_WITHOUT_MIRRORS,
+    Verification,
+    quick_response,
+    verify,
+)
 from inverse_design.verify.yields import monte_carlo
 from surrogate.model import Model
 
@@ -95,7 +98,7 @@ class Design:
             found = Found(sizes | {"thickness_nm": thickness}, response, layout, thickness)
             return _unverified(recipe, found, False, effort(), home)
 
-        with _keeping_the_best(search.leader, so_far):
+        with _keeping_the_best(search.leader, folder, so_far):
             design = search.best_design()
             drawing = as_exported(design.layout(recipe.device)), design.thickness
             verification = search.leader.verification_of(drawing) or verified(*drawing)
@@ -115,7 +118,7 @@ class Design:
             found = search.drawn(*drawing)
             return described(found, folder.for_interrupted) if found else None
 
-        with _keeping_the_best(search.leader, so_far):
+        with _keeping_the_best(search.leader, folder, so_far):
             write_files(result := described(search.best_design(), folder.path))
             return result
 
@@ -177,31 +180,36 @@ def _inputs(recipe: Recipe, geometry: Geometry) -> list[Path]:
 
 
 def _verifier(recipe: Recipe, executor: Executor) -> Callable[[Layout, float], Verification]:
-    def climbing(orders: int) -> None:
+    def announce(orders: int) -> None:
         progress.say(f"  verifying the polygons with {orders} plane waves")
         if orders >= TOP_WITHOUT_MIRRORS:
             executor.rest()
 
-    return functools.partial(verify, recipe, climbing=climbing)
+    return functools.partial(verify, recipe, announce=announce)
 
 
 @contextlib.contextmanager
 def _keeping_the_best(
     leader: Leader,
+    folder: RunFolder,
     described: Callable[[Drawing, Verification | None], Result | UnverifiedResult | None],
 ) -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
-        result = None
-        if best := leader.best:
+    except (KeyboardInterrupt, SolverError):
+        said = "There is no design to write yet."
+        if leader.best:
             progress.say("Writing the best design so far. Another Ctrl-C skips this.")
-            if drawing := best.draw():
-                drawing = as_exported(drawing[0]), drawing[1]
-                result = described(drawing, leader.verification_of(drawing))
-        if result:
-            write_files(result := replace(result, interrupted=True))
-        progress.say(summary(result) if result else "There is no design to write yet.")
+        if drawing := leader.best and leader.best.draw():
+            drawing = as_exported(drawing[0]), drawing[1]
+            try:
+                if result := described(drawing, leader.verification_of(drawing)):
+                    write_files(result := replace(result, interrupted=True))
+                    said = summary(result)
+            except SolverError:
+                replace_outputs(home := folder.for_interrupted, {DESIGN: gds_bytes(drawing[0])})
+                said = f"NOT VERIFIED: {home / DESIGN} keeps the rules, but could not be solved."
+        progress.say(said)
         raise
 
 

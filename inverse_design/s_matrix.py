@@ -1,5 +1,6 @@
 """The scattering matrix of a given geometry, from the solver or the surrogate."""
 
+import itertools
 import warnings
 from pathlib import Path
 from typing import Literal
@@ -9,7 +10,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from inverse_design.errors import InputError
+from inverse_design.errors import ConvergenceWarning, InputError
+from inverse_design.fullwave.memory import fits_in_memory
 from inverse_design.fullwave.response import Response, frequencies
 from inverse_design.fullwave.solve import solve
 from inverse_design.geometry.layout import Layout
@@ -18,12 +20,12 @@ from inverse_design.models.library import model_for
 from inverse_design.models.own import fitted, own_model
 from inverse_design.models.prediction import Predictor
 from inverse_design.parallel import Executor, executing
-from inverse_design.recipe.band import focus
+from inverse_design.recipe.band import focus, within_reach
 from inverse_design.recipe.limits import require_device, require_solvable, require_verified
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import Wavelengths
 from inverse_design.recipe.values import MAX_LENGTH
-from inverse_design.verify.ladder import USUAL_TOP, affordable, remaining_error, rungs
+from inverse_design.verify.convergence import MARGIN, USUAL_TOP, converging
 from inverse_design.verify.verification import structure_of
 from surrogate.domain import OutsideDomainError
 from surrogate.model import Model
@@ -31,7 +33,7 @@ from surrogate.model import Model
 MAX_WAVELENGTHS = 1_000_000
 MAX_ORDERS = 10_000  # more than the solver's memory allows for any cell
 _AT_ONCE = 10_000  # wavelengths
-_CONVERGED, _DOUBTFUL = 0.005, 0.05  # rms errors of S
+CONVERGED_S = 0.01  # the uncertainty of an entry of S
 
 
 @torch.no_grad()
@@ -98,28 +100,38 @@ def _solved(
     band: Wavelengths,
     orders: int | None,
 ) -> Tensor:
-    structure, omega = (
-        structure_of(layout, thickness, recipe.device),
-        frequencies(band, layout.period),
-    )
-    period = torch.tensor([layout.period], dtype=torch.float64)
-
-    def solved(orders: int) -> Tensor:
-        return _in_parts(Response.solved(period, [solve(structure, omega, orders)]), wavelengths)
-
+    structure, period = structure_of(layout, thickness, recipe.device), layout.period
     if orders is not None:
-        if not affordable(structure, omega, orders):
+        if not fits_in_memory(structure, omega := frequencies(band, period), orders):
             raise InputError(f"orders: {orders} is past the limit of the solver's 2 GB here")
-        return solved(max(orders, 5))
-    ladder, answers = [each for each in rungs(structure, omega) if each <= USUAL_TOP], []
-    for count, orders in enumerate(ladder, 1):
-        answers.append(solved(orders))
-        changes = [(earlier - answers[-1]).abs().square().mean().sqrt() for earlier in answers[:-1]]
-        if count >= 3 and (error := remaining_error(ladder[:count], changes)) <= _CONVERGED:
+        solution = solve(structure, omega, max(orders, 5))
+        response = Response.solved(torch.tensor([period], dtype=torch.float64), [solution])
+        return _in_parts(response, wavelengths)
+    # A line just beyond the wavelengths may still move onto them.
+    wide = within_reach(recipe, (band[0] / MARGIN, band[1] * MARGIN), *layout.cell.size)
+    asked = wavelengths.numpy(force=True)
+    for found in converging(structure, band, wide):
+        known = found.scattering(wavelengths[:0])
+        grid, errors = (each.numpy(force=True) for each in (known.wavelength_nm, known.error()))
+        errors = np.interp(asked, grid, errors)
+        if errors.max() <= CONVERGED_S or found.top.orders >= USUAL_TOP:
             break
-    if error > _DOUBTFUL:
-        warnings.warn(f"S is uncertain by {error:.2g} rms at {orders} plane waves", stacklevel=4)
-    return answers[-1]
+    if (doubtful := errors > CONVERGED_S).any():
+        message = (
+            f"S has not converged at {doubtful.sum()} of {len(asked)} wavelengths, with "
+            f"{found.top.orders} plane waves: at {_runs(asked, doubtful)} nm. It may be off by "
+            f"{errors.max():.2g} at {asked[errors.argmax()]:g} nm."
+        )
+        warning = ConvergenceWarning(message, asked[doubtful].tolist(), errors[doubtful].tolist())
+        warnings.warn(warning, stacklevel=4)
+    return _in_parts(found.top.response, wavelengths)
+
+
+def _runs(wavelengths: np.ndarray, chosen: np.ndarray) -> str:
+    """Neighbours among the chosen wavelengths are written as a range."""
+    groups = itertools.groupby(sorted(zip(wavelengths, chosen, strict=True)), lambda pair: pair[1])
+    runs = ([f"{each:g}" for each, _ in run] for is_chosen, run in groups if is_chosen)
+    return ", ".join(" to ".join(dict.fromkeys((run[0], run[-1]))) for run in runs)
 
 
 def _predicted(

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from inverse_design import jobs
 from inverse_design.geometry.gds import gds_bytes
 from inverse_design.models import data
 from inverse_design.search import linearisation
-from tests.support import DATA, Q200, command, recipe_file, with_holes
+from tests.support import DATA, Q200, command, klayout_region, recipe_file, with_holes
 
 
 def failing(monkeypatch, module, name, fails):
@@ -55,7 +56,18 @@ def test_a_search_in_which_every_solve_fails_says_so_and_can_be_tried_again(monk
         done = command("run", Q200, "--out", "out")
     assert done.exit_code == 3
     assert "The solver failed: not one candidate" in done.stderr
+    draft = json.loads(Path("out/result.json").read_bytes())
+    assert (draft["verified"], draft["met"], draft["fabrication"]["passed"]) == (False, False, True)
     assert command("run", Q200, "--out", "out").exit_code == 0
+
+
+def test_a_design_that_cannot_be_solved_at_all_is_still_written(monkeypatch):
+    failing(monkeypatch, linearisation, "solve", lambda _: True)
+    failing(monkeypatch, jobs, "quick_response", lambda _: True)
+    done = command("run", Q200, "--out", "out")
+    assert (done.exit_code, "NOT VERIFIED" in done.stderr) == (3, True)
+    assert not klayout_region("out/design.gds").is_empty()
+    assert not Path("out/result.json").exists()
 
 
 def test_training_designs_that_fail_are_replaced(monkeypatch):

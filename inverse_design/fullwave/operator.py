@@ -24,6 +24,7 @@ from inverse_design.hardware import side_by_side
 # the small model and its residuals stay in double, and so do the answers.
 _DOUBLE_UP_TO, _CAREFUL_UP_TO = 400, 2000
 _AT_ONCE = 2**18  # entries in a batch of inverses
+_KEPT_UP_TO = 600  # transverse amplitudes
 _LEAF = 80  # a larger matrix is inverted by halves
 
 
@@ -37,10 +38,24 @@ class Operator:
         self.band, self.media = band, structure.stack.over(band)
         self.k = depth.k[:, None] / structure.thickness
         self.face_values = depth.faces / structure.thickness.sqrt()
-        self.permittivity = Permittivity(layer, plane, self.media, band)
+        self.permittivity = Permittivity(layer, plane, self.media)
         self.is_differentiable = self.k.requires_grad or layer.density.requires_grad
+        if self.is_differentiable:  # made now, as the first use may not record gradients
+            _ = self.permittivity.terms
         self.te_count, self.transverse_count = len(plane.te), len(plane.g)
         self.g_te, self.g_tm = plane.g[: self.te_count], plane.g[self.te_count :]
+
+    @functools.cached_property
+    def inertia_at_ends(self) -> Tensor:
+        """ω² times the weights of the mass, at both ends of the band."""
+        ends = torch.tensor(self.band, dtype=torch.complex128)
+        return ends[:, None] ** 2 * self.media.weights(ends)
+
+    def release(self) -> None:
+        """Once it has been projected. Large matrices are made again if they are needed, so that a
+        solution's memory does not grow with its windows."""
+        if self.transverse_count > _KEPT_UP_TO and not self.is_differentiable:
+            self.permittivity.release()
 
     def stiffness(self, fields: Tensor) -> Tensor:
         a, b, c = fields.tensor_split([self.te_count, self.transverse_count], -1)
@@ -81,22 +96,24 @@ class Factorisation:
 
     def __init__(self, operator: Operator, omega: float, careful: bool = False) -> None:
         self._operator, self._double_up_to = operator, _CAREFUL_UP_TO if careful else _DOUBLE_UP_TO
-        masses, fill = operator.permittivity.middle, operator.media.fill.middle**2
+        masses, fill = operator.permittivity.middle(), operator.media.fill.middle**2
         inertia = omega**2 * (fill if masses.normal.is_complex() else fill.real)
         # E_z drops out of every depth mode at once.
         self._normal = torch.linalg.inv(torch.diag(operator.g_tm**2) - inertia * masses.normal)
         self._order = operator.plane.g.argsort(descending=True, stable=True)
         self._back = self._order.argsort()
-        self._modes = self._inverses(*self._parts(inertia))
+        parts = self._parts(-inertia * masses.transverse)
+        del masses
+        self._modes = self._inverses(*parts)
+        del parts
         self._admittance = operator.admittance_at(omega)[0].real
         coupling = self._coupling()
         pivots = torch.empty(len(coupling), dtype=torch.int32)
         self._faces = torch.linalg.lu_factor(coupling, out=(coupling, pivots))
 
-    def _parts(self, inertia: complex) -> tuple[Tensor, Tensor]:
+    def _parts(self, rest: Tensor) -> tuple[Tensor, Tensor]:
         """Depth mode m has the matrix rest + k_m² curl, with its rows by falling g."""
         operator, g, te = self._operator, self._operator.g_tm, self._operator.te_count
-        rest = -inertia * operator.permittivity.middle.transverse
         rest.diagonal()[:te] += operator.g_te**2
         if len(rest) > self._double_up_to:
             rest = rest.to(torch.complex64 if rest.is_complex() else torch.float32)

@@ -1,33 +1,45 @@
 """The mass matrices: the only place where the pattern enters.
 
 The part of E along an edge is continuous and takes [[ε]]; the part across it jumps and takes
-[[1/ε]]⁻¹ (Li's rules). With Δ the difference of the two and P = [[n nᵀ]] for the edge normal n,
+A = [[1/ε]]⁻¹ (Li's rules). With P = [[n nᵀ]] for the edge normal n, and Q = 1 − P, the plane waves
+e stand for the field
 
-    ε_t = [[ε]] − (ΔP + PΔ) / 2        ε_z = [[ε]]
+    E = Q e + (1/ε) A P e
 
-Both are the fill's permittivity times a function of the contrast, which is the material's over the
-fill's. With loss or dispersion that function is interpolated between a few fixed contrasts, so the
-matrices stay real and do not depend on the frequency.
+whose energy ∫ ε |E|² gives
+
+    ε_t = A + Q ([[ε]] − A) Q        ε_z = [[ε]]
+
+With loss or dispersion, that field is fixed at the middle of the band, and ∫ |E|² is taken over the
+material and over the fill apart. Each integral is a real, positive matrix, and is weighted by its
+own permittivity at the frequency. So a passive stack stays passive at every truncation.
+
+In a metal A has resonances of its own, which the cross term of Q and P excites. There the two rules
+are kept apart, as T [[ε]] T + N A N with T² + N² = 1, and split in the same way.
 """
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import scipy.fft
 import torch
 from torch import Tensor
 
 from inverse_design.fullwave.basis import Parity, PlaneBasis, circular_orders
-from inverse_design.fullwave.medium import Band
 from inverse_design.fullwave.structure import Media, Structure
 from inverse_design.geometry.lattice import Lattice
-from inverse_design.geometry.pattern import Pattern
+from inverse_design.geometry.pattern import Pattern, PixelMap
+from inverse_design.hardware import cached
 
 _MIN_REACH = 24  # the normals need this many orders even when the field has fewer
-_NORMAL_LENGTH = 0.01  # periods over which an edge's direction is spread
-_FLOOR = 1e-5  # far from any edge J is rounding noise, and n nᵀ goes smoothly to I / 2
-_NEARLY_REAL = 0.05  # the largest loss tangent that real contrasts stand for
-_LINEAR = 0.01  # the largest change of the contrast that two of them stand for
+_FLOOR = 1e-5  # without any edge J is rounding noise, and n nᵀ goes smoothly to I / 2
+_NEARLY_REAL = 0.05  # the largest loss tangent that a real contrast stands for
+
+Pair = tuple[Tensor, Tensor]  # for E_x and for E_y
+Function = Callable[[Any], Any]  # of the density, as a number or a map
 
 
 @dataclass(frozen=True)
@@ -37,8 +49,8 @@ class Layer:
     pattern: Pattern
     density: Tensor
     normals: Tensor  # n_x n_x, n_x n_y, n_y n_y
-    # What the sectors share: [[ε]] and [[1/ε]]⁻¹, by the contrast and the parity.
-    products: dict[tuple[complex, Parity], tuple[Tensor, Tensor]] = field(default_factory=dict)
+    # What the sectors and the windows share: [[ρ]], by the parity and the sign.
+    matrices: dict[tuple[Parity, int], Tensor] = field(default_factory=dict)
 
     @property
     def filling(self) -> float:
@@ -55,123 +67,202 @@ def layer_series(structure: Structure, orders: int) -> Layer:
 
 def normal_series(density: Tensor, lattice: Lattice) -> Tensor:
     """n nᵀ = J / tr J, where J is ∇ρ ∇ρᵀ spread out from the edges. Batch axes go second."""
-    reach, reciprocal = density.shape[-1] // 2, lattice.reciprocal
-    size = 2 * scipy.fft.next_fast_len(2 * reach + 1)  # even, and no aliasing in the product
-    orders = torch.arange(-reach, reach + 1)
-    along_x, along_y = (  # against ringing, and alike in every direction
-        torch.exp(-((3 * orders.double() / reach * step / min(reciprocal)) ** 2) / 2)
-        for step in reciprocal
-    )
-    tapered = 1j * density * along_y * along_x[:, None]
+    reach = density.shape[-1] // 2
+    gradient, spread = _filters(reach, lattice)
+    orders, size = torch.arange(-reach, reach + 1), len(spread)
     spectrum = density.new_zeros(2, *density.shape[:-2], size, reach + 1)
-    spectrum[0, ..., orders, :] = (tapered * reciprocal[0] * orders[:, None])[..., reach:]
-    spectrum[1, ..., orders, :] = (tapered * reciprocal[1] * orders)[..., reach:]
+    for axis, along in enumerate(gradient):
+        spectrum[axis, ..., orders, :] = 1j * along * density[..., reach:]
     dx, dy = torch.fft.irfft2(spectrum, s=(size, size), norm="forward")
-
-    kx = torch.fft.fftfreq(size, 1 / size, dtype=torch.float64)[:, None] * reciprocal[0]
-    ky = torch.fft.rfftfreq(size, 1 / size, dtype=torch.float64) * reciprocal[1]
-    spread = (1 + (kx**2 + ky**2) * _NORMAL_LENGTH**2) ** -2
     tensor = torch.fft.irfft2(torch.fft.rfft2(torch.stack([dx * dx, dx * dy, dy * dy])) * spread)
     tensor = tensor + _FLOOR * torch.tensor([1.0, 0.0, 1.0]).view(3, *[1] * dx.dim())
-    # Spreading mixes the directions along a curved edge. Squaring twice leaves the main one, and
-    # so makes the poles of small holes converge about three times faster.
-    for _ in range(2):
-        xx, xy, yy = _unit_trace(tensor)
-        tensor = torch.stack([xx * xx + xy * xy, xy * (xx + yy), yy * yy + xy * xy])
-    half = torch.fft.rfft2(_unit_trace(tensor), norm="forward")[..., orders, : reach + 1]
+    half = torch.fft.rfft2(tensor / (tensor[0] + tensor[2]), norm="forward")[
+        ..., orders, : reach + 1
+    ]
     return torch.cat([half[..., 1:].flip(-2, -1).conj(), half], -1)
 
 
-def _unit_trace(tensor: Tensor) -> Tensor:
-    return tensor / (tensor[0] + tensor[2])
+@cached
+def _filters(reach: int, lattice: Lattice) -> tuple[Tensor, Tensor]:
+    """A gradient that is tapered alike in every direction, and the spreading kernel's series.
+
+    The kernel is (r² + a²)⁻², whose transform is k a K₁(k a). Its sharp peak gives each edge its
+    own normal, also at a corner, and its long tail turns the field smoothly between the edges. The
+    width a shrinks with the reach, so that no bias is left which more plane waves would miss.
+    """
+    size = 2 * scipy.fft.next_fast_len(2 * reach + 1)  # even, and no aliasing in a product
+    along_x, along_y = (each / (reach * min(lattice.reciprocal)) for each in lattice.reciprocal)
+    kx = torch.fft.fftfreq(size, 1 / size, dtype=torch.float64)[:, None] * along_x
+    ky = torch.fft.rfftfreq(size, 1 / size, dtype=torch.float64) * along_y
+    k = torch.hypot(kx, ky).clamp(min=1e-12)
+    taper = 2 * math.pi * reach * (1 - k**2).relu()
+    gradient = torch.stack([kx * taper, ky * taper])[
+        :, torch.arange(-reach, reach + 1), : reach + 1
+    ]
+    return gradient, k * torch.special.modified_bessel_k1(k)
 
 
-@dataclass(frozen=True)
-class Masses:
+class Masses(NamedTuple):
     transverse: Tensor  # ε_t, over the transverse amplitudes
     normal: Tensor  # ε_z
-    across: tuple[Tensor, Tensor]  # [[1/ε]]⁻¹ for E_x and for E_y
-    jump: tuple[Tensor, Tensor]  # Δ, likewise
-    projector: tuple[Tensor, Tensor, Tensor]  # P: xx, xy and yy
 
 
-def is_lossy(contrast: complex) -> bool:
-    """Whether it takes complex matrices."""
-    return abs(contrast.imag) > _NEARLY_REAL * contrast.real
+def fixed_contrast(media: Media) -> complex:
+    """The contrast at which the field's jump is fixed: a float, unless the loss is strong."""
+    contrast = media.middle_contrast
+    is_real = abs(contrast.imag) <= _NEARLY_REAL * contrast.real and not media.has_metal
+    return contrast.real if is_real else contrast
 
 
 class Permittivity:
-    """The mass at any frequency of a band: Σ weights(ω) × terms."""
+    """One sector's mass at any frequency of a band: the sum of `terms`, each times its entry of
+    `Media.weights`. Blocks are listed for E_x and for E_y, over the basis's orders."""
 
-    def __init__(self, layer: Layer, basis: PlaneBasis, media: Media, band: Band) -> None:
-        self._media = media
-        contrasts = media.contrast(torch.linspace(*band, 9, dtype=torch.float64) + 0j)
-        middle = complex(contrasts[4])
-        self._is_complex = is_lossy(middle)
-        self.contrast = middle if self._is_complex else middle.real
-        spread = float((contrasts / self.contrast - 1).abs().max())
-        steps = [0.0, _LINEAR] if spread < _LINEAR else [0.0, min(spread, 0.3), -min(spread, 0.3)]
-        fixed = media.material.is_constant and media.fill.is_constant and spread < 1e-14
-        self._nodes = [self.contrast * (1 + step) for step in steps[: 1 if fixed else None]]
-        ends = torch.tensor(band, dtype=torch.complex128)
-        self.at_ends = ends[:, None] ** 2 * self.weights(ends)  # ω² times the weights
-        self.middle = mass_matrices(layer, basis, self.contrast)
-        self.terms: list[tuple[Tensor, Tensor]] = []
-        for count, node in enumerate(self._nodes):
-            masses = mass_matrices(layer, basis, node) if count else self.middle
-            for part in (torch.real, torch.imag)[: 1 + self._is_complex]:
-                self.terms.append(
-                    (part(masses.transverse).contiguous(), part(masses.normal).contiguous())
-                )
+    def __init__(self, layer: Layer, basis: PlaneBasis, media: Media) -> None:
+        self._layer, self._basis, self._media = layer, basis, media
+        self.contrast = fixed_contrast(media)
 
-    def weights(self, omega: Tensor) -> Tensor:
-        """As (frequencies, terms), for complex `omega`."""
-        fill, weights = self._media.fill(omega) ** 2, []
-        for node in self._nodes:
-            others = (each for each in self._nodes if each != node)
-            shares = ((self._media.contrast(omega) - each) / (node - each) for each in others)
-            weight = math.prod(shares, start=fill)
-            weights += [weight, 1j * weight] if self._is_complex else [weight]
-        return torch.stack(weights, -1)
+    @cached_property
+    def terms(self) -> list[Masses]:
+        """The material's and the fill's, or their sum where the contrast is real and constant."""
+        if isinstance(self.contrast, complex):
+            return [self._part(lambda rho: rho), self._part(lambda rho: 1 - rho)]
+        transverse = self._transverse(self.inverse) + _sandwich(self.tangential, self.jump)
+        whole = Masses(transverse, self._normal(self._epsilon))
+        if self._media.is_plain:
+            return [whole]
+        material = self._part(lambda rho: rho)
+        return [material, _sum(whole, material, -self.contrast)]
+
+    def middle(self) -> Masses:
+        """At the fixed contrast, for a fill of permittivity 1."""
+        *material, fill = self.terms
+        return _sum(fill, material[0], self.contrast) if material else fill
+
+    def release(self) -> None:
+        """Frees the matrices. They are made again if they are needed."""
+        for name in ("terms", "inverse", "tangential"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def inverse(self) -> Pair:
+        """A."""
+
+        def inverted(parity: Parity) -> Tensor:
+            matrix = self._matrix(lambda rho: 1 / self._epsilon(rho), parity)
+            if matrix.is_complex():
+                return matrix.inverse()
+            return torch.cholesky_inverse(torch.linalg.cholesky(matrix))
+
+        return self._pair(inverted)
+
+    @property
+    def jump(self) -> Pair:
+        """[[ε]] − A."""
+        inverse = dict(zip(self._parities, self.inverse, strict=True))
+        return self._pair(lambda parity: self._matrix(self._epsilon, parity) - inverse[parity])
+
+    @cached_property
+    def tangential(self) -> Pair:
+        """Q, from the transverse amplitudes."""
+        xx, xy, yy = self._projector()
+        for block in (xx, yy):
+            block.diagonal().sub_(1)
+        return -self._from_amplitudes(xx, xy), -self._from_amplitudes(xy.T, yy)
+
+    def _part(self, share: Function) -> Masses:
+        """∫ share(ρ) |E|²."""
+        inverse = dict(zip(self._parities, self.inverse, strict=True))
+
+        def times_inverse(weight: Function, parity: Parity) -> Tensor:
+            matrix = self._matrix(lambda rho: share(rho) * weight(self._epsilon(rho)), parity)
+            return matrix.to(inverse[parity]) @ inverse[parity]
+
+        along = self._pair(lambda parity: self._matrix(share, parity))
+        across = self._pair(
+            lambda p: (inverse[p].mH @ times_inverse(lambda e: abs(e) ** -2, p)).real
+        )
+        if self._media.has_metal:
+            parts = zip(self._rotation(), (along, across), strict=True)
+            return Masses(torch.add(*(_sandwich(*each) for each in parts)), self._normal(share))
+        # With P = 1 − Q, the terms are sorted by their powers of Q.
+        mixed = self._pair(lambda parity: times_inverse(lambda epsilon: 1 / epsilon, parity).real)
+        order, half = self._basis.order, self._transverse(across) / 2
+        for q, direction, t, m, n in zip(
+            self.tangential, self._basis.direction.T, along, mixed, across, strict=True
+        ):
+            half = half + direction[:, None] * ((m.T - n) @ q)[order]
+            half = half.addmm(q.T, ((t + n) / 2 - m) @ q)
+        return Masses(half + half.T, self._normal(share))
+
+    def _rotation(self) -> tuple[Pair, Pair]:
+        """T and N, from the transverse amplitudes: the cosine and the sine of an angle that rises
+        from 0 to π / 2 with P. Cayley's form keeps T² + N² = 1 without a root of a matrix."""
+        xx, xy, yy = self._projector()
+        one, zero = torch.eye(len(xx), dtype=xx.dtype), torch.zeros_like(xx)
+        tangent = torch.vstack(
+            [torch.hstack([2 * xx - one, 2 * xy]), torch.hstack([2 * xy.T, 2 * yy - one])]
+        )
+        tangent = math.tan(math.pi / 8) * tangent
+        fields = torch.vstack([self._from_amplitudes(one, zero), self._from_amplitudes(zero, one)])
+        root = torch.linalg.cholesky(torch.block_diag(one, one).addmm(tangent, tangent))
+        damped = torch.cholesky_solve(fields, root)
+        cosine, sine = 2 * damped - fields, 2 * tangent @ damped
+        along, across = ((each / math.sqrt(2)).chunk(2) for each in (cosine - sine, cosine + sine))
+        return (along[0], along[1]), (across[0], across[1])
+
+    def _epsilon(self, rho: Any) -> Any:
+        return 1 + (self.contrast - 1) * rho
+
+    @property
+    def _parities(self) -> tuple[Parity, Parity]:
+        return self._basis.parity_x, self._basis.parity_y
+
+    def _pair(self, block: Callable[[Parity], Tensor]) -> Pair:
+        x, y = self._parities
+        return (first := block(x)), (first if x == y else block(y))
+
+    def _projector(self) -> Iterator[Tensor]:
+        """P: xx, xy and yy."""
+        x, y = self._parities
+        return map(self._basis.multiplier, self._layer.normals, (x, y, y))
+
+    def _from_amplitudes(self, from_x: Tensor, from_y: Tensor) -> Tensor:
+        order, (along_x, along_y) = self._basis.order, self._basis.direction.T
+        return from_x[:, order] * along_x + from_y[:, order] * along_y
+
+    def _transverse(self, blocks: Pair) -> Tensor:
+        order = self._basis.order
+        x, y = (
+            block[order][:, order] * along * along[:, None]
+            for block, along in zip(blocks, self._basis.direction.T, strict=True)
+        )
+        return x + y
+
+    def _normal(self, function: Function) -> Tensor:
+        tm = self._basis.tm
+        return self._matrix(function, self._basis.parity_z, -1)[tm][:, tm]
+
+    def _matrix(self, function: Function, parity: Parity, sign: int = 1) -> Tensor:
+        """[[function(ρ)]]. A function that the parity forbids is left alone, in the fill."""
+        layer, basis, outside = self._layer, self._basis, function(0.0)
+        if isinstance(layer.pattern, PixelMap):
+            grey = function(layer.pattern.density) - outside
+            parts = (grey.real, grey.imag) if grey.is_complex() else (grey,)
+            series = (PixelMap(part).series(len(layer.density) // 2) for part in parts)
+            real, *imaginary = (basis.multiplier(each, parity, sign) for each in series)
+            matrix = torch.complex(real, *imaginary) if imaginary else real
+        else:
+            if (parity, sign) not in layer.matrices:
+                layer.matrices[parity, sign] = basis.multiplier(layer.density, parity, sign)
+            matrix = (function(1.0) - outside) * layer.matrices[parity, sign]
+        matrix.diagonal().add_(outside)
+        return matrix
 
 
-def mass_matrices(layer: Layer, basis: PlaneBasis, contrast: complex) -> Masses:
-    """For a fill of permittivity 1."""
-    x, y, is_real = basis.parity_x, basis.parity_y, not isinstance(contrast, complex)
-    permittivity = (contrast - 1) * layer.density
-    permittivity[len(permittivity) // 2, len(permittivity) // 2] += 1
-
-    def matrix(series: Tensor, parity: Parity, sign: int = 1) -> Tensor:
-        if is_real:
-            return _padded(basis.multiplier(series, parity, sign))
-        mirrored = series.flip(0, 1).conj()
-        parts = (series + mirrored) / 2, (series - mirrored) / 2j
-        return _padded(torch.complex(*(basis.multiplier(each, parity, sign) for each in parts)))
-
-    if missing := [parity for parity in {x, y} if (contrast, parity) not in layer.products]:
-        series = layer.pattern.inverse(layer.density, contrast)
-        for parity in missing:
-            other = matrix(series, parity)
-            other = (
-                torch.cholesky_inverse(torch.linalg.cholesky(other)) if is_real else other.inverse()
-            )
-            layer.products[contrast, parity] = matrix(permittivity, parity), other
-    plain, across = ({each: layer.products[contrast, each][n] for each in (x, y)} for n in (0, 1))
-    jump = {parity: plain[parity] - across[parity] for parity in plain}
-
-    nxx, nxy, nyy = (n.to(plain[x]) for n in map(basis.multiplier, layer.normals, (x, y, y)))
-    xx, yy = jump[x] @ nxx, jump[y] @ nyy
-    xx, yy = plain[x] - (xx + xx.T) / 2, plain[y] - (yy + yy.T) / 2
-    xy = -(jump[x] @ nxy + nxy @ jump[y]) / 2
-
-    order, (along_x, along_y) = basis.order, basis.direction.T
-    to_x = xx[:, order] * along_x + xy[:, order] * along_y
-    to_y = xy.T[:, order] * along_x + yy[:, order] * along_y
-    transverse = along_x[:, None] * to_x[order] + along_y[:, None] * to_y[order]
-    normal = matrix(permittivity, basis.parity_z, sign=-1)[basis.tm][:, basis.tm]
-    return Masses(transverse, normal, (across[x], across[y]), (jump[x], jump[y]), (nxx, nxy, nyy))
+def _sandwich(outer: Pair, inner: Pair) -> Tensor:
+    return (outer[0].T @ (inner[0] @ outer[0])).addmm(outer[1].T, inner[1] @ outer[1])
 
 
-def _padded(matrix: Tensor) -> Tensor:
-    """Puts a one on the diagonal for each function that the parity forbids, whose row is zero."""
-    return matrix + torch.diag((matrix.diagonal().abs() < 1e-6).double())
+def _sum(one: Masses, other: Masses, factor: complex) -> Masses:
+    return Masses(*(own + factor * more for own, more in zip(one, other, strict=True)))

@@ -35,7 +35,7 @@ class ReducedModel:
 
     def __init__(self, operator: Operator, stiffness: Tensor, mass: Tensor, faces: Tensor) -> None:
         self.size, self.outside = len(stiffness), operator.media.outside
-        self._weights, self._band = operator.permittivity.weights, operator.band
+        self._weights, self._band = operator.media.weights, operator.band
         self._centre, powers, far = _far_orders(self.outside, operator.plane, self._band)
         plane = operator.plane
         near = ~far & plane.row_exists

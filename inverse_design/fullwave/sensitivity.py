@@ -1,7 +1,7 @@
 """The response of many designs near a solved one, from its fields alone.
 
 S and the poles are stationary in the small model's fields, so a move only changes its matrices. The
-pattern enters through the mass ε_t = [[ε]] − (ΔP + PΔ) / 2, whose change between two fields is an
+pattern enters through the mass ε_t = A + Q ([[ε]] − A) Q, whose change between two fields is an
 integral of the changes of the density and of the normals, times products of those fields. So a
 whole Jacobian, for any number of residuals, costs about as much as the solve.
 
@@ -132,6 +132,7 @@ class _Change:
             (stiffness + 0j, operator.mass(fields) @ rows.T + 0j),
         )
         products = _Products(window)
+        operator.release()
         mass = torch.zeros(len(thickness), size**2, dtype=products.dtype)
         for part in torch.arange(len(grid)).split(max(1, _ENTRIES_AT_ONCE // size**2)):
             for change, product in zip(
@@ -154,7 +155,7 @@ class _Change:
             change = torch.view_as_complex(pairs.unflatten(-1, (-1, 2)))
         if (thick := self._thickness != 0).any():
             stiffness, mass = (part @ vectors.T for part in self._layer)
-            layer = stiffness - omega**2 * (permittivity.weights(omega).T[:, None] * mass).sum(0)
+            layer = stiffness - omega**2 * (media.weights(omega).T[:, None] * mass).sum(0)
             change[thick] += (self._thickness[thick, None, None] * layer).to(change)
         return change
 
@@ -196,24 +197,20 @@ class _Products:
 
     def __init__(self, window: Window) -> None:
         operator, plane = window.operator, window.operator.plane
-        masses, contrast = operator.permittivity.middle, operator.permittivity.contrast
+        permittivity, contrast = operator.permittivity, operator.permittivity.contrast
         # Single precision is plenty for a slope.
-        self.dtype = torch.complex64 if masses.normal.is_complex() else torch.float32
-        transverse, upright = window.fields.to(masses.normal).tensor_split(
-            [operator.transverse_count], -1
-        )
+        self.dtype = torch.complex64 if isinstance(contrast, complex) else torch.float32
+        transverse, upright = window.fields.tensor_split([operator.transverse_count], -1)
         empty = transverse.new_zeros(*transverse.shape[:2], len(plane.orders))
-        x, y = (empty.index_add(2, plane.order, transverse * along) for along in plane.direction.T)
-        xx, xy, yy = masses.projector
-        normal = x @ xx + y @ xy.T, x @ xy + y @ yy
-        by_epsilon, by_inverse = contrast - 1, 1 - 1 / contrast
-        # Pairs that the density multiplies, then the field's jump.
-        self._x, self._y = (
-            torch.stack(
-                [e, by_epsilon * (e - n), e @ across, by_inverse * n @ across, e @ jump]
-            ).to(self.dtype)
-            for e, n, across, jump in zip((x, y), normal, masses.across, masses.jump, strict=True)
-        )
+        by_epsilon, by_inverse, parts = contrast - 1, 1 - 1 / contrast, []
+        blocks = permittivity.tangential, permittivity.inverse, permittivity.jump
+        for along, q, inverse, jump in zip(plane.direction.T, *blocks, strict=True):
+            e = empty.index_add(2, plane.order, transverse * along).to(inverse)
+            t = (transverse @ q.T).to(inverse)
+            # Two pairs that the density multiplies, then one for the normals.
+            pairs = t, by_epsilon * t, (e + t) @ inverse, by_inverse * (e - t) @ inverse
+            parts.append(torch.stack([*pairs, 2 * t @ jump, e]).to(self.dtype))
+        self._x, self._y = parts
         self._z = (upright * by_epsilon).to(self.dtype), upright.to(self.dtype)
         self._plane = plane
 
@@ -234,6 +231,6 @@ class _Products:
 
         return (
             product([x[0], y[0], x[2], y[2], z[0]], [x[1], y[1], x[3], y[3], z[1]]),
-            product([x[4], y[4]], [-x[0], y[0]]),
-            product([x[4], y[4]], [-y[0], -x[0]]),
+            product([x[4], y[4]], [-x[5], y[5]]),
+            product([x[4], y[4]], [-y[5], -x[5]]),
         )

@@ -9,6 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from inverse_design.errors import SolverError
 from inverse_design.fullwave.basis import (
     Parity,
     bright_sectors,
@@ -83,6 +84,7 @@ class Window:
         plane = plane_basis(old.plane.count, structure.lattice, old.plane.parity_x)
         operator = Operator(structure, layer, plane, old.depth, old.band)
         model = Subspace(operator, self.fields).model()
+        operator.release()
         omega, vectors = self.poles.omega, self.vectors
         if len(omega):
             change = (model.matrix(omega) - self.model.matrix(omega)) @ vectors[..., None]
@@ -106,6 +108,11 @@ class Solution:
     @property
     def structure(self) -> Structure:
         return self.windows[0].operator.structure
+
+    @property
+    def has_metal(self) -> bool:
+        """In the patterned layer."""
+        return any(window.operator.media.has_metal for window in self.windows)
 
     @property
     def radiated(self) -> Tensor:
@@ -151,11 +158,7 @@ class Solution:
             structure.pattern is first.layer.pattern
             and structure.lattice == first.structure.lattice
         )
-        layer = (
-            replace(first.layer, products={})
-            if same
-            else layer_series(structure, first.plane.count)
-        )
+        layer = first.layer if same else layer_series(structure, first.plane.count)
         return Solution([each.varied(structure, layer) for each in self.windows], self.turned, self)
 
     def misfit(self, omega: Tensor) -> Tensor:
@@ -203,7 +206,8 @@ class Solution:
 def solve(structure: Structure, band: Band, orders: int, min_q: float | None = None) -> Solution:
     """Solves with at least `orders` plane waves, and finds the poles if `min_q` is given.
 
-    The results are differentiable in the pattern, the thickness and the frequency.
+    The results are differentiable in the pattern, the thickness and the frequency. Raises
+    SolverError if the solve breaks down.
     """
     windows = _windows(structure, band, orders, bright_sectors(structure.symmetry), min_q)
     return Solution(windows, structure.symmetry.diagonal)
@@ -239,8 +243,12 @@ def _windows(
         windows = []
         plane, start, lowest = plane_basis(orders, structure.lattice, parity), band[0], -math.inf
         for count, edge in enumerate(edges[1:], 2):
-            operator = Operator(structure, layer, plane, depth, (start, edge))
-            window = _window(operator, min_q, lowest, is_last=count == len(edges))
+            try:
+                operator = Operator(structure, layer, plane, depth, (start, edge))
+                window = _window(operator, min_q, lowest, is_last=count == len(edges))
+            except torch.linalg.LinAlgError as error:
+                raise SolverError("the solver met a singular matrix") from error
+            operator.release()
             windows.append(window)
             start = lowest = window.serves[1]
         return windows
@@ -293,6 +301,8 @@ def _window(operator: Operator, min_q: float | None, lowest: float, is_last: boo
     if len(omega):
         omega, vectors = newton_step(model, omega, vectors)
     poles = Poles(omega, model.radiation(omega, vectors), signature)
+    if not (reduction.fields.sum() + poles.omega.sum() + poles.radiation.sum()).isfinite():
+        raise SolverError("the solver's answer is not finite")
     return Window(operator, reduction.fields, model, (lowest, end), poles, vectors, radiated)
 
 

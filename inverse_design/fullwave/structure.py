@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -24,6 +25,7 @@ class Media:
     material: Medium
     fill: Medium
     outside: Surroundings
+    band: Band
 
     @property
     def all(self) -> list[Medium]:
@@ -36,6 +38,25 @@ class Media:
     def contrast(self, omega: Tensor) -> Tensor:
         """The material's permittivity over the fill's."""
         return (self.material(omega) / self.fill(omega)) ** 2
+
+    @cached_property
+    def middle_contrast(self) -> complex:
+        return complex(self.contrast(torch.tensor([sum(self.band) / 2], dtype=torch.complex128)))
+
+    @property
+    def has_metal(self) -> bool:
+        """In the patterned layer."""
+        return is_metal(self.material.middle) or is_metal(self.fill.middle)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the patterned layer neither absorbs nor disperses."""
+        return all(each.is_constant and not each.absorbs for each in (self.material, self.fill))
+
+    def weights(self, omega: Tensor) -> Tensor:
+        """The permittivities that multiply the terms of the mass, as (frequencies, terms)."""
+        media = [self.fill] if self.is_plain else [self.material, self.fill]
+        return torch.stack([medium(omega) ** 2 for medium in media], -1)
 
 
 @dataclass(frozen=True)
@@ -90,7 +111,7 @@ class Stack:
         count = len(self.above)
         opaque = _is_metal(self.superstrate), _is_metal(self.substrate)
         outside = Surroundings((top, bottom), (layers[:count], layers[count:]), opaque)
-        return Media(material, fill, outside)
+        return Media(material, fill, outside, band)
 
     def misfit(self, media: Media, omega: Tensor) -> Tensor:
         """How far the fitted n and k are from their data at real frequencies, as (frequencies, 2):

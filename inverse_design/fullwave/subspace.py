@@ -14,6 +14,7 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
+from inverse_design.errors import SolverError
 from inverse_design.fullwave.operator import Factorisation, Operator
 from inverse_design.fullwave.poles import find_poles
 from inverse_design.fullwave.reduced import ReducedModel
@@ -24,6 +25,9 @@ _POLE_RESIDUAL = 0.003
 # Where to factor, down the band. Near a resonance of the closed layer rounding spoils the inverse,
 # so a slow one is given up, and none is at the exact middle, where a user may have put a resonance.
 _PLACES, _STEPS_PER_PLACE = (0.4863, 0.27, 0.71, 0.4, 0.6, 0.15), 5
+# A truncated metal has a swarm of false modes on its edges, which hardly radiate. So there a mode
+# counts only if this share of its loss leaves through the ports.
+_SEEN_IN_METAL = 0.01
 _SHELLS = 40  # of orders, among which a threshold may lie near the band
 
 
@@ -61,7 +65,7 @@ class Subspace:
         """What the best fields in the space leave of face currents, at both ends of the band. If
         nothing absorbs, the ports are closed so that all stays real."""
         operator = self.operator
-        admittance, inertia = operator.admittance_at(*operator.band), operator.permittivity.at_ends
+        admittance, inertia = operator.admittance_at(*operator.band), operator.inertia_at_ends
         if not operator.media.absorbs:
             admittance, inertia = admittance.real, inertia.real
         (stiffness, mass), faces = self._projected, self.faces.to(inertia)
@@ -74,7 +78,7 @@ class Subspace:
 
     def pole_residuals(self, omega: Tensor, vectors: Tensor) -> Tensor:
         """A(ω) on each mode, relative to its mass term."""
-        inertia = omega[:, None] ** 2 * self.operator.permittivity.weights(omega)
+        inertia = omega[:, None] ** 2 * self.operator.media.weights(omega)
         outside = (vectors @ self.faces.to(vectors)) * self.operator.admittance(omega)
         residuals, masses = self._residuals(vectors, inertia, outside)
         sizes = masses.view(2, len(omega), masses.shape[1]).norm(dim=(0, 2))
@@ -115,6 +119,7 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
     for step in range(_STEPS_PER_PLACE * len(_PLACES)):
         if step % _STEPS_PER_PLACE == 0:
             place, width = _PLACES[step // _STEPS_PER_PLACE], max(band[1] - band[0], 1e-3 * band[1])
+            inverse = None  # frees the last one first
             inverse = Factorisation(operator, band[1] - place * width, careful=step > 0)
         space = space.extended(inverse.solve(loads))
         residuals = _principal(
@@ -127,11 +132,14 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
                 return Reduction(space.fields, model, none[:, 0], none)
             thresholds = operator.media.outside.thresholds(operator.plane.shells[:_SHELLS], band)
             poles, vectors = find_poles(model, band, min_q, thresholds)
+            if operator.media.has_metal:
+                seen = model.radiated(poles, vectors) > _SEEN_IN_METAL
+                poles, vectors = poles[seen], vectors[seen]
             residuals = _principal(space.pole_residuals(poles, vectors), _POLE_RESIDUAL)
             if not len(residuals):
                 return Reduction(space.fields, model, poles, vectors)
         loads = residuals.view(-1, *loads.shape[1:])
-    raise ArithmeticError("the solver's small model did not converge")
+    raise SolverError("the solver's small model did not converge")
 
 
 def _face_currents(operator: Operator, omega: float) -> Tensor:

@@ -24,10 +24,6 @@ class Pattern(ABC):
     def series(self, reach: int) -> Tensor:
         """Of the density ρ."""
 
-    def inverse(self, density: Tensor, contrast: complex) -> Tensor:
-        """The series of 1/ε from that of ρ, if ε is 1 in the fill and `contrast` elsewhere."""
-        return _one(len(density) // 2) + (1 / contrast - 1) * density
-
 
 @dataclass(frozen=True)
 class Polygons(Pattern):
@@ -54,9 +50,6 @@ class PixelMap(Pattern):
 
     def series(self, reach: int) -> Tensor:
         return _pixel_series(self.density, reach)
-
-    def inverse(self, density: Tensor, contrast: complex) -> Tensor:
-        return _pixel_series(1 / (1 + (contrast - 1) * self.density), len(density) // 2)
 
 
 @dataclass(frozen=True)

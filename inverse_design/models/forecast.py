@@ -10,10 +10,10 @@ from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import MAX_Q, MIN_Q, CurveTarget, ResonanceTarget
 from inverse_design.targets.contrast import contrast
 from inverse_design.targets.fit import Spectrum
+from inverse_design.targets.judgement import Observation
 from inverse_design.targets.quantities import measured
 from inverse_design.targets.verdict import Resonance, Verdict
 from inverse_design.verify.spectra import POINTS_PER_LINE, fine_grid
-from inverse_design.verify.verification import verdicts_of
 
 _AT_ONCE = 500  # wavelengths
 _UNSEEN = 0.01  # a mode with less contrast only shapes the background
@@ -40,7 +40,7 @@ class Forecast:
         curves = [Spectrum(wavelengths, each, np.zeros_like(each)) for each in values]
         return Forecast(
             lines,
-            verdicts_of(recipe, lines, curves),
+            Observation(lines, curves).verdicts(recipe),
             torch.column_stack([grid, powers(scattering)]).numpy(force=True),
             curves,
             error.sqrt().numpy(force=True),

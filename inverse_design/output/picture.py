@@ -16,7 +16,7 @@ from inverse_design.output.panels import (
 from inverse_design.output.plots import BAD, GOOD, UNSURE, draw_design, draw_panel, png_bytes
 from inverse_design.output.result import Result
 from inverse_design.output.summary import prediction_lines, rule_lines, target_lines
-from inverse_design.output.wording import headline, printable, sizes_text
+from inverse_design.output.wording import failure_lines, headline, printable, sizes_text
 
 _PANELS, _LINES = 4, 24
 _WIDTH, _PLOTS, _LINE = 12.0, 6.2, 0.17  # in inches
@@ -75,7 +75,7 @@ def _shown(result: AnyResult) -> list[Panel]:
 
 def _caption(result: AnyResult) -> list[str]:
     if isinstance(result, Result):
-        whole = [*rule_lines(result), *target_lines(result)]
+        whole = [*failure_lines(result), *rule_lines(result), *target_lines(result)]
     else:
         rules = rule_lines(result.drawn) if result.drawn else []
         whole = [result.warning, *rules, *prediction_lines(result)]

@@ -4,7 +4,7 @@ import importlib.metadata
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -74,8 +74,6 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Result(Drawn):
-    verified: ClassVar = True
-
     verification: Verification
     tolerances: Tolerances
     monte_carlo: Yield | None
@@ -87,6 +85,10 @@ class Result(Drawn):
     @property
     def met(self) -> bool:
         return self.verification.met
+
+    @property
+    def verified(self) -> bool:
+        return not self.verification.failure
 
     @property
     def period_nm(self) -> int:
@@ -135,6 +137,7 @@ class Result(Drawn):
             ],
             "monte_carlo": self.monte_carlo and asdict(self.monte_carlo),
             "solver": {
+                "failure": self.verification.failure or None,
                 "plane_waves": self.verification.orders,
                 "spectrum_uncertainty": self.verification.spectrum_uncertainty,
                 "ladder": list(map(asdict, self.verification.ladder)),

@@ -6,6 +6,7 @@ from inverse_design.output.folder import BIASED_MASK
 from inverse_design.output.result import Drawn, Result
 from inverse_design.output.unverified import UnverifiedResult, outcome
 from inverse_design.output.wording import (
+    failure_lines,
     headline,
     printable,
     reached_text,
@@ -29,6 +30,7 @@ def _solved_lines(result: Result) -> list[str]:
         f"{headline(result)}: {sizes_text(result)}, "
         f"{layout.material.area / layout.box.area:.1%} material",
         *shape_lines(result),
+        *failure_lines(result),
         *target_lines(result),
         *(["What to try"] if tips else []),
         *(f"  - {tip}" for tip in tips),
@@ -90,6 +92,8 @@ def _tolerance_lines(result: Result) -> list[str]:
             + f"; it stands ±{each.tolerable_edge_error_nm:g} nm of edge error"
             * bool(each.tolerable_edge_error_nm)
         )
+    if result.recipe.target.curves and (error := result.tolerances.edge_error_nm):
+        lines.append(f"Every target stays met within ±{error:g} nm of edge error")
     if (rough := result.monte_carlo) and result.targets:
         lines.append(
             f"Yield: {rough.met:.0%} ± {rough.met_uncertainty:.0%} of {rough.samples} rough "

@@ -7,7 +7,7 @@ from pathlib import Path
 from inverse_design.output.result import Drawn, Result
 from inverse_design.recipe.media import Material
 from inverse_design.recipe.targets import MaskTarget, ResonanceTarget, SpectrumTarget, Target
-from inverse_design.targets.fit import with_uncertainty
+from inverse_design.targets.fit import ANY_PHASE, with_uncertainty
 from inverse_design.targets.verdict import Fit, Resonance
 from inverse_design.verify.verification import outer_names
 
@@ -41,6 +41,8 @@ def headline(result: Result) -> str:
 
 def _outcome(result: Result) -> str:
     missed, count = sum(not verdict.met for verdict in result.targets), len(result.targets)
+    if not result.verified:
+        return "Not verified"
     if not count:
         return "Solved"
     if count == 1:
@@ -48,6 +50,12 @@ def _outcome(result: Result) -> str:
     if missed:
         return f"{missed} of {count} targets missed"
     return "Both targets met" if count == 2 else f"All {count} targets met"
+
+
+def failure_lines(result: Result) -> list[str]:
+    """Why the result is not verified, if it is not."""
+    cause = result.verification.failure
+    return [f"No figure here is proven, because {cause}."] if cause else []
 
 
 def sizes_text(result: Drawn) -> str:
@@ -108,6 +116,8 @@ def wanted_text(target: Target) -> str:
 def reached_text(found: Resonance | Fit | None) -> str:
     if found is None:
         return "no resonance"
+    if isinstance(found, Fit) and found.max_error_uncertainty >= ANY_PHASE - 1e-6:
+        return "no phase"
     if isinstance(found, Fit):
         worst = with_uncertainty(found.worst_value, found.max_error_uncertainty)
         worst += f" at {found.worst_nm:.2f} nm"

@@ -20,12 +20,16 @@ def focus(recipe: Recipe) -> Wavelengths:
 def with_target_lines(
     recipe: Recipe, band: Wavelengths, period: float, period_y: float
 ) -> Wavelengths:
-    """The band, widened to hold every target's whole line, but never into diffraction or past what
-    is known of a material."""
+    """The band, widened to hold every target's whole line."""
     lines = _around_targets(recipe, 0.01, recipe.band.wavelength_nm) if recipe.target else band
+    return within_reach(recipe, (min(band[0], lines[0]), max(band[1], lines[1])), period, period_y)
+
+
+def within_reach(recipe: Recipe, band: Wavelengths, period: float, period_y: float) -> Wavelengths:
+    """The band, short of diffraction and within what is known of every material."""
     first, last = recipe.device.known_nm
     limit = shortest_wavelength(recipe.device, period, period_y)
-    return max(min(band[0], lines[0]), limit, first), min(max(band[1], lines[1]), last)
+    return max(band[0], limit, first), min(band[1], last)
 
 
 def judged(recipe: Recipe) -> Wavelengths:

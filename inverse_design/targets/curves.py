@@ -12,12 +12,13 @@ from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import CurveTarget, MaskTarget, SpectrumTarget, Wavelengths
 from inverse_design.targets.contrast import around
 from inverse_design.targets.misses import Misses
-from inverse_design.targets.quantities import measured
+from inverse_design.targets.quantities import amplitudes, measured
 
 _FINEST_STEP, _WIDEST_STEP, _MOST_STEPS = 1.3e-3, 2.7e-3, 300  # of the even grid; relative
 _POINTS_PER_LINE, _POINTS_PER_SWING, _MOST_FOR_A_TARGET = 13, 6, 100
 _MASK_MARGIN = 0.04  # the most by which a search aims inside a mask
 _WORST_AIM = 0.5  # the share of max_error that a search aims under
+_LEAST_AMPLITUDE = 0.05  # a search keeps this much light, so that its phase can be proven
 _POINTS_PER_MISS = 5  # neighbours break a bound together
 
 
@@ -32,12 +33,16 @@ def curve_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Mi
         width = max(span[1] - span[0], 1e-9)
         shares = (edges.clamp(span[0], span[0] + width).diff(dim=1) / width)[..., None]
         values, weight = measured(curve, scattering, grid), recipe.target.weight(curve)
+        inside = (shares > 0) | (grid == span[0])[..., None]
+        if curve.is_phase:
+            waves = amplitudes(curve, scattering)[..., 0]
+            faint = 1 - (waves.real**2 + waves.imag**2) / _LEAST_AMPLITUDE**2
+            yield Misses.of((faint * inside).flatten(1), True, weight)
         if isinstance(curve, MaskTarget):
             excess = _excess(curve, values)
             if blur:  # a mean, so that a narrow line counts as little as it is seen
                 excess = excess * (4 * shares).sqrt()
             else:
-                inside = (shares > 0) | (grid == span[0])[..., None]
                 excess = excess * inside / math.sqrt(_POINTS_PER_MISS)
             yield Misses.of(excess.flatten(1), True, weight)
         elif isinstance(curve, SpectrumTarget):

@@ -8,6 +8,9 @@ import numpy as np
 from inverse_design.recipe.targets import CurveTarget, MaskTarget, Wavelengths
 from inverse_design.targets.verdict import Fit, Verdict
 
+ANY_PHASE = 180.0  # the uncertainty of a phase whose amplitude may be zero
+_NO_LIGHT = 100.0  # the strain of that miss
+
 
 @dataclass(frozen=True)
 class Spectrum:
@@ -18,7 +21,8 @@ class Spectrum:
     uncertainty: np.ndarray
 
     def taken_as_exact(self) -> "Spectrum":
-        return replace(self, uncertainty=np.zeros_like(self.values))
+        """But light that may not be there still has no phase."""
+        return replace(self, uncertainty=self.uncertainty * (self.uncertainty >= ANY_PHASE))
 
 
 def with_uncertainty(value: float, uncertainty: float, places: int = 3) -> str:
@@ -52,7 +56,8 @@ def _verdict(
         squares, width = errors.clip(0) ** 2, grid[-1] - grid[0]
         return float(np.sqrt(np.trapezoid(squares, grid) / width if width else squares[0]))
 
-    worst = outside.argmax()
+    is_faint = uncertainty.max() >= ANY_PHASE
+    worst = (uncertainty if is_faint else outside).argmax()
     fit = Fit(
         rms=rms(outside),
         max_error=float(outside[worst]),
@@ -65,7 +70,11 @@ def _verdict(
     def there(value: float) -> str:
         return f"{with_uncertainty(value, fit.max_error_uncertainty)} at {fit.worst_nm:.2f} nm"
 
-    if isinstance(target, MaskTarget):
+    if is_faint:
+        checks = [
+            (_NO_LIGHT, f"there is too little light at {fit.worst_nm:.2f} nm to have a phase")
+        ]
+    elif isinstance(target, MaskTarget):
         bound = (
             f"at least {target.min:g}"
             if values[worst] - low[worst] < high[worst] - values[worst]

@@ -1,24 +1,29 @@
-"""How a verified design answers errors of fabrication, to first order."""
+"""How a verified design answers errors of fabrication: its slopes and its tolerable edge error."""
 
+import functools
 import math
-from bisect import bisect_left
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 
+from inverse_design.errors import SolverError
 from inverse_design.fullwave.solve import Solution
 from inverse_design.geometry.layout import Layout
 from inverse_design.recipe.schema import Recipe
-from inverse_design.recipe.targets import MAX_Q, CurveTarget, ResonanceTarget, Target
-from inverse_design.targets.fit import Spectrum, judge_curve
-from inverse_design.targets.quantities import measured
-from inverse_design.targets.verdict import Resonance, judge
+from inverse_design.recipe.targets import MAX_Q, CurveTarget, ResonanceTarget
+from inverse_design.targets.verdict import judge
+from inverse_design.verify.variants import Baseline, Variant
 from inverse_design.verify.verification import Verification
 
 _EDGE_NM, _THICKNESS_NM, _INDEX = 1e-3, 1e-3, 1e-6  # the steps that are differenced
-_ERRORS_NM = np.linspace(0, 30, 3001).round(2).tolist()  # the edge errors that are tried
+_ORDERS, _ORDERS_WITH_TWO_MIRRORS = 221, 441
+# The edge errors that may be claimed. Lines that no target wants share the solves of a few.
+_FINE_NM = sorted({float(f"{30 / 1.03**step:.2g}") for step in range(272)})
+_COARSE_NM = [0.01, 0.03, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0]
+_FIRST_NM, _GROWTH, _NEAR = 1.0, 3.0, 0.93
+_BROKEN = 2.0  # the strain of a miss that has no size
 
 
 @dataclass(frozen=True)
@@ -66,62 +71,105 @@ def tolerances(
         slopes(solution.varied(replace(structure, stack=stack)), _INDEX),
         strict=True,
     )
-    wanted = {id(verdict.reached): verdict.wanted for verdict in verified.verdicts}
-    index, found, limits = max(device.material.n, device.fill.n), [], []
-    for line, by_edge, by_thickness, by_cover in lines:
-        at, target = line.wavelength_nm, wanted.get(id(line))
-        tolerable = _tolerable(line, by_edge, target)
-        limits += [tolerable] * bool(target)
+    edges = _EdgeErrors(recipe, layout, verified)
+    every = range(len(verified.verdicts))
+    overall = edges.for_targets(every) if every else None
+    wanted = {id(verdict.reached): place for place, verdict in enumerate(verified.verdicts)}
+    index, found = max(device.material.n, device.fill.n), []
+    for pole, (line, by_edge, by_thickness, by_cover) in zip(verified.poles, lines, strict=True):
+        at, place = line.wavelength_nm, wanted.get(id(line))
         found.append(
             Sensitivity(
                 at * by_edge.real,
                 by_edge.imag,
                 at * by_thickness.real,
                 at * by_cover.real,
-                tolerable,
+                edges.for_line(pole, by_edge) if place is None else edges.for_targets([place]),
                 at * by_edge.real * thickness / 2 * math.tan(math.radians(1)),
                 # Twice as far as light goes in the layer during the mode's lifetime.
                 line.q * at / (math.pi * index) / 1000,
             )
         )
-    for curve, spectrum in zip(recipe.target.curves, verified.curves, strict=True):
-        limits.append(_tolerable_for_curve(recipe, curve, spectrum, grown, layout.period))
-    limits += [0.0 for verdict in verified.verdicts if not verdict.reached]
-    return Tolerances(found, min(limits, default=None))
+    return Tolerances(found, overall)
 
 
-def _tolerable(line: Resonance, by_edge: complex, target: Target | None) -> float:
-    """A line that no target wants is held to the usual tolerances, around where it is."""
-    if not isinstance(target, ResonanceTarget):
+class _EdgeErrors:
+    """Every error that is claimed has been solved, both eroded and dilated."""
+
+    def __init__(self, recipe: Recipe, layout: Layout, verified: Verification) -> None:
+        self._recipe, self._layout, self._verified = recipe, layout, verified
+        mirrors, solved = layout.symmetry, verified.convergence.truncations
+        least = _ORDERS_WITH_TWO_MIRRORS if mirrors.mirror_x and mirrors.mirror_y else _ORDERS
+        coarse = next((each for each in solved if each.orders >= least), solved[-1])
+        self._baseline = Baseline.of(verified, coarse, recipe.target.curves)
+        self._variant = functools.cache(self._solve)
+
+    def for_targets(self, places: Sequence[int]) -> float:
+        """Within which the targets at these places in the recipe all stay met."""
+        recipe = self._recipe
+
+        def strain(variant: Variant) -> float:
+            verdicts = variant.observation.verdicts(recipe)
+            return max(max(verdicts[n].strain, _BROKEN * self._swept(n, variant)) for n in places)
+
+        drawn = self._verified.observation.verdicts(recipe)
+        return self._largest(strain, max(drawn[n].strain for n in places), _FINE_NM, _FIRST_NM)
+
+    def for_line(self, pole: int, by_edge: complex) -> float:
+        """A line that no target wants is held to the usual tolerances, around where it is."""
+        line = self._baseline.lines[pole]
         q = min(line.q, MAX_Q)
         target = ResonanceTarget(wavelength_nm=line.wavelength_nm, q=q, min_contrast=0)
-        line = replace(line.taken_as_exact(), q=q)
 
-    def holds(error: float) -> bool:
-        moved = replace(
-            line,
-            wavelength_nm=line.wavelength_nm * (1 + error * by_edge.real),
-            q=line.q * max(1 + error * by_edge.imag, 1e-9),
+        def strain(variant: Variant) -> float:
+            if not (moved := variant.followed.get(pole)):
+                return _BROKEN
+            moved = replace(moved.taken_as_exact(), q=moved.q * q / line.q)
+            return judge([target], [moved])[0].strain
+
+        per_nm = max(
+            abs(by_edge.real) * line.wavelength_nm / target.tolerance_nm,
+            abs(by_edge.imag) / target.q_tolerance,
         )
-        return judge([target], [moved])[0].met
+        return self._largest(strain, 0, _COARSE_NM, 1 / max(per_nm, 1e-3))
 
-    return _largest(holds)
+    def _solve(self, depth: float) -> Variant | None:
+        structure = replace(self._verified.solution.structure, pattern=self._layout.eroded(depth))
+        try:
+            return self._baseline.variant(structure)
+        except SolverError:
+            return None
 
+    def _swept(self, place: int, variant: Variant) -> bool:
+        """Whether a narrow line has passed right through that target's range, and so was inside it
+        at a smaller error."""
+        target, band = self._recipe.target.all[place], self._recipe.band.wavelength_nm
+        if not isinstance(target, CurveTarget):
+            return False
+        start, end = target.span(band)
+        for pole, line in variant.followed.items():
+            low, high = sorted((line.wavelength_nm, self._baseline.lines[pole].wavelength_nm))
+            seen = line.contrast * line.share(target.polarization) > 0.01
+            if seen and low < start and end < high and line.linewidth_nm < high - low:
+                return True
+        return False
 
-def _tolerable_for_curve(
-    recipe: Recipe, target: CurveTarget, spectrum: Spectrum, grown: Solution, period: int
-) -> float:
-    grid = torch.tensor(spectrum.wavelength_nm)
-    values = measured(target, grown.scattering(2 * math.pi * period / grid), grid).numpy(force=True)
-
-    def holds(error: float) -> bool:
-        moved = spectrum.values + (values - spectrum.values) * error / _EDGE_NM
-        return judge_curve(target, recipe.band.wavelength_nm, replace(spectrum, values=moved)).met
-
-    return _largest(holds)
-
-
-def _largest(holds: Callable[[float], bool]) -> float:
-    """The largest edge error that holds both ways."""
-    broken = bisect_left(_ERRORS_NM, True, key=lambda error: not (holds(error) and holds(-error)))
-    return _ERRORS_NM[max(broken - 1, 0)]
+    def _largest(
+        self, strain: Callable[[Variant], float], drawn: float, scale: list[float], aim: float
+    ) -> float:
+        """Works outwards in steps, since a design may miss at one error and hold at a larger one.
+        `drawn` is the strain without an error."""
+        held, used, broken, excess = 0.0, drawn, math.inf, math.inf
+        while used <= drawn + _NEAR * (1 - drawn) and not self._verified.failure:
+            if not held < (error := scale[max(bisect_right(scale, aim) - 1, 0)]) < broken:
+                break
+            ends = map(self._variant, (error, -error))
+            worst = max(strain(each) if each else _BROKEN for each in ends)
+            if worst <= 1:
+                slope, held, used = (worst - used) / (error - held), error, worst
+                aim = min(held + (1 - used) / max(slope, 1e-9), _GROWTH * held)
+            else:
+                broken, excess = error, worst
+            if broken < math.inf:
+                aim = held + (broken - held) * min(max((1 - used) / (excess - used), 0.25), 0.95)
+        return held

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from inverse_design.fullwave.response import frequencies, powers
+from inverse_design.fullwave.response import Response, frequencies, powers
 from inverse_design.fullwave.solve import Solution, forbidden_modes, solve
 from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.geometry.layout import Layout
@@ -15,48 +16,74 @@ from inverse_design.recipe.band import with_target_lines
 from inverse_design.recipe.device import Device
 from inverse_design.recipe.schema import Recipe
 from inverse_design.recipe.targets import MIN_Q, Wavelengths
-from inverse_design.targets.fit import Spectrum, judge_curve
-from inverse_design.targets.verdict import Resonance, Verdict, judge
-from inverse_design.verify.ladder import TOP_WITHOUT_MIRRORS, USUAL_TOP, rungs
-from inverse_design.verify.rungs import MARGIN, Rung, Step, convergence, lines_of, spectrum_error
-from inverse_design.verify.spectra import (
-    fine_grid,
-    least_rms_error,
-    narrow_line_error,
-    uncertain_spectra,
+from inverse_design.targets.fit import Spectrum
+from inverse_design.targets.judgement import Observation
+from inverse_design.targets.verdict import Resonance, Verdict
+from inverse_design.verify.convergence import (
+    MARGIN,
+    TRUNCATIONS,
+    USUAL_TOP,
+    Convergence,
+    Step,
+    converging,
 )
+from inverse_design.verify.spectra import UncertainS, fine_grid
 
-# The solver climbs until it is this sure: a third of the default tolerances.
+TOP_WITHOUT_MIRRORS = 885  # where a verdict is sure by then: the next one takes five times as long
+# The solver goes on until it is this sure: a third of the default tolerances.
 _WAVELENGTH_GOAL, _Q_GOAL, _SPECTRUM_GOAL = 1.7e-4, 0.017, 0.002
 _DARK_ORDERS = 885
-_PER_MISFIT = 5.0  # the error in a spectrum, away from its lines, over that in an index
 
 
 @dataclass(frozen=True)
 class Verification:
-    resonances: list[Resonance]  # by rising wavelength
-    poles: list[int]  # which of the solution's each of them is
-    dark_nm: list[float]
+    convergence: Convergence
+    uncertain: UncertainS | None  # where there is a spectrum or mask target
+    observation: Observation  # with the lines just beyond the band
     verdicts: list[Verdict]  # count the outer patterns too
+    poles: list[int]  # which of the solution's poles are reported
+    dark_nm: list[float]
     wavelength_nm: np.ndarray
     scattering: np.ndarray  # (wavelengths, 4, 4)
-    curves: list[Spectrum]  # for each spectrum and mask target
-    spectrum_uncertainty: float  # rms
-    ladder: list[Step]
-    solution: Solution
     outer: tuple["Verification", ...] = ()  # of the eroded and the dilated pattern
 
     @property
+    def failure(self) -> str:
+        """Why it is not verified, if it is not."""
+        return next(filter(None, (each.convergence.failure for each in (self, *self.outer))), "")
+
+    @property
     def met(self) -> bool:
-        return all(verdict.met for verdict in self.verdicts)
+        return not self.failure and all(verdict.met for verdict in self.verdicts)
+
+    @property
+    def resonances(self) -> list[Resonance]:
+        """By rising wavelength."""
+        return [self.convergence.lines[pole] for pole in self.poles]
+
+    @property
+    def curves(self) -> list[Spectrum]:
+        return self.observation.curves
+
+    @property
+    def spectrum_uncertainty(self) -> float:
+        return self.convergence.spectrum_uncertainty
+
+    @property
+    def ladder(self) -> list[Step]:
+        return self.convergence.steps(self.poles)
 
     @property
     def orders(self) -> int:
-        return self.ladder[-1].plane_waves
+        return self.convergence.top.orders
 
     @property
     def solves(self) -> int:
-        return sum(len(each.ladder) for each in (self, *self.outer))
+        return sum(len(each.convergence.truncations) for each in (self, *self.outer))
+
+    @property
+    def solution(self) -> Solution:
+        return self.convergence.top.solution
 
     @property
     def solutions(self) -> list[Solution]:
@@ -88,14 +115,14 @@ def outer_names(recipe: Recipe) -> list[str]:
 
 @torch.no_grad()
 def verify(
-    recipe: Recipe, layout: Layout, thickness_nm: float, climbing: Callable[[int], object] = id
+    recipe: Recipe, layout: Layout, thickness_nm: float, announce: Callable[[int], object] = id
 ) -> Verification:
-    """`climbing` is told the number of plane waves before each solve."""
+    """`announce` is told the number of plane waves before each solve."""
     structure = structure_of(layout, thickness_nm, recipe.device)
-    drawn = _verified(recipe, layout, structure, climbing)
+    drawn = _verify_pattern(recipe, layout, structure, announce)
     outer = tuple(
-        _verified(recipe.off_edge, layout, replace(structure, pattern=layout.eroded(depth)), id)
-        for depth in recipe.fabrication.erosions[1:]
+        _verify_pattern(recipe.off_edge, layout, replace(structure, pattern=layout.eroded(by)), id)
+        for by in recipe.fabrication.erosions[1:]
     )
     verdicts = drawn.verdicts
     for name, each in zip(outer_names(recipe), outer, strict=True):
@@ -104,73 +131,77 @@ def verify(
     return replace(drawn, verdicts=verdicts, outer=outer)
 
 
-def _verified(
-    recipe: Recipe, layout: Layout, structure: Structure, climbing: Callable[[int], object]
+def _verify_pattern(
+    recipe: Recipe, layout: Layout, structure: Structure, announce: Callable[[int], object]
 ) -> Verification:
-    band, wide = recipe.band.wavelength_nm, solved_band(recipe, layout)
-    omega = frequencies(wide, layout.period)
+    band, wide, curves = (
+        recipe.band.wavelength_nm,
+        solved_band(recipe, layout),
+        recipe.target.curves,
+    )
+    ends = torch.tensor([curve.span(wide) for curve in curves], dtype=torch.float64).flatten()
     mirrored = structure.symmetry.mirror_x or structure.symmetry.mirror_y
     enough = TOP_WITHOUT_MIRRORS if recipe.target and not mirrored else USUAL_TOP
-    ladder: list[Rung] = []
-    for orders in rungs(structure, omega):
-        climbing(orders)
-        try:
-            solution = solve(structure, omega, orders, 0.9 * MIN_Q)
-        except ArithmeticError:  # single precision fell short; the rungs below give the answer
-            if len(ladder) < 3:
-                raise
-            break
-        ladder.append(Rung.of(orders, solution, layout.period, band, wide))
-        if len(ladder) < 3:
-            continue
-        lines, error = lines_of(ladder), spectrum_error(ladder)
-        found = list(lines.values())
-        floor = _PER_MISFIT * float(solution.misfit(torch.linspace(*omega, 41).double()).max())
-        climbed = [rung.orders for rung in ladder], [rung.response for rung in ladder]
-        curves = uncertain_spectra(recipe.target.curves, *climbed, found, wide, floor)
-        verdicts = verdicts_of(recipe, found, curves)
+    for found in converging(structure, band, wide, announce):
+        uncertain = found.scattering(ends) if curves else None
+        spectra = [uncertain.spectrum(each) for each in curves] if uncertain else []
+        observation = Observation(list(found.lines.values()), spectra, found.failure)
+        verdicts = observation.verdicts(recipe)
         reached = [verdict.reached for verdict in verdicts]  # may lie just beyond the band's edge
         lines = {
-            n: r for n, r in lines.items() if band[0] <= r.wavelength_nm <= band[1] or r in reached
+            pole: line
+            for pole, line in found.lines.items()
+            if band[0] <= line.wavelength_nm <= band[1] or line in reached
         }
-        settled = error <= _SPECTRUM_GOAL and all(map(_settled, lines.values()))
-        if (settled or orders >= enough) and not _in_doubt(recipe, verdicts, found, curves):
+        settled = found.truncation_error <= _SPECTRUM_GOAL and all(map(_is_settled, lines.values()))
+        hoped = observation.taken_as_exact().verdicts(recipe)
+        in_doubt = any(hope.met > own.met for hope, own in zip(hoped, verdicts, strict=True))
+        sure = settled or found.top.orders >= (USUAL_TOP if found.failure else enough)
+        if sure and (found.failure or not in_doubt):
             break
-    top, forbidden = ladder[-1], forbidden_modes(structure, omega, min(orders, _DARK_ORDERS))
-    dark_nm = (2 * math.pi * layout.period / torch.cat([top.solution.dark, forbidden])).tolist()
-    grid = fine_grid(top.response, band)
-    error += least_rms_error(top.powers, top.orders) + narrow_line_error(lines.values(), band)
+    grid = fine_grid(found.top.response, band)
     return Verification(
-        resonances=list(lines.values()),
-        poles=list(lines),
-        dark_nm=sorted(each for each in dark_nm if band[0] <= each <= band[1]),
-        verdicts=verdicts,
-        wavelength_nm=grid.numpy(force=True),
-        scattering=top.response.scattering(grid)[0].numpy(force=True),
-        curves=curves,
-        spectrum_uncertainty=error + floor,
-        ladder=convergence(ladder, list(lines)),
-        solution=top.solution,
+        found,
+        uncertain,
+        observation,
+        verdicts,
+        list(lines),
+        _dark_modes(found),
+        grid.numpy(force=True),
+        found.top.response.scattering(grid)[0].numpy(force=True),
     )
 
 
-def _settled(found: Resonance) -> bool:
+def _is_settled(line: Resonance) -> bool:
     return (
-        found.wavelength_uncertainty_nm <= _WAVELENGTH_GOAL * found.wavelength_nm
-        and found.q_uncertainty <= _Q_GOAL
+        line.wavelength_uncertainty_nm <= _WAVELENGTH_GOAL * line.wavelength_nm
+        and line.q_uncertainty <= _Q_GOAL
     )
 
 
-def verdicts_of(recipe: Recipe, found: list[Resonance], curves: list[Spectrum]) -> list[Verdict]:
-    pairs = zip(recipe.target.curves, curves, strict=True)
-    fits = [judge_curve(target, recipe.band.wavelength_nm, each) for target, each in pairs]
-    return [*judge(recipe.target.resonance, found), *fits]
+def _dark_modes(found: Convergence) -> list[float]:
+    """None in a metal, where they can't be told from the artefacts of a truncation."""
+    solution, (low, high) = found.top.solution, found.band
+    if solution.has_metal or found.failure:
+        return []
+    period, orders = solution.structure.stack.period_nm, min(found.top.orders, _DARK_ORDERS)
+    forbidden = forbidden_modes(solution.structure, frequencies(found.solved_band, period), orders)
+    wavelengths = (2 * math.pi * period / torch.cat([solution.dark, forbidden])).tolist()
+    return sorted(each for each in wavelengths if low <= each <= high)
 
 
-def _in_doubt(
-    recipe: Recipe, verdicts: list[Verdict], found: list[Resonance], curves: list[Spectrum]
-) -> bool:
-    """Whether a target is missed by the uncertainty alone, which more plane waves would shrink."""
-    lines = [each.taken_as_exact() for each in found]
-    hoped = verdicts_of(recipe, lines, [each.taken_as_exact() for each in curves])
-    return any(hope.met and not verdict.met for hope, verdict in zip(hoped, verdicts, strict=True))
+@torch.no_grad()
+def quick_response(recipe: Recipe, layout: Layout, thickness_nm: float) -> Response:
+    """For when there is no time to verify. Its error is taken as the change from the truncation
+    before."""
+    structure = structure_of(layout, thickness_nm, recipe.device)
+    band = frequencies(solved_band(recipe, layout), layout.period)
+    period = torch.tensor([layout.period], dtype=torch.float64)
+    coarse = Response.solved(period, [solve(structure, band, TRUNCATIONS[1])])
+    fine = Response.solved(period, [solve(structure, band, TRUNCATIONS[2], MIN_Q)])
+
+    def error(omega: Tensor) -> Tensor:
+        change = fine.at_frequencies(omega) - coarse.at_frequencies(omega)
+        return change.abs().square().mean((-2, -1))
+
+    return replace(fine, error_at=error)

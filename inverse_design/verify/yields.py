@@ -1,32 +1,25 @@
-"""A Monte Carlo over rough edges, their mean place, and the thickness.
-
-Rough patterns have no mirrors, so they are solved with few plane waves. Each is compared with the
-smooth pattern at that level, and the difference is added to the verified answer.
-"""
+"""A Monte Carlo over rough edges, their mean place, and the thickness."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from inverse_design import progress
-from inverse_design.fullwave.response import frequencies
-from inverse_design.fullwave.solve import Poles, Solution, solve
+from inverse_design.errors import SolverError
+from inverse_design.fullwave.structure import Structure
 from inverse_design.geometry.lattice import NO_SYMMETRY
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.roughness import roughened
 from inverse_design.parallel import Executor
 from inverse_design.recipe.schema import MonteCarlo, Recipe
-from inverse_design.recipe.targets import MIN_Q
-from inverse_design.targets.fit import Spectrum
-from inverse_design.targets.quantities import measured
 from inverse_design.targets.verdict import Resonance, Verdict
-from inverse_design.verify.rungs import same_modes
-from inverse_design.verify.verification import Verification, solved_band, structure_of, verdicts_of
+from inverse_design.verify.convergence import Truncation
+from inverse_design.verify.variants import Baseline
+from inverse_design.verify.verification import Verification, structure_of
 
-ORDERS = 221
+ORDERS = 221  # rough patterns have no mirrors, and there are many of them
 
 
 @dataclass(frozen=True)
@@ -53,91 +46,51 @@ class _Sampler:
     spread: MonteCarlo
     layout: Layout
     thickness: float
-    grid: Tensor  # the wavelengths at which S is wanted
+    baseline: Baseline
 
     @torch.no_grad()
-    def solution(self, sample: int | None) -> Solution:
-        """Of the smooth pattern, without a sample's number."""
-        spread, pattern, thickness = self.spread, self.layout.pattern, float(self.thickness)
-        if sample is not None:
-            random = np.random.default_rng([self.recipe.search.seed, sample])
-            offset, more = random.normal(size=2) * (spread.edge_sigma_nm, spread.thickness_sigma_nm)
-            pattern = roughened(
-                self.layout, offset, spread.roughness_nm, spread.correlation_nm, random
-            )
-            thickness += more
-        structure = structure_of(self.layout, thickness, self.recipe.device)
-        structure = replace(structure, pattern=pattern, symmetry=NO_SYMMETRY)
-        band = frequencies(solved_band(self.recipe, self.layout), self.layout.period)
-        return solve(structure, band, ORDERS, 0.9 * MIN_Q)
-
-    def __call__(self, sample: int) -> tuple[Poles, Tensor]:
-        solution = self.solution(sample)
-        return solution.poles, self.scattering(solution)
-
-    def scattering(self, solution: Solution) -> Tensor:
-        return solution.scattering(2 * math.pi * self.layout.period / self.grid)
+    def __call__(self, sample: int) -> list[Verdict]:
+        recipe, spread = self.recipe, self.spread
+        random = np.random.default_rng([recipe.search.seed, sample])
+        offset, more = random.normal(size=2) * (spread.edge_sigma_nm, spread.thickness_sigma_nm)
+        pattern = roughened(self.layout, offset, spread.roughness_nm, spread.correlation_nm, random)
+        structure = _without_mirrors(recipe, self.layout, self.thickness + more)
+        try:
+            rough = self.baseline.variant(replace(structure, pattern=pattern))
+        except SolverError as error:
+            return [Verdict(each, None, (str(error),), math.inf) for each in recipe.target.all]
+        return rough.observation.verdicts(recipe)
 
 
+def _without_mirrors(recipe: Recipe, layout: Layout, thickness: float) -> Structure:
+    return replace(structure_of(layout, thickness, recipe.device), symmetry=NO_SYMMETRY)
+
+
+@torch.no_grad()
 def monte_carlo(
     recipe: Recipe, layout: Layout, thickness: float, verified: Verification, executor: Executor
 ) -> Yield | None:
-    """If the recipe asks for one. With `edge_error_nm`, the outer patterns' tolerances count."""
-    if not (spread := recipe.monte_carlo):
+    """If the recipe asks for one, and the design is verified. With `edge_error_nm`, the outer
+    patterns' tolerances count."""
+    if not (spread := recipe.monte_carlo) or verified.failure:
         return None
-    sampler = _Sampler(
-        recipe, spread, layout, thickness, torch.tensor(recipe.band.wavelength_nm).double()
-    )
-    smooth, exact = sampler.solution(None), verified.solution.poles
-    same = same_modes(exact, smooth.poles)
-    if verified.curves:  # the coarse spectrum is stretched, so that its lines lie on the true ones
-        ratios = [
-            float(exact.omega[own].real / smooth.poles.omega[n].real) for own, n in same.items()
-        ]
-        grid = torch.tensor(verified.curves[0].wavelength_nm) * float(np.median(ratios or [1]))
-        sampler = replace(sampler, grid=grid.clamp(*solved_band(recipe, layout)))
-    base = sampler.scattering(smooth)
+    band = verified.convergence.solved_band
+    try:
+        smooth = Truncation.of(_without_mirrors(recipe, layout, thickness), band, ORDERS)
+    except SolverError as error:
+        progress.say(f"The yield is left out, because {error}.")
+        return None
     judged = recipe.off_edge if recipe.fabrication.edge_error_nm else recipe
-    outcomes = []
+    baseline = Baseline.of(verified, smooth, judged.target.curves)
+    sampler, outcomes = _Sampler(judged, spread, layout, thickness, baseline), []
     with progress.bar(f"Solving {spread.samples} rough patterns", spread.samples) as advance:
-        for poles, scattering in executor.map(sampler, range(spread.samples)):
-            lines = _lines(verified, smooth.poles, same, poles)
-            curves = _curves(recipe, verified, base, scattering)
-            outcomes.append(verdicts_of(judged, lines, curves))
+        for verdicts in executor.map(sampler, range(spread.samples)):
+            outcomes.append(verdicts)
             advance()
     met = float(np.mean([all(verdict.met for verdict in each) for each in outcomes]))
     likely = (met * len(outcomes) + 1) / (len(outcomes) + 2)  # never quite 0 or 1
     error = math.sqrt(likely * (1 - likely) / len(outcomes))
     return Yield(len(outcomes), met, error, list(map(_spread, zip(*outcomes, strict=True))))
-
-
-def _lines(
-    verified: Verification, smooth: Poles, same: dict[int, int], rough: Poles
-) -> list[Resonance]:
-    """The verified resonances, changed as their modes are by the roughness."""
-    followed, lines = same_modes(smooth, rough), []
-    for pole, line in zip(verified.poles, verified.resonances, strict=True):
-        if (place := same.get(pole)) is not None and place in followed:
-            old, new = smooth[torch.tensor(place)], rough[torch.tensor(followed[place])]
-            changes = {
-                "wavelength_nm": line.wavelength_nm * float(old.omega.real / new.omega.real),
-                "q": line.q * float(new.q / old.q),
-                "x_share": line.x_share + float(new.x_share - old.x_share),
-            }
-            lines.append(replace(line.taken_as_exact(), **changes))
-    return lines
-
-
-def _curves(
-    recipe: Recipe, verified: Verification, smooth: Tensor, rough: Tensor
-) -> list[Spectrum]:
-    curves = []
-    for target, curve in zip(recipe.target.curves, verified.curves, strict=True):
-        old, new = (measured(target, s, torch.tensor(curve.wavelength_nm)) for s in (smooth, rough))
-        curves.append(
-            replace(curve.taken_as_exact(), values=curve.values + (new - old).numpy(force=True))
-        )
-    return curves
 
 
 def _spread(verdicts: tuple[Verdict, ...]) -> Spread:

@@ -10,9 +10,14 @@ from inverse_design.output.result import Result
 from inverse_design.output.wording import rounded_up
 from inverse_design.recipe.targets import MaskTarget, ResonanceTarget, SpectrumTarget, Target
 from inverse_design.targets.verdict import Fit, Resonance, Verdict
-from inverse_design.verify.verification import verdicts_of
 
 _NEAR_MISS = 2.0  # in tolerances
+_NOT_VERIFIED = {
+    True: "Plane waves describe the edges of a good metal poorly, so take these spectra only as a "
+    "guide. Wider features, or a thin uniform film of the metal, converge better.",
+    False: "The pattern has finer detail or a higher contrast than the plane waves resolve. With "
+    "two mirrors through the middle of the cell, the solver can afford more of them.",
+}
 
 
 def advice(result: Result) -> list[str]:
@@ -22,11 +27,11 @@ def advice(result: Result) -> list[str]:
     if result.interrupted:
         return ["Give the same command again: the search goes on from here."]
     recipe, verified = result.recipe, result.verification
-    lines, curves = verified.resonances, verified.curves
-    drawn = verdicts_of(recipe, lines, curves)
-    exact = [each.taken_as_exact() for each in lines], [each.taken_as_exact() for each in curves]
-    hoped = verdicts_of(recipe, *exact)
-    loosely = verdicts_of(recipe.off_edge, lines, curves) if verified.outer else drawn
+    if verified.failure:
+        return [_NOT_VERIFIED[verified.solution.has_metal]]
+    drawn = verified.observation.verdicts(recipe)
+    hoped = verified.observation.taken_as_exact().verdicts(recipe)
+    loosely = verified.observation.verdicts(recipe.off_edge) if verified.outer else drawn
     numbers: dict[str, list[int]] = {}
     for index, verdict in enumerate(drawn):
         tips: list[str] = []
