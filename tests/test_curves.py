@@ -14,7 +14,7 @@ from inverse_design.targets.fit import Spectrum, judge_curve
 from inverse_design.targets.lines import Lines
 from inverse_design.targets.residuals import residuals
 from inverse_design.targets.verdict import judge
-from inverse_design.verify.spectra import uncertain_spectra
+from inverse_design.verify.spectra import UncertainS, halved_grid
 from inverse_design.verify.verification import verify
 from tests.support import command, disc, recipe, recipe_file, slab_a, tensor, with_holes
 from tests.test_targets import LINE
@@ -205,8 +205,8 @@ def test_the_uncertainty_covers_the_spectrum_between_its_points():
     solution = verify(recipe(band=band), slab_a(), 220).solution
     response = Response.solved(tensor([slab_a().period]), [solution])
     mask = MaskTarget(quantity="transmission", wavelength_nm=(1200.3, 1400.7), max=0.5)
-    converged = [10**9, 10**10, 10**11], [response] * 3
-    (stated,) = uncertain_spectra([mask], *converged, [], band, 0)
+    grid = halved_grid(response, band, tensor(mask.wavelength_nm))
+    stated = UncertainS(grid, response.scattering(grid)[0], [], 0, 0, []).spectrum(mask)
     assert set(mask.wavelength_nm) <= set(stated.wavelength_nm)
     at = np.random.default_rng(0).uniform(*band, 2000)
     values, doubt = (

@@ -22,7 +22,7 @@ from inverse_design.output.listing import listing
 from inverse_design.output.panels import close_ups, panels
 from inverse_design.output.report import report
 from inverse_design.output.summary import summary
-from inverse_design.verify.verification import verdicts_of
+from inverse_design.targets.judgement import Observation
 from inverse_design.verify.yields import Spread, Yield
 from tests.support import command, disc, recipe, recipe_file
 
@@ -84,7 +84,7 @@ def lossy(tmp_path_factory):
 def judged(result, *targets, searched=False, **keys):
     """The same solution, held against other resonance targets."""
     wanted = recipe(BAND, targets, **keys)
-    verdicts = verdicts_of(wanted, result.resonances, [])
+    verdicts = Observation(result.resonances, []).verdicts(wanted)
     return replace(
         result,
         recipe=wanted,
@@ -206,7 +206,7 @@ def test_a_robust_design_shows_its_outer_patterns_and_which_mask_to_send(plain):
     for share, holds in ((1, True), (0.85, False)):
         tried = allowed | {"edge_tolerance_nm": share * allowed["edge_tolerance_nm"]}
         loose = recipe(BAND, [tried], rules).off_edge
-        assert all(verdicts_of(loose, [each], [])[0].met for each in reached) == holds
+        assert all(Observation([each], []).verdicts(loose)[0].met for each in reached) == holds
 
     Path("rough.toml").write_text(listing(result.recipe) + "\n[monte_carlo]\nroughness_nm = 1")
     rough = Yield(100, 0.62, 0.05, [Spread(0.62, 1423.0, 2.5, 101.0)])

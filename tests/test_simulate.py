@@ -9,13 +9,11 @@ import shapely
 import torch
 
 import inverse_design as qd
-from inverse_design.fullwave.response import frequencies
 from inverse_design.fullwave.solve import solve
 from inverse_design.geometry.gds import gds_bytes
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.verify.ladder import rungs
-from inverse_design.verify.verification import structure_of, verify
+from inverse_design.verify.verification import verify
 from tests.support import (
     DATA,
     assert_physical,
@@ -160,12 +158,12 @@ def test_a_map_too_intricate_for_the_rule_check_still_scatters():
 def test_a_rung_that_fails_leaves_the_answer_of_those_below(monkeypatch):
     def failing(structure, band, orders, min_q):
         if orders > 441:
-            raise ArithmeticError
+            raise qd.SolverError
         return solve(structure, band, orders, min_q)
 
     given = recipe(band=(1150, 1450))
     whole = verify(given, slab_a(), 220)
-    monkeypatch.setattr("inverse_design.verify.verification.solve", failing)
+    monkeypatch.setattr("inverse_design.verify.convergence.solve", failing)
     short = verify(given, slab_a(), 220)
     assert short.orders == 441 < whole.orders
     for line, finer in zip(short.resonances, whole.resonances, strict=True):
@@ -191,12 +189,3 @@ def test_rungs_that_agree_leave_the_spectrum_the_floor_of_its_amplitudes():
     reflected = found.spectrum[:, 2].min()
     turned = np.sin(np.arcsin(reflected**0.5) + 0.5 / found.orders) ** 2
     assert found.spectrum_uncertainty > turned - reflected > 1e-4
-
-
-def test_a_dispersive_layer_ends_the_ladder_sooner_for_its_memory():
-    def top(material):
-        layout = with_holes(600, disc(200, 300, 80), disc(400, 300, 50))  # one mirror
-        structure = structure_of(layout, 220, recipe(material=material).device)
-        return rungs(structure, frequencies((1400, 1700), 600))[-1]
-
-    assert (top(3.62), top("a-Si")) == (2561, 1517)

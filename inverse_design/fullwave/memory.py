@@ -1,16 +1,32 @@
-"""How much memory a solve takes."""
+"""How much memory a solve takes. Every path that chooses a number of plane waves asks here."""
 
 from inverse_design.fullwave.medium import Band
+from inverse_design.fullwave.operator import CAREFUL_UP_TO
 from inverse_design.fullwave.permittivity import fixed_contrast
-from inverse_design.fullwave.solve import depth_degree
+from inverse_design.fullwave.solve import THREADED, depth_degree
 from inverse_design.fullwave.structure import Structure
 
-MAX_BYTES = 2e9
+MAX_BYTES = 2e9  # of the whole process
+_IDLE_BYTES = 4.5e8  # its libraries, and the earlier truncations
+_FIELDS_PER_MODE = 14  # of the small model, for each depth mode, in a pattern without mirrors
+
+
+def solve_bytes(structure: Structure, band: Band, orders: int) -> float:
+    """At the peak, when a factorisation is alive beside the masses and the small model's fields.
+    The windows of a band take their turns, so their number does not count."""
+    symmetry, media = structure.symmetry, structure.stack.over(band)
+    share = 2.0 ** -(symmetry.mirror_x + symmetry.mirror_y)
+    side, modes = 2 * orders * share, depth_degree(structure, band, orders) + 1
+    terms, parts = 1 + (not media.is_plain), 1 + isinstance(fixed_contrast(media), complex)
+    # One inverse for each depth mode, and the faces' coupling. A second try may be in double.
+    factors = (modes + 8) * parts * (8 if side <= CAREFUL_UP_TO else 4)
+    masses = 8 * (3 + 2.5 * terms)
+    # The fields, and each part of the operator on them, are held twice while the space grows.
+    fields = _FIELDS_PER_MODE * modes * share**0.8 * parts**0.5
+    space = 8 * fields * modes * 1.5 * side * 2 * (2 + terms)
+    sectors = 1 + (share < 1 and not symmetry.diagonal and side <= THREADED[1])
+    return sectors * ((factors + masses) * side**2 + space)
 
 
 def fits_in_memory(structure: Structure, band: Band, orders: int) -> bool:
-    symmetry = structure.symmetry
-    side = 2 * orders / 2 ** (symmetry.mirror_x + symmetry.mirror_y)
-    is_complex = isinstance(fixed_contrast(structure.stack.over(band)), complex)
-    matrices = (depth_degree(structure, band, orders) + 15) * (1 + is_complex)
-    return 8 * side**2 * matrices <= MAX_BYTES
+    return _IDLE_BYTES + solve_bytes(structure, band, orders) <= MAX_BYTES

@@ -15,14 +15,14 @@ from torch import Tensor
 
 from inverse_design.fullwave.basis import DepthBasis, PlaneBasis
 from inverse_design.fullwave.medium import Band
-from inverse_design.fullwave.permittivity import Layer, Permittivity
+from inverse_design.fullwave.permittivity import Layer, Masses, Permittivity, fixed_contrast
 from inverse_design.fullwave.structure import Structure
 from inverse_design.fullwave.surroundings import Surroundings
 from inverse_design.hardware import side_by_side
 
 # Larger inverses are in single precision, at half the time and memory. They only suggest fields:
 # the small model and its residuals stay in double, and so do the answers.
-_DOUBLE_UP_TO, _CAREFUL_UP_TO = 400, 2000
+_DOUBLE_UP_TO, CAREFUL_UP_TO = 400, 2000
 _AT_ONCE = 2**18  # entries in a batch of inverses
 _KEPT_UP_TO = 600  # transverse amplitudes
 _LEAF = 80  # a larger matrix is inverted by halves
@@ -38,12 +38,16 @@ class Operator:
         self.band, self.media = band, structure.stack.over(band)
         self.k = depth.k[:, None] / structure.thickness
         self.face_values = depth.faces / structure.thickness.sqrt()
-        self.permittivity = Permittivity(layer, plane, self.media)
+        self.contrast = fixed_contrast(self.media)
         self.is_differentiable = self.k.requires_grad or layer.density.requires_grad
         if self.is_differentiable:  # made now, as the first use may not record gradients
-            _ = self.permittivity.terms
+            _ = self.masses
         self.te_count, self.transverse_count = len(plane.te), len(plane.g)
         self.g_te, self.g_tm = plane.g[: self.te_count], plane.g[self.te_count :]
+
+    @functools.cached_property
+    def masses(self) -> list[Masses]:
+        return Permittivity(self.layer, self.plane, self.media).terms()
 
     @functools.cached_property
     def inertia_at_ends(self) -> Tensor:
@@ -55,7 +59,7 @@ class Operator:
         """Once it has been projected. Large matrices are made again if they are needed, so that a
         solution's memory does not grow with its windows."""
         if self.transverse_count > _KEPT_UP_TO and not self.is_differentiable:
-            self.permittivity.release()
+            vars(self).pop("masses", None)
 
     def stiffness(self, fields: Tensor) -> Tensor:
         a, b, c = fields.tensor_split([self.te_count, self.transverse_count], -1)
@@ -65,7 +69,7 @@ class Operator:
     def mass(self, fields: Tensor) -> Tensor:
         """Each term's, as (terms, count, all amplitudes)."""
         transverse, normal = fields.flatten(0, 1).tensor_split([self.transverse_count], -1)
-        terms = [torch.cat([transverse @ t, normal @ n], -1) for t, n in self.permittivity.terms]
+        terms = [torch.cat([transverse @ t, normal @ n], -1) for t, n in self.masses]
         return torch.stack(terms).view(len(terms), *fields.shape).flatten(2)
 
     def faces(self, fields: Tensor) -> Tensor:
@@ -95,8 +99,10 @@ class Factorisation:
     out, so that all stays real unless the pattern absorbs strongly."""
 
     def __init__(self, operator: Operator, omega: float, careful: bool = False) -> None:
-        self._operator, self._double_up_to = operator, _CAREFUL_UP_TO if careful else _DOUBLE_UP_TO
-        masses, fill = operator.permittivity.middle(), operator.media.fill.middle**2
+        self._operator, self._double_up_to = operator, CAREFUL_UP_TO if careful else _DOUBLE_UP_TO
+        (*material, masses), fill = operator.masses, operator.media.fill.middle**2
+        if material:
+            masses = masses.plus(material[0], operator.contrast)
         inertia = omega**2 * (fill if masses.normal.is_complex() else fill.real)
         # E_z drops out of every depth mode at once.
         self._normal = torch.linalg.inv(torch.diag(operator.g_tm**2) - inertia * masses.normal)

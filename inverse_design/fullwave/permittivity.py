@@ -24,18 +24,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import scipy.fft
 import torch
 from torch import Tensor
 
 from inverse_design.fullwave.basis import Parity, PlaneBasis, circular_orders
+from inverse_design.fullwave.normals import normal_series
 from inverse_design.fullwave.structure import Media, Structure
-from inverse_design.geometry.lattice import Lattice
 from inverse_design.geometry.pattern import Pattern, PixelMap
-from inverse_design.hardware import cached
 
 _MIN_REACH = 24  # the normals need this many orders even when the field has fewer
-_FLOOR = 1e-5  # without any edge J is rounding noise, and n nᵀ goes smoothly to I / 2
 _NEARLY_REAL = 0.05  # the largest loss tangent that a real contrast stands for
 
 Pair = tuple[Tensor, Tensor]  # for E_x and for E_y
@@ -65,46 +62,12 @@ def layer_series(structure: Structure, orders: int) -> Layer:
     return Layer(structure.pattern, density, normal_series(density, structure.lattice))
 
 
-def normal_series(density: Tensor, lattice: Lattice) -> Tensor:
-    """n nᵀ = J / tr J, where J is ∇ρ ∇ρᵀ spread out from the edges. Batch axes go second."""
-    reach = density.shape[-1] // 2
-    gradient, spread = _filters(reach, lattice)
-    orders, size = torch.arange(-reach, reach + 1), len(spread)
-    spectrum = density.new_zeros(2, *density.shape[:-2], size, reach + 1)
-    for axis, along in enumerate(gradient):
-        spectrum[axis, ..., orders, :] = 1j * along * density[..., reach:]
-    dx, dy = torch.fft.irfft2(spectrum, s=(size, size), norm="forward")
-    tensor = torch.fft.irfft2(torch.fft.rfft2(torch.stack([dx * dx, dx * dy, dy * dy])) * spread)
-    tensor = tensor + _FLOOR * torch.tensor([1.0, 0.0, 1.0]).view(3, *[1] * dx.dim())
-    half = torch.fft.rfft2(tensor / (tensor[0] + tensor[2]), norm="forward")[
-        ..., orders, : reach + 1
-    ]
-    return torch.cat([half[..., 1:].flip(-2, -1).conj(), half], -1)
-
-
-@cached
-def _filters(reach: int, lattice: Lattice) -> tuple[Tensor, Tensor]:
-    """A gradient that is tapered alike in every direction, and the spreading kernel's series.
-
-    The kernel is (r² + a²)⁻², whose transform is k a K₁(k a). Its sharp peak gives each edge its
-    own normal, also at a corner, and its long tail turns the field smoothly between the edges. The
-    width a shrinks with the reach, so that no bias is left which more plane waves would miss.
-    """
-    size = 2 * scipy.fft.next_fast_len(2 * reach + 1)  # even, and no aliasing in a product
-    along_x, along_y = (each / (reach * min(lattice.reciprocal)) for each in lattice.reciprocal)
-    kx = torch.fft.fftfreq(size, 1 / size, dtype=torch.float64)[:, None] * along_x
-    ky = torch.fft.rfftfreq(size, 1 / size, dtype=torch.float64) * along_y
-    k = torch.hypot(kx, ky).clamp(min=1e-12)
-    taper = 2 * math.pi * reach * (1 - k**2).relu()
-    gradient = torch.stack([kx * taper, ky * taper])[
-        :, torch.arange(-reach, reach + 1), : reach + 1
-    ]
-    return gradient, k * torch.special.modified_bessel_k1(k)
-
-
 class Masses(NamedTuple):
     transverse: Tensor  # ε_t, over the transverse amplitudes
     normal: Tensor  # ε_z
+
+    def plus(self, other: "Masses", factor: complex) -> "Masses":
+        return Masses(*(own + factor * more for own, more in zip(self, other, strict=True)))
 
 
 def fixed_contrast(media: Media) -> complex:
@@ -115,34 +78,23 @@ def fixed_contrast(media: Media) -> complex:
 
 
 class Permittivity:
-    """One sector's mass at any frequency of a band: the sum of `terms`, each times its entry of
-    `Media.weights`. Blocks are listed for E_x and for E_y, over the basis's orders."""
+    """Makes one sector's matrices. Blocks are listed for E_x and for E_y, over the basis's orders."""
 
     def __init__(self, layer: Layer, basis: PlaneBasis, media: Media) -> None:
         self._layer, self._basis, self._media = layer, basis, media
         self.contrast = fixed_contrast(media)
 
-    @cached_property
     def terms(self) -> list[Masses]:
-        """The material's and the fill's, or their sum where the contrast is real and constant."""
+        """The mass is their sum, each times its entry of `Media.weights`. They are the material's
+        and the fill's, or one for both in a layer that neither absorbs nor disperses."""
         if isinstance(self.contrast, complex):
             return [self._part(lambda rho: rho), self._part(lambda rho: 1 - rho)]
-        transverse = self._transverse(self.inverse) + _sandwich(self.tangential, self.jump)
+        transverse = _sandwich(self.tangential, self.jump).add_(self._transverse(self.inverse))
         whole = Masses(transverse, self._normal(self._epsilon))
         if self._media.is_plain:
             return [whole]
         material = self._part(lambda rho: rho)
-        return [material, _sum(whole, material, -self.contrast)]
-
-    def middle(self) -> Masses:
-        """At the fixed contrast, for a fill of permittivity 1."""
-        *material, fill = self.terms
-        return _sum(fill, material[0], self.contrast) if material else fill
-
-    def release(self) -> None:
-        """Frees the matrices. They are made again if they are needed."""
-        for name in ("terms", "inverse", "tangential"):
-            vars(self).pop(name, None)
+        return [material, whole.plus(material, -self.contrast)]
 
     @cached_property
     def inverse(self) -> Pair:
@@ -191,8 +143,8 @@ class Permittivity:
         for q, direction, t, m, n in zip(
             self.tangential, self._basis.direction.T, along, mixed, across, strict=True
         ):
-            half = half + direction[:, None] * ((m.T - n) @ q)[order]
-            half = half.addmm(q.T, ((t + n) / 2 - m) @ q)
+            half.addcmul_(direction[:, None], ((m.T - n) @ q)[order])
+            half.addmm_(q.T, ((t + n) / 2 - m) @ q)
         return Masses(half + half.T, self._normal(share))
 
     def _rotation(self) -> tuple[Pair, Pair]:
@@ -261,8 +213,4 @@ class Permittivity:
 
 
 def _sandwich(outer: Pair, inner: Pair) -> Tensor:
-    return (outer[0].T @ (inner[0] @ outer[0])).addmm(outer[1].T, inner[1] @ outer[1])
-
-
-def _sum(one: Masses, other: Masses, factor: complex) -> Masses:
-    return Masses(*(own + factor * more for own, more in zip(one, other, strict=True)))
+    return (outer[0].T @ (inner[0] @ outer[0])).addmm_(outer[1].T, inner[1] @ outer[1])

@@ -16,8 +16,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from inverse_design.fullwave.normals import normal_series
 from inverse_design.fullwave.operator import Operator
-from inverse_design.fullwave.permittivity import normal_series
+from inverse_design.fullwave.permittivity import Permittivity
 from inverse_design.fullwave.poles import perturbed
 from inverse_design.fullwave.response import NO_POLE, Response
 from inverse_design.fullwave.solve import Poles, Solution, Window
@@ -144,9 +145,9 @@ class _Change:
     def _applied(self, omega: Tensor, vectors: Tensor) -> Tensor:
         """The change of A(ω) v for vectors (count, size), as (moves, size, count)."""
         operator, omega = self._window.operator, omega + 0j
-        media, permittivity = operator.media, operator.permittivity
+        media = operator.media
         # An edge's effect is taken to follow the step in ε across it, over the band.
-        step = media.fill(omega) ** 2 * (media.contrast(omega) - 1) / (permittivity.contrast - 1)
+        step = media.fill(omega) ** 2 * (media.contrast(omega) - 1) / (operator.contrast - 1)
         columns = (-(omega**2) * step * vectors.T).to(torch.complex64).contiguous()
         if self._mass.is_complex():
             change = self._mass @ columns
@@ -197,7 +198,10 @@ class _Products:
 
     def __init__(self, window: Window) -> None:
         operator, plane = window.operator, window.operator.plane
-        permittivity, contrast = operator.permittivity, operator.permittivity.contrast
+        permittivity, contrast = (
+            Permittivity(operator.layer, plane, operator.media),
+            operator.contrast,
+        )
         # Single precision is plenty for a slope.
         self.dtype = torch.complex64 if isinstance(contrast, complex) else torch.float32
         transverse, upright = window.fields.tensor_split([operator.transverse_count], -1)

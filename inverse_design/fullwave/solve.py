@@ -33,7 +33,7 @@ _WINDOW_RATIO = 1.35  # the widest range of frequencies that one factorisation s
 _MISFIT, _CONTRAST_RATIO, _MOST_CUTS = 1e-3, 1.25, 8
 # The sizes of sectors that are solved side by side. With less, threads mostly wait for each other,
 # and more would take too much memory.
-_THREADED = 200, 1300
+THREADED = 200, 1300
 _BROADEST_DARK_Q = 5.0
 _SIGNATURE_ORDERS = 13
 _PER_SECTOR = 4 * _SIGNATURE_ORDERS  # a signature has a half for the x sector and one for y
@@ -254,7 +254,7 @@ def _windows(
         return windows
 
     mirrors = structure.symmetry.mirror_x + structure.symmetry.mirror_y
-    threaded = _THREADED[0] <= 2 * orders / 2**mirrors <= _THREADED[1]
+    threaded = THREADED[0] <= 2 * orders / 2**mirrors <= THREADED[1]
     found = side_by_side(sector, sectors) if threaded else map(sector, sectors)
     return [window for windows in found for window in windows]
 

@@ -116,12 +116,13 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
     currents = _face_currents(operator, band[1])
     loads = torch.nn.functional.pad(operator.face_load(currents), (0, len(operator.g_tm)))
     space = Subspace(operator, loads[:0])
+    inverses: list[Factorisation] = []
     for step in range(_STEPS_PER_PLACE * len(_PLACES)):
         if step % _STEPS_PER_PLACE == 0:
             place, width = _PLACES[step // _STEPS_PER_PLACE], max(band[1] - band[0], 1e-3 * band[1])
-            inverse = None  # frees the last one first
-            inverse = Factorisation(operator, band[1] - place * width, careful=step > 0)
-        space = space.extended(inverse.solve(loads))
+            inverses.clear()  # frees the last one first
+            inverses.append(Factorisation(operator, band[1] - place * width, careful=step > 0))
+        space = space.extended(inverses[0].solve(loads))
         residuals = _principal(
             space.driven_residuals(currents), _DRIVEN_RESIDUAL * math.sqrt(band[0])
         )

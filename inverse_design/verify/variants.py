@@ -62,9 +62,9 @@ class Baseline:
             found.solved_band,
             verified.uncertain,
         )
-        scattering = (
-            exact and coarse.response.scattering((exact.wavelength_nm * stretch).clamp(*band))[0]
-        )
+        scattering = None
+        if exact:
+            scattering = coarse.response.scattering((exact.wavelength_nm * stretch).clamp(*band))[0]
         return Baseline(
             coarse.orders,
             band,

@@ -77,8 +77,8 @@ def monte_carlo(
     band = verified.convergence.solved_band
     try:
         smooth = Truncation.of(_without_mirrors(recipe, layout, thickness), band, ORDERS)
-    except SolverError as error:
-        progress.say(f"The yield is left out, because {error}.")
+    except SolverError as failure:
+        progress.say(f"The yield is left out, because {failure}.")
         return None
     judged = recipe.off_edge if recipe.fabrication.edge_error_nm else recipe
     baseline = Baseline.of(verified, smooth, judged.target.curves)
