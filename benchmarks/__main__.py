@@ -21,7 +21,6 @@ SECTIONS = (
     "guidance",
     "devices",
 )
-_WITH_FOLDER = {"memory", "uncertainty"}
 
 
 def main() -> None:
@@ -32,20 +31,19 @@ def main() -> None:
     parser.add_argument(
         "--out",
         type=Path,
-        help="a folder for the runs of `memory`, which replace those in it, "
-        "or for `uncertainty` to keep its finer solves in",
+        help="a folder for the runs of `memory`, which replace those in it",
     )
     arguments = parser.parse_args()
     chosen = arguments.sections or SECTIONS
     if unknown := [name for name in chosen if name not in SECTIONS]:
         parser.error(f"no section is called {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
-    if arguments.out and not _WITH_FOLDER.intersection(chosen):
-        parser.error("--out is only for the sections memory and uncertainty")
+    if arguments.out and "memory" not in chosen:
+        parser.error("--out is only for the section memory")
 
     print(f"Cores: {CORES}")
     for name in (name for name in SECTIONS if name in chosen):
         print(f"\n## {name.capitalize()}", flush=True)
-        options = {"out": arguments.out} if name in _WITH_FOLDER else {}
+        options = {"out": arguments.out} if name == "memory" else {}
         importlib.import_module(f"benchmarks.{name}").main(**options)
 
 

@@ -11,7 +11,7 @@ import inverse_design as qd
 from inverse_design import hardware
 from inverse_design.models import library
 from inverse_design.search.freeform import exploring, methods, search
-from inverse_design.verify import ladder
+from inverse_design.verify import convergence
 from surrogate import Dataset
 from surrogate.densenet import pooled_to
 from tests.remote import DEVICE, Remote
@@ -38,7 +38,7 @@ def elsewhere(request, monkeypatch):
         return
     monkeypatch.setattr(hardware, "_GPU", DEVICE)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(ladder, "RUNGS", (21, 45, 69))
+    monkeypatch.setattr(convergence, "TRUNCATIONS", (21, 45, 69))
     yield (remote := Remote(monkeypatch))
     assert remote.operations > 100
 

@@ -21,7 +21,7 @@ from inverse_design.geometry.lattice import NO_SYMMETRY, TWO_MIRRORS, Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.pattern import PixelMap, Polygons
 from inverse_design.recipe.media import Material
-from inverse_design.verify import ladder
+from inverse_design.verify import convergence
 from inverse_design.verify.verification import verify
 from tests.devices import DEVICES, differences
 from tests.support import (
@@ -190,7 +190,7 @@ def test_a_mode_that_only_absorbs_stays_dark():
 
 def test_metal_strips_get_a_wide_uncertainty_and_are_not_met(monkeypatch):
     """The field crowds into the slits, far finer than the plane waves."""
-    monkeypatch.setattr(ladder, "RUNGS", ladder.RUNGS[:4])
+    monkeypatch.setattr(convergence, "TRUNCATIONS", convergence.TRUNCATIONS[:4])
     strips = with_holes(600, shapely.box(290, 0, 310, 600))
     metal = {"material": {"n": 0.5, "k": 10}, "thickness_nm": 370, "band": (1400, 1700)}
     (found,) = verify(recipe(**metal), strips, 370).resonances

@@ -8,6 +8,7 @@ from inverse_design.fullwave.structure import Structure
 
 MAX_BYTES = 2e9  # of the whole process
 _IDLE_BYTES = 4.5e8  # its libraries, and the earlier truncations
+_REUSED_BYTES = 2**25  # the allocator keeps smaller blocks that were freed (mallopt(3))
 _FIELDS_PER_MODE = 14  # of the small model, for each depth mode, in a pattern without mirrors
 
 
@@ -25,7 +26,8 @@ def solve_bytes(structure: Structure, band: Band, orders: int) -> float:
     fields = _FIELDS_PER_MODE * modes * share**0.8 * parts**0.5
     space = 8 * fields * modes * 1.5 * side * 2 * (2 + terms)
     sectors = 1 + (share < 1 and not symmetry.diagonal and side <= THREADED[1])
-    return sectors * ((factors + masses) * side**2 + space)
+    retained = 10 * min(8 * side**2, _REUSED_BYTES) * (4 * side**2 < _REUSED_BYTES)
+    return sectors * ((factors + masses) * side**2 + space) + retained
 
 
 def fits_in_memory(structure: Structure, band: Band, orders: int) -> bool:

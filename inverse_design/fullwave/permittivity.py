@@ -78,7 +78,7 @@ def fixed_contrast(media: Media) -> complex:
 
 
 class Permittivity:
-    """Makes one sector's matrices. Blocks are listed for E_x and for E_y, over the basis's orders."""
+    """Makes one sector's matrices. Blocks are for E_x and for E_y, over the basis's orders."""
 
     def __init__(self, layer: Layer, basis: PlaneBasis, media: Media) -> None:
         self._layer, self._basis, self._media = layer, basis, media

@@ -30,12 +30,13 @@ from inverse_design.verify.spectra import POINTS_PER_LINE, UncertainS, even_grid
 TRUNCATIONS = (121, 221, 441, 885, 1517, 2561, 4001)
 USUAL_TOP = 1517  # only a target's tolerance makes the solver go higher
 MARGIN = 1.02  # poles are followed this far beyond the band, as they move with the truncation
-CONVERGED = 0.05  # the largest rms uncertainty of a spectrum that is called verified
+CONVERGED = 0.05  # the largest rms truncation error of a result that is called verified
 
 _RATE, _SAFETY, _IN_METAL, _COMPARED = 0.85, 1.25, 2.0, 3
 # Truncations may agree by chance, so none is trusted more than these, over its number of plane
 # waves: relative λ, relative Q, the polarisation's angle in radians, relative contrast, and S.
 _WAVELENGTH_FLOOR, _Q_FLOOR, _TURN_FLOOR, _CONTRAST_FLOOR, _AMPLITUDE_FLOOR = 0.08, 7, 7, 7, 1
+_BROADENING = 0.01  # Im ω / ω
 _PER_MISFIT = 5.0  # the error in a spectrum, away from its lines, over that in an index
 _UNLIKE = 1.5  # the cost past which two poles are not the same mode
 _NO_LOSS = 1e-6  # a smaller share of a mode's loss can't be told from none
@@ -109,7 +110,7 @@ class Convergence:
             return "the solver broke down on too many truncations to know its error"
         if (most := float(self._powers[-1].view(-1, 2).sum(1).max())) > 1 + _ROUNDING:
             return f"the solver gives out {most:.4f} times the light that comes in"
-        if not self.spectrum_uncertainty <= CONVERGED:
+        if not self.unsettled <= CONVERGED:
             return (
                 f"the solver has not converged: at {self.top.orders} plane waves the spectrum is "
                 f"uncertain by {self.spectrum_uncertainty:.2g} rms"
@@ -132,6 +133,17 @@ class Convergence:
         return min(max(errors, default=1.0), 1.0)
 
     @cached_property
+    def unsettled(self) -> float:
+        """The truncation error by which convergence is judged. A narrow line that moves a little
+        changes the spectrum a lot, though it is well known. So in a dielectric, lines are broadened
+        first."""
+        if self.top.solution.has_metal:
+            return self.truncation_error
+        grid = even_grid(self.band)[::10] / (1 + 1j * _BROADENING)
+        powers = [each.response.powers(grid)[0] for each in self.truncations]
+        return max(factor * _rms(powers[n] - powers[-1]) for n, factor in self._factors.items())
+
+    @cached_property
     def spectrum_uncertainty(self) -> float:
         """The rms over the band, for the worst of Tx, Rx, Ty and Ry."""
         powers, grid = self._powers[-1], even_grid(self.band)
@@ -145,7 +157,7 @@ class Convergence:
             if grid[0] <= line.wavelength_nm <= grid[-1]
             and line.linewidth_nm < 2 * (grid[1] - grid[0])
         )
-        narrow = math.sqrt(between / (self.band[1] - self.band[0]))
+        narrow = math.sqrt(between and between / (self.band[1] - self.band[0]))
         return self.truncation_error + slope * self._amplitude_floor + narrow + self._misfit
 
     def scattering(self, wavelengths: Tensor) -> UncertainS:
@@ -211,7 +223,12 @@ class Convergence:
         return [each.response.powers(even_grid(self.band))[0] for each in self.truncations]
 
     def _change(self, place: int) -> float:
-        return float((self._powers[place] - self._powers[-1]).square().mean(0).sqrt().max())
+        return _rms(self._powers[place] - self._powers[-1])
+
+
+def _rms(powers: Tensor) -> float:
+    """Of the worst column."""
+    return float(powers.square().mean(0).sqrt().max())
 
 
 def _wavering(changes: list[Tensor]) -> Tensor:
@@ -272,7 +289,7 @@ def converging(
         if len(solved) >= 3:
             yield (found := Convergence(solved, band, solved_band))
             # Even errors that fell as 1 / N would then be too large on the usual top.
-            if found.truncation_error * orders / USUAL_TOP > CONVERGED:
+            if found.unsettled * orders / USUAL_TOP > CONVERGED:
                 break
     if not solved:
         raise SolverError("the solver broke down on this pattern at every number of plane waves")
