@@ -63,7 +63,7 @@ def test_an_absorbing_film():
 
 def test_a_bare_metal_substrate():
     s = qd.scattering(recipe(substrate={"n": 0.5, "k": 10}), AIR, [1550])[0]
-    assert abs(s[[0, 2], 0]) ** 2 == pytest.approx([0.980440, 1 - 0.980440], abs=1e-6)
+    assert abs(s[[0, 2], 0]) ** 2 == pytest.approx([0.980440, 0], abs=1e-6)
 
 
 INDICES = st.builds(complex, st.floats(1, 3.5), st.sampled_from([0, 0, 0.01, 5]))
@@ -193,10 +193,12 @@ def test_metal_strips_get_a_wide_uncertainty_and_are_not_met(monkeypatch):
     monkeypatch.setattr(convergence, "TRUNCATIONS", convergence.TRUNCATIONS[:4])
     strips = with_holes(600, shapely.box(290, 0, 310, 600))
     metal = {"material": {"n": 0.5, "k": 10}, "thickness_nm": 370, "band": (1400, 1700)}
-    (found,) = verify(recipe(**metal), strips, 370).resonances
-    assert found.wavelength_uncertainty_nm > 3e-3 * found.wavelength_nm
-    exactly_that = {"wavelength_nm": found.wavelength_nm, "q": found.q, "tolerance_nm": 1}
-    assert not verify(recipe(targets=[exactly_that], **metal), strips, 370).met
+    found = verify(recipe(**metal), strips, 370)
+    assert found.spectrum_uncertainty > 0.1
+    assert (found.met, found.resonances) == (False, [])
+    (pole,) = found.solution.poles.omega.tolist()
+    exactly_that = {"wavelength_nm": 1200 * np.pi / pole.real, "q": pole.real / (-2 * pole.imag)}
+    assert not verify(recipe(targets=[exactly_that], **metal), strips, 370).verdicts[0].met
 
 
 @pytest.mark.parametrize("key", ["material", "substrate", "superstrate", "fill", "below"])

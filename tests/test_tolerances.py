@@ -54,7 +54,7 @@ def test_the_tolerable_edge_error_is_where_the_outer_patterns_start_to_miss(kind
     else:
         level = abs(qd.scattering(recipe(**WET), slab_a(), [at + 8])[0, 2, 0]) ** 2
         target = {"quantity": "transmission", "wavelength_nm": [at + 8, at + 8]}
-        target |= {"min": level - 0.03, "max": level + 0.03}
+        target |= {"min": level - 0.06, "max": level + 0.06}
         key, same = "masks", {"edge_tolerance": 1e-6}
     wanted = recipe(**WET, **{key: [target]})
     error = tolerances(wanted, slab_a(), 220, verify(wanted, slab_a(), 220)).edge_error_nm

@@ -58,7 +58,8 @@ def test_a_phase_is_less_sure_where_its_amplitude_is_small():
     found = verify(recipe(masks=[phase | {"wavelength_nm": [1450, 1600]}]), with_holes(600), 220)
     (curve,) = found.curves
     at = np.interp([1450, 1521.2, 1530.2, 1531.2], curve.wavelength_nm, curve.uncertainty[:, 0])
-    assert at[0] < 1 < at[1] < at[2] < at[3] == 180
+    assert at[0] < 1 < at[1] < at[2] < at[3]
+    assert curve.uncertainty.max() == 180
     assert at[2] / at[1] == pytest.approx(10, rel=0.1)
     assert not found.met
 
@@ -71,7 +72,9 @@ def test_the_tolerance_and_the_yield_count_the_contrast():
     assert 2.5 < stands < 4
     assert verdicts_at(result.recipe, result, stands) == [True, True]
     offsets = np.array([8 * np.random.default_rng([0, n]).normal() for n in range(24)])
-    assert np.mean(abs(offsets) <= stands) <= result.monte_carlo.met <= np.mean(offsets < 4) < 0.9
+    # The contrast is lost at +4 nm, and the wavelength only at about 16 nm either way.
+    surely, at_most = (-12 < offsets) & (offsets <= stands), (-17 < offsets) & (offsets < 4)
+    assert surely.mean() <= result.monte_carlo.met <= at_most.mean() < np.mean(abs(offsets) < 16)
 
 
 def test_a_polariser_stands_the_edge_error_that_it_claims():
@@ -84,10 +87,10 @@ def test_a_polariser_stands_the_edge_error_that_it_claims():
 
 def test_a_narrow_line_that_passes_through_a_mask_ends_the_tolerance():
     layout = with_holes(600, disc(300, 300, 40))
-    line = max(verify(recipe(band=(1500, 1650)), layout, 220).resonances, key=lambda each: each.q)
+    line = max(verify(recipe(band=(1400, 1750)), layout, 220).resonances, key=lambda each: each.q)
     at = line.wavelength_nm + 12 * line.linewidth_nm + 1
     mask = {"quantity": "transmission", "wavelength_nm": [at, at], "min": 0.3}
-    result = qd.simulate(recipe((1500, 1650), masks=[mask]), layout)
+    result = qd.simulate(recipe((1400, 1750), masks=[mask]), layout)
     place = min(result.resonances, key=lambda each: abs(each.wavelength_nm - line.wavelength_nm))
     slope = result.tolerances.resonances[result.resonances.index(place)].shift_per_edge_nm
     assert result.met
@@ -203,11 +206,11 @@ def test_a_passive_structure_never_gives_out_more_than_it_gets(material, fill, s
 
 
 def test_scattering_names_the_wavelengths_that_have_not_converged():
-    layout, stack = with_holes(600, disc(300, 300, 40)), recipe(band=(1500, 1650))
+    layout, stack = with_holes(600, disc(300, 300, 40)), recipe(band=(1400, 1750))
     line = max(verify(stack, layout, 220).resonances, key=lambda each: each.q)
     assert line.wavelength_uncertainty_nm > line.linewidth_nm / 10
     beside = line.wavelength_nm + line.wavelength_uncertainty_nm / 2
-    far = np.linspace(1400, 1410, 200)
+    far = np.linspace(1500, 1510, 200)
     with pytest.warns(qd.ConvergenceWarning, match=f"1 of 201 .* at {beside:g} nm") as caught:
         qd.scattering(stack, layout, [*far, beside])
     assert caught[0].message.wavelengths_nm == [beside]
