@@ -44,7 +44,7 @@ def test_nudged_spectra_and_poles_match_finite_differences(device):
     keys = SOI | sizes | {"kind": "phc", "hole": "smooth"} | device
     wanted = recipe(**{key: value for key, value in keys.items() if value})
     space = HoleSpace(wanted)
-    solver, point = Solver(wanted, space, 121), np.linspace(0.44, 0.6, space.dimension)
+    solver, point = Solver(wanted, space, 121), np.linspace(0.47, 0.6, space.dimension)
     numbers, tangents = space.numbers(point[None], 96)[0], space.tangents(point, 96)
 
     def solutions(at):

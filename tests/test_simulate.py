@@ -184,7 +184,7 @@ def test_a_tiny_hole_whose_answers_waver_is_given_their_spread():
 
 def test_rungs_that_agree_leave_the_spectrum_the_floor_of_its_amplitudes():
     weak = recipe(material=1.5, substrate=1.0)
-    found = verify(weak, with_holes(600, disc(300, 300, 30)), 220)
+    found = verify(weak, with_holes(600, disc(300, 300, 45)), 220)
     assert found.ladder[0].spectrum_change < 1e-4
     reflected = found.spectrum[:, 2].min()
     turned = np.sin(np.arcsin(reflected**0.5) + 1 / found.orders) ** 2
