@@ -71,8 +71,12 @@ def verified(reference: Reference) -> Verification:
     return verify(recipe, layout, structure.thickness_nm)
 
 
-def compared(reference: Reference) -> Comparison:
-    found, lines, (low, high) = verified(reference), [], reference.structure.band_nm
+def compared(reference: Reference) -> Comparison | None:
+    """None for a structure past the limits on a recipe."""
+    try:
+        found, lines, (low, high) = verified(reference), [], reference.structure.band_nm
+    except qd.InputError:
+        return None
     unused = list(found.observation.lines)
     for pole in reference.poles:
 
@@ -142,7 +146,9 @@ def _sizes(found: list[Comparison]) -> Iterator[Row]:
 
 
 def main(set_name: SetName = "held-out") -> None:
-    found = list(Executor().map(compared, load(set_name)))
+    references = load(set_name)
+    found = list(filter(None, Executor().map(compared, references)))
+    print(f"Structures past the limits on a recipe: {len(references) - len(found)}")
     print_table(
         "The differences from the reference that our uncertainty alone covers.",
         ("Structures", "Count", "Verified", *MEASURES, "Lines not listed", "Lines invented"),

@@ -84,6 +84,11 @@ def changed_files(folder: Path, names: Iterable[str]) -> list[str]:
     return [name for name, checksum in found.items() if checksum not in known.get(name, ())]
 
 
+def edited_files(folder: Path, names: Iterable[str]) -> list[str]:
+    """Those that are known to differ from what `replace_files` wrote."""
+    return [name for name in changed_files(folder, names) if name in _checksums(folder)]
+
+
 def require_unchanged(folder: Path, names: Iterable[str]) -> None:
     for name in changed_files(folder, names):
         cause = "it has been changed since it was written"

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from inverse_design.disk import write_whole
+from inverse_design.disk import edited_files, write_whole
 from inverse_design.errors import InputError
 from inverse_design.fabrication.array import Block, array_blocks
 from inverse_design.geometry.gds import cell_of, read_material
@@ -121,4 +121,9 @@ def _finished(folder: Path) -> tuple[Layout, Fabrication]:
     most = 2 * int(MAX_LENGTH)  # a hexagonal cell is higher than its period
     x, y = (whole(f"{path}: {key}", side, 50, most) for key, side in sides.items())
     cell = Cell(x, y)
+    for name in edited_files(folder, (design.name, BIASED_MASK)):
+        raise InputError(
+            f"{folder / name}: it has been changed since it was verified; "
+            "give it to qnm-design simulate, and export that result"
+        )
     return cell_of(read_material(design), cell, design), rules

@@ -19,7 +19,9 @@ from tests.support import SOI, recipe, tensor
 def figures(response):
     """Off the axis, where no line is narrower than a finite step."""
     powers = response.powers(torch.linspace(1450, 1650, 40, dtype=torch.float64) / (1 + 1e-3j))
-    return powers.flatten(1), response.wavelength_nm, response.poles.q.clamp(max=1e5).log()
+    bright = response.poles.q[0] < 5e7  # a finite step can turn a sharper line dark
+    q = response.poles.q[:, bright]
+    return powers.flatten(1), response.wavelength_nm[:, bright], q.clamp(max=1e5).log()
 
 
 WAFER = {"material": "Si", "substrate": "Si", "below": [{"material": "SiO2", "thickness_nm": 2000}]}
@@ -44,7 +46,7 @@ def test_nudged_spectra_and_poles_match_finite_differences(device):
     keys = SOI | sizes | {"kind": "phc", "hole": "smooth"} | device
     wanted = recipe(**{key: value for key, value in keys.items() if value})
     space = HoleSpace(wanted)
-    solver, point = Solver(wanted, space, 121), np.linspace(0.47, 0.6, space.dimension)
+    solver, point = Solver(wanted, space, 121), np.linspace(0.45, 0.6, space.dimension)
     numbers, tangents = space.numbers(point[None], 96)[0], space.tangents(point, 96)
 
     def solutions(at):

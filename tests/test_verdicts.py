@@ -73,7 +73,7 @@ def test_the_tolerance_and_the_yield_count_the_contrast():
     assert verdicts_at(result.recipe, result, stands) == [True, True]
     offsets = np.array([8 * np.random.default_rng([0, n]).normal() for n in range(24)])
     # The contrast is lost at +4 nm, and the wavelength only at about 16 nm either way.
-    surely, at_most = (-12 < offsets) & (offsets <= stands), (-17 < offsets) & (offsets < 4)
+    surely, at_most = (offsets > -12) & (offsets <= stands), (offsets > -17) & (offsets < 4)
     assert surely.mean() <= result.monte_carlo.met <= at_most.mean() < np.mean(abs(offsets) < 16)
 
 
@@ -228,3 +228,21 @@ def test_a_miss_names_the_line_that_a_person_would():
     assert named({"q": 200}, (1549, 2.6, 1)) is None
     assert named({"q": 1e4}, (1551, 12, 1), (1565, 3e4, 1)) == 3e4
     assert named({"q": 200, "polarization": "y"}, (1551, 210, 1), (1560, 260, 0)) == 260
+
+
+def test_light_that_tunnels_away_does_not_pass_for_absorption():
+    def wafer(oxide_nm):
+        mask = {"quantity": "absorption", "wavelength_nm": [1500, 1600], "min": 0.3}
+        below = [{"material": 1.444, "thickness_nm": oxide_nm}]
+        return recipe(masks=[mask], material="3.48+0.01i", substrate=3.48, below=below)
+
+    assert wafer(2000).target.mask
+    with pytest.raises(qd.InputError, match="would pass for absorption"):
+        wafer(150)
+
+
+def test_an_edited_design_is_not_exported_as_verified():
+    qd.simulate(recipe(material=1.5), slab_a(), "out")
+    Path("out/design.gds").write_bytes(gds_bytes(with_holes(600, disc(300, 300, 100))))
+    with pytest.raises(qd.InputError, match="changed since it was verified"):
+        qd.export("out")

@@ -12,6 +12,7 @@ from inverse_design.recipe.media import Material
 
 _CLEAR = 1.001  # of the threshold
 _BARRIER = 0.5  # the least κd of a layer that counts: it lets through 1/e of the power
+_TIGHT = 5.0  # the κd of one that lets through less than 5e-5
 
 
 def row_spacing(device: Device, period: float, period_y: float) -> float:
@@ -48,14 +49,20 @@ def tunnels(device: Device, wavelength_nm: float) -> bool:
     return _widest(bare, wavelength_nm) < spacing
 
 
-def _widest(sides: tuple[Side, ...], wavelength_nm: float) -> float:
+def leaks(device: Device, wavelength_nm: float) -> bool:
+    """Whether enough of it may tunnel through to pass for absorption."""
+    spacing = row_spacing(device, device.periods[1], device.periods_y[1])
+    return _widest(device.sides, wavelength_nm, _TIGHT) < spacing
+
+
+def _widest(sides: tuple[Side, ...], wavelength_nm: float, barrier: float = _BARRIER) -> float:
     """The widest spacing of rows whose first order both sides hold back."""
 
     def held_by(material: Material, thickness_nm: float) -> float:
         start, end = material.range_nm
         permittivity = (material.index_at(min(max(wavelength_nm, start), end)) ** 2).real
         least = permittivity * (2 * math.pi / wavelength_nm) ** 2
-        return 2 * math.pi / math.sqrt(max(least + (_BARRIER / thickness_nm) ** 2, 1e-30))
+        return 2 * math.pi / math.sqrt(max(least + (barrier / thickness_nm) ** 2, 1e-30))
 
     each_side = [
         max([held_by(half, math.inf), *(held_by(f.material, f.thickness_nm) for f in films)])

@@ -8,6 +8,7 @@ from inverse_design.recipe.band import judged, placed_band
 from inverse_design.recipe.conflicts import conflicts, loses_light
 from inverse_design.recipe.deferred import np
 from inverse_design.recipe.diffraction import (
+    leaks,
     longest_period,
     row_spacing,
     shortest_wavelength,
@@ -172,7 +173,7 @@ def _require_possible(recipe: Recipe) -> None:
     targets = recipe.target
     for one, other, where in conflicts(recipe):
         raise recipe.refusal(targets.key(one), f"it contradicts {targets.key(other)} {where}")
-    device = recipe.device if recipe.is_verified else None
+    device, band = recipe.device if recipe.is_verified else None, recipe.band.wavelength_nm
     if device and device.superstrate.is_metal:
         cause = f"light can't arrive through a metal ({device.superstrate.label})"
         raise recipe.refusal("device.superstrate", f"{cause}; give a thin one under above")
@@ -180,6 +181,12 @@ def _require_possible(recipe: Recipe) -> None:
         if device and device.substrate.is_metal and _needs_transmission(curve):
             cause = f"a metal substrate ({device.substrate.label}) transmits nothing"
             raise recipe.refusal(targets.key(curve), f"{cause}; give a thin metal under below")
+        if device and curve.quantity == "absorption" and leaks(device, curve.span(band)[0]):
+            raise recipe.refusal(
+                targets.key(curve),
+                "diffracted light tunnels through the layers, and would pass for absorption; "
+                "shorten the period, or thicken the layer that holds it back",
+            )
         if curve.quantity == "absorption" and not loses_light(recipe):
             raise recipe.refusal(
                 targets.key(curve), "no material absorbs in the band; give one a k"
