@@ -4,8 +4,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 LOWEST ?= .venv-lowest
 QUICK := $(patsubst %,tests/test_%.py,dependencies folder materials recipe tables time_sign)
-QUICK += tests/test_own_data.py::test_a_triangle_in_version_2_is_mirrored
-QUICK += tests/test_headers.py::test_touchstone_as_its_specification_allows
+QUICK += tests/models/test_own_data.py::test_a_triangle_in_version_2_is_mirrored
+QUICK += tests/tables/test_headers.py::test_touchstone_as_its_specification_allows
 
 .PHONY: design test quick lowest lint dist wheel reference benchmark gallery models
 

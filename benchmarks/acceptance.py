@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import inverse_design as qd
 from benchmarks.markdown import Row, print_table
-from inverse_design import progress
-from inverse_design.parallel import Executor
 from inverse_design.recipe.reading import revised
+from inverse_design.runtime import progress
+from inverse_design.runtime.executor import Executor
 from tests.support import DATA, klayout_faults
 
 EVERY_METHOD = ("phc_q200", "soi_q300")

@@ -13,13 +13,13 @@ import torch
 
 import inverse_design as qd
 from benchmarks.targets import line_targets
-from inverse_design.fabrication.repair import Workshop
-from inverse_design.fullwave.response import frequencies
-from inverse_design.fullwave.solve import solve
+from inverse_design.analysis.verification import structure_of, verify
+from inverse_design.fabrication.repair import DesignRules
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.pixels import random_levels
+from inverse_design.physics.response import frequencies
 from inverse_design.recipe.reading import revised
-from inverse_design.verify.verification import structure_of, verify
+from inverse_design.solver.solve import solve
 from tests.support import DATA
 
 _SHARPEST_Q = 1000
@@ -29,7 +29,7 @@ _FIRST_SEED = 2**31  # far above those of the training data
 
 def hidden_targets(case: int) -> dict:
     recipe = qd.load_recipe(STACK)
-    workshop, cell = Workshop(recipe), Cell(*recipe.device.periods)
+    workshop, cell = DesignRules(recipe), Cell(*recipe.device.periods)
     draws = itertools.count()
     while True:
         generator = torch.Generator().manual_seed(_FIRST_SEED + 1000 * case + next(draws))

@@ -18,14 +18,14 @@ import torch
 import inverse_design as qd
 from benchmarks import freeform, targets
 from benchmarks.markdown import Row, print_table
-from inverse_design import progress
-from inverse_design.parallel import Executor
-from inverse_design.search.freeform import exploring, search
-from inverse_design.search.freeform.objective import MapObjective, Maps
-from inverse_design.search.freeform.refinement import RANKING, Refinement
-from inverse_design.search.holes import search as holes
-from inverse_design.search.journal import Journal
-from inverse_design.search.rounds import Counts
+from inverse_design.optimise.freeform import exploring, search
+from inverse_design.optimise.freeform.objective import MapObjective, Maps
+from inverse_design.optimise.freeform.refinement import RANKING, Refinement
+from inverse_design.optimise.holes import search as holes
+from inverse_design.optimise.journal import Journal
+from inverse_design.optimise.rounds import Counts
+from inverse_design.runtime import progress
+from inverse_design.runtime.executor import Executor
 from tests.support import klayout_faults
 
 # The recipes, their numbers, and the seconds at which they are counted. The solver alone is stopped

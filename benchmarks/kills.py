@@ -6,8 +6,8 @@ from pathlib import Path
 
 import inverse_design as qd
 from benchmarks.markdown import Row, print_table
-from inverse_design import progress
-from inverse_design.parallel import Executor
+from inverse_design.runtime import progress
+from inverse_design.runtime.executor import Executor
 from tests.kills import Trial
 from tests.support import DATA
 

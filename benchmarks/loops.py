@@ -12,14 +12,14 @@ from benchmarks.markdown import Row, duration, figure, print_table
 from benchmarks.measuring import median_seconds
 from benchmarks.spectrum import pixel_map
 from benchmarks.speed import multiplication_rate
-from inverse_design.fullwave import operator as operators
-from inverse_design.fullwave import subspace
-from inverse_design.fullwave.operator import Factorisation, Operator
-from inverse_design.fullwave.solve import Window, solve
-from inverse_design.fullwave.structure import Stack, Structure
 from inverse_design.geometry.pattern import Coverage
 from inverse_design.geometry.pixels import eroded, filtered, projected
-from inverse_design.hardware import computing
+from inverse_design.runtime.devices import computing
+from inverse_design.solver import operator as operators
+from inverse_design.solver import subspace
+from inverse_design.solver.operator import Factorisation, Operator
+from inverse_design.solver.solve import Window, solve
+from tests.stacks import Stack, layered
 
 BAND = 2 * math.pi * 880 / 1650, 2 * math.pi * 880 / 1450
 MIDDLE = sum(BAND) / 2
@@ -28,7 +28,7 @@ MIDDLE = sum(BAND) / 2
 def _window(orders: int, erosion_nm: float = 0) -> Window:
     level = filtered(torch.as_tensor(pixel_map()), 0.01) - 0.5
     pattern = Coverage(projected(eroded(level, erosion_nm / 880)))
-    structure = Structure(pattern, torch.tensor(0.25).double(), Stack(3.48, 1.444))
+    structure = layered(pattern, torch.tensor(0.25).double(), Stack(3.48, 1.444))
     return solve(structure, BAND, orders).windows[0]
 
 

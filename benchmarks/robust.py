@@ -7,10 +7,10 @@ import tempfile
 
 import inverse_design as qd
 from benchmarks.markdown import Row, print_table, verdict
-from inverse_design import progress
-from inverse_design.parallel import Executor
+from inverse_design.analysis.verification import verify
 from inverse_design.recipe.reading import revised
-from inverse_design.verify.verification import verify
+from inverse_design.runtime import progress
+from inverse_design.runtime.executor import Executor
 from tests.support import DATA
 
 ROBUST = {"edge_error_nm": 5}

@@ -7,7 +7,7 @@ from benchmarks.measuring import Cost, function_cost, in_fresh_process
 from benchmarks.spectrum import ORDERS, PIXELS, POINTS, across_band, gradient, pixel_map, spectrum
 from inverse_design.models.data import make_dataset
 from inverse_design.models.shipped import SILICON_ON_OXIDE
-from inverse_design.parallel import Executor
+from inverse_design.runtime.executor import Executor
 
 FACTOR, SAMPLES = 10, 50
 NOISE = 0.1  # the share by which a linear cost may be measured too high

@@ -13,12 +13,12 @@ from torch import Tensor
 
 import inverse_design as qd
 from benchmarks.measuring import CORES, median_seconds
-from inverse_design.fullwave.solve import solve
-from inverse_design.fullwave.structure import Stack, Structure
-from inverse_design.geometry.gds import read_material
 from inverse_design.geometry.lattice import NO_SYMMETRY, Symmetry
 from inverse_design.geometry.pattern import PixelMap
-from inverse_design.hardware import computing
+from inverse_design.io.gds import read_material
+from inverse_design.runtime.devices import computing
+from inverse_design.solver.solve import solve
+from tests.stacks import Stack, layered
 from tests.support import DATA
 
 PIXELS, POINTS, ORDERS = 128, 200, 121
@@ -81,5 +81,5 @@ def gradient(density: np.ndarray) -> Tensor:
 
 def _scattering(density: Tensor, omega: np.ndarray, orders: int, symmetry: Symmetry) -> Tensor:
     thickness = torch.tensor(THICKNESS, dtype=torch.float64)
-    structure = Structure(PixelMap(density), thickness, STACK, symmetry)
+    structure = layered(PixelMap(density), thickness, STACK, symmetry)
     return solve(structure, BAND, orders).scattering(torch.tensor(omega))

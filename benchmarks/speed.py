@@ -12,7 +12,7 @@ from benchmarks.measuring import QNM_DESIGN, command_cost, command_seconds, medi
 from benchmarks.rivals import PROBES, probed
 from benchmarks.spectrum import ORDERS, PIXELS, POINTS, gradient, pixel_map, spectrum_seconds
 from inverse_design.geometry.lattice import TWO_MIRRORS
-from inverse_design.hardware import computing
+from inverse_design.runtime.devices import computing
 from tests.support import DATA, Q200
 
 FINE_ORDERS = 441

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 import inverse_design as qd
-from inverse_design.geometry.space import HoleSpace
+from inverse_design.analysis.verification import verify
+from inverse_design.fabrication.space import HoleSpace
 from inverse_design.recipe.reading import revised
-from inverse_design.verify.verification import verify
 from tests.support import Q200
 
 SHAPES = [

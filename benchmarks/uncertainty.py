@@ -10,11 +10,11 @@ import numpy as np
 import inverse_design as qd
 from benchmarks.markdown import Row, print_table
 from benchmarks.references import Reference, SetName, load
+from inverse_design.analysis.verification import Verification, verify
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.parallel import Executor
-from inverse_design.targets.verdict import Resonance
-from inverse_design.verify.verification import Verification, verify
+from inverse_design.objectives.verdict import Resonance
+from inverse_design.runtime.executor import Executor
 
 MEASURES = "wavelength", "Q", "rms of the spectrum", "power at a wavelength"
 # The masks only make the verification state an uncertainty at each wavelength. Both are surely

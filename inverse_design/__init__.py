@@ -3,21 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from inverse_design.errors import ConvergenceWarning, InputError, SolverError
+from inverse_design.runtime.errors import ConvergenceWarning, InputError, SolverError
 
 if TYPE_CHECKING:
-    from inverse_design.exporting import export
-    from inverse_design.learning.datasets import dataset
-    from inverse_design.learning.scoring import evaluate
-    from inverse_design.learning.training import train
-    from inverse_design.output.result import Result
-    from inverse_design.output.sweep_table import Sweep
-    from inverse_design.output.unverified import UnverifiedResult
-    from inverse_design.pipeline import run, simulate
+    from inverse_design.api.datasets import dataset
+    from inverse_design.api.design import run, simulate
+    from inverse_design.api.exporting import export
+    from inverse_design.api.scoring import evaluate
+    from inverse_design.api.solving import scattering
+    from inverse_design.api.sweeping import sweep
+    from inverse_design.api.training import train
     from inverse_design.recipe.reading import load_recipe
     from inverse_design.recipe.schema import Recipe
-    from inverse_design.s_matrix import scattering
-    from inverse_design.sweeping import sweep
+    from inverse_design.report.result import Result
+    from inverse_design.report.sweep_table import Sweep
+    from inverse_design.report.unverified import UnverifiedResult
 
 __all__ = [
     "ConvergenceWarning",
@@ -39,18 +39,18 @@ __all__ = [
 ]
 _HOMES = {
     "Recipe": "recipe.schema",
-    "Result": "output.result",
-    "Sweep": "output.sweep_table",
-    "dataset": "learning.datasets",
-    "evaluate": "learning.scoring",
-    "UnverifiedResult": "output.unverified",
-    "export": "exporting",
+    "Result": "report.result",
+    "Sweep": "report.sweep_table",
+    "dataset": "api.datasets",
+    "evaluate": "api.scoring",
+    "UnverifiedResult": "report.unverified",
+    "export": "api.exporting",
     "load_recipe": "recipe.reading",
-    "run": "pipeline",
-    "simulate": "pipeline",
-    "scattering": "s_matrix",
-    "sweep": "sweeping",
-    "train": "learning.training",
+    "run": "api.design",
+    "simulate": "api.design",
+    "scattering": "api.solving",
+    "sweep": "api.sweeping",
+    "train": "api.training",
 }
 
 

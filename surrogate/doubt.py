@@ -36,17 +36,17 @@ class Calibration(Record):
 
 
 @dataclass(frozen=True)
-class Doubt:
+class ErrorEstimator:
     calibration: Calibration
     whitening: Tensor  # (features + 1, features + 1)
 
     @staticmethod
-    def constant(network: Network, error: float) -> "Doubt":
-        return Doubt(Calibration(scale=error), torch.eye(network.features + 1))
+    def constant(network: Network, error: float) -> "ErrorEstimator":
+        return ErrorEstimator(Calibration(scale=error), torch.eye(network.features + 1))
 
     @staticmethod
     @torch.no_grad()
-    def fitted(network: Network, learnt: Dataset, unseen: Dataset) -> "Doubt":
+    def fitted(network: Network, learnt: Dataset, unseen: Dataset) -> "ErrorEstimator":
         learnt, unseen = learnt[:_MOST_DESIGNS], unseen[:_MOST_DESIGNS]
         features = torch.cat([network.read(p.parameters, p.maps)[1] for p in learnt.batches()])
         moments = _padded(features).T @ _padded(features) / len(features)
@@ -59,7 +59,7 @@ class Doubt:
         errors = squared_errors(network, unseen)
         known = ~errors.isnan()
         rows = (each.numpy(force=True) for each in (*torch.cat(signs, 1)[:, known], errors[known]))
-        return Doubt(_likeliest(*rows), whitening)
+        return ErrorEstimator(_likeliest(*rows), whitening)
 
     def __call__(self, network: Network, form: Form, features: Tensor, omega: Tensor) -> Tensor:
         novelty, sharpness = _signs(network, form, features, omega, self.whitening)

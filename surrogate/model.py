@@ -17,7 +17,7 @@ from torch import Tensor
 from surrogate.convolutional import ConvolutionalNetwork
 from surrogate.dense import DenseNetwork
 from surrogate.domain import Domain, Record
-from surrogate.doubt import Calibration, Doubt
+from surrogate.doubt import Calibration, ErrorEstimator
 from surrogate.evaluation import Errors
 from surrogate.expansion import Form, Modes
 from surrogate.limits import ports_of, require_domain, require_file
@@ -120,7 +120,7 @@ class Answer:
 class Model:
     card: Card
     network: Network
-    doubt: Doubt
+    doubt: ErrorEstimator
 
     def __call__(self, parameters: Tensor, maps: Tensor | None = None) -> Prediction:
         """For parameters (designs, parameters) inside the domain, and any maps (designs, x, y)."""
@@ -189,9 +189,11 @@ class Model:
                 raise ValueError("some are not finite real numbers")
             with seeded_generators(0):  # a new network draws its first weights
                 network = new_network(card.domain, card.architecture).requires_grad_(False)
-            doubt = Doubt.constant(network, card.errors.scattering_mse)
+            doubt = ErrorEstimator.constant(network, card.errors.scattering_mse)
             if card.calibration:
-                doubt = Doubt(card.calibration, doubt.whitening.copy_(weights.pop(_WHITENING)))
+                doubt = ErrorEstimator(
+                    card.calibration, doubt.whitening.copy_(weights.pop(_WHITENING))
+                )
             network.load_state_dict(weights)
             model = Model(card, network, doubt)
             model._require_answer()

@@ -13,7 +13,7 @@ from torch import Tensor
 from surrogate.augmentation import moved
 from surrogate.dataset import Dataset
 from surrogate.delays import typical_delays
-from surrogate.doubt import Doubt
+from surrogate.doubt import ErrorEstimator
 from surrogate.evaluation import evaluate, squared_errors
 from surrogate.loss import Schedule, loss
 from surrogate.model import Card, Model, new_network, seeded_generators
@@ -75,7 +75,7 @@ def train(
         fit.run(lambda: drawn(data, BATCH), checkpoint, advance)
     for weight in network.parameters():
         weight.copy_(weight.float())  # as it will be stored
-    doubt = Doubt.fitted(network, data, validation or test)
+    doubt = ErrorEstimator.fitted(network, data, validation or test)
     card = Card(
         domain=domain,
         architecture=architecture,

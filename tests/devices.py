@@ -10,11 +10,11 @@ import torch
 from shapely import affinity
 
 import inverse_design as qd
-from inverse_design.fullwave.response import powers
-from inverse_design.fullwave.structure import Stack
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
+from inverse_design.physics.response import powers
 from tests.fmmax_solver import fmmax_solver
+from tests.stacks import Stack
 from tests.support import disc, recipe, with_holes
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from inverse_design.recipe.media import Material
+from inverse_design.physics.materials.material import Material
 
 jax.config.update("jax_enable_x64", True)
 

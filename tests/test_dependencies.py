@@ -10,12 +10,12 @@ import typer.main
 
 import inverse_design as qd
 from inverse_design.cli import app
-from inverse_design.fabrication.repair import Workshop
+from inverse_design.fabrication.repair import DesignRules
 from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.models import cache
+from tests.runtime.test_cluster import empty_cluster
 from tests.support import Q200, SOI, command, recipe, recipe_file
-from tests.test_cluster import empty_cluster
 
 
 @pytest.mark.parametrize("name", typer.main.get_command(app).commands)
@@ -43,7 +43,7 @@ def test_a_design_is_made_exported_and_read_back():
 
 
 def test_a_map_is_cleaned_until_it_keeps_the_rules():
-    workshop, cell = Workshop(wanted := recipe(**SOI)), Cell(880, 880)
+    workshop, cell = DesignRules(wanted := recipe(**SOI)), Cell(880, 880)
     blocks = np.random.default_rng(0).random((8, 8)) > 0.5
     level = workshop.level(blocks.repeat(12, 0).repeat(12, 1), cell, NO_SYMMETRY)
     layout = workshop.made(level, cell)[1]

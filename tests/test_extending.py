@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 from typing import get_args
 
-from inverse_design.geometry.holes import FAMILIES
-from inverse_design.recipe.device import Shape
-from inverse_design.recipe.schema import Method
-from inverse_design.search.freeform import methods as for_maps
-from inverse_design.search.holes import methods as for_holes
+from inverse_design.geometry.device import Shape
+from inverse_design.geometry.shapes import FAMILIES
+from inverse_design.optimise.freeform import methods as for_maps
+from inverse_design.optimise.holes import methods as for_holes
+from inverse_design.optimise.settings import Method
 from tests.manual import DOCS, ROOT, blocks
 from tests.support import recipe_file
 

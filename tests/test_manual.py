@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 import inverse_design as qd
+from inverse_design.physics.materials.material import Film, Material
 from inverse_design.recipe import reference
-from inverse_design.recipe.media import Film, Material
 from tests.manual import DOCS, PAGES, ROOT, blocks, follow, tokens
 
 README, RECIPES = ROOT / "README.md", DOCS / "recipes.md"

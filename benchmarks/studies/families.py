@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from inverse_design.geometry.holes import Smooth
 from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.shapes import Smooth
 from inverse_design.models.data import ON_AXIS
 from inverse_design.models.library import stored_dataset
 from inverse_design.models.shipped import SILICON_ON_OXIDE
-from inverse_design.parallel import Executor
+from inverse_design.runtime.executor import Executor
 from surrogate import Dataset
 from surrogate.domain import Domain
 

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.studies.families import FAMILIES, spectra_alone
-from inverse_design.parallel import Executor
+from inverse_design.runtime.executor import Executor
 from surrogate import Dataset, Model, Options, train
 from surrogate.storage import write_whole
 from surrogate.symmetry import channels_of

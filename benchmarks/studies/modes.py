@@ -10,8 +10,8 @@ from benchmarks.markdown import print_table
 from benchmarks.studies.families import CONVERGED, FAMILIES, ORDERS, spectra_alone
 from benchmarks.studies.holes import SHORT
 from benchmarks.studies.jobs import SEEDS, Job, Study, draw, spread
-from inverse_design.fullwave.solve import solve
 from inverse_design.models.data import hole_structure
+from inverse_design.solver.solve import solve
 from surrogate import Dataset
 from surrogate.independent import IndependentPoles
 

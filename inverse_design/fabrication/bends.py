@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from inverse_design.fabrication.morphology import pieces
-from inverse_design.geometry.level import Edge, Level
-from inverse_design.leastsquares import Linear
-from inverse_design.recipe.schema import Fabrication
+from inverse_design.fabrication.process import Fabrication
+from inverse_design.geometry.levelset import Edge, LevelSet
+from inverse_design.runtime.leastsquares import Linear
 
 _WATCHED = 2.0  # balls up to this many times the rule get a row
 _WATCHED_TIPS = 0.25  # and tips that are within this share of the rule
@@ -28,7 +28,7 @@ _AREA_MARGIN = 1.06  # areas are counted in pixels
 
 
 def rule_misses(
-    level: Level,
+    level: LevelSet,
     edge: Edge,
     directions: Tensor,
     period: float,
@@ -62,7 +62,7 @@ def _tangents(edge: Edge) -> Tensor:
     return edge.normals.flip(1) * torch.tensor([-1, 1])
 
 
-def _turns(level: Level, edge: Edge, directions: Tensor, shifts: Tensor) -> Tensor:
+def _turns(level: LevelSet, edge: Edge, directions: Tensor, shifts: Tensor) -> Tensor:
     """How far each normal swings towards its tangent, as (directions, points)."""
     (nx, ny), (tx, ty) = edge.normals.T, _tangents(edge).T
     xx, xy, yy = (edge.sampled(level.values, *by) for by in ((2, 0), (1, 1), (0, 2)))
@@ -134,7 +134,7 @@ def _tips(
 
 
 def _areas(
-    level: Level, edge: Edge, side: int, least: float, shifts: Tensor
+    level: LevelSet, edge: Edge, side: int, least: float, shifts: Tensor
 ) -> tuple[Tensor, Tensor]:
     """For each piece of material (side −1) or hole, by the radius of a disc of its area."""
     pixels = 8 * len(level.values)

@@ -2,8 +2,7 @@
 
 import torch
 
-from inverse_design.geometry.layout import Layout, enclosed, nearest_on_grid, rings
-from inverse_design.geometry.space import outline_normals
+from inverse_design.geometry.layout import Layout, enclosed, nearest_on_grid, outline_normals, rings
 
 
 def biased(layout: Layout, bias_nm: float) -> Layout:

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from inverse_design.fabrication.bends import rule_misses
 from inverse_design.fabrication.morphology import Brushes, cleaned
+from inverse_design.fabrication.process import Fabrication
 from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.lattice import Cell, Lattice, Symmetry
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.level import Edge, Level
-from inverse_design.leastsquares import Box, Linear, Proposal, minimised
-from inverse_design.recipe.schema import Fabrication, Recipe
+from inverse_design.geometry.levelset import Edge, LevelSet
+from inverse_design.recipe.schema import Recipe
+from inverse_design.runtime.leastsquares import Box, Linear, Proposal, minimised
 
 MARGIN_NM = 1.5  # on each radius, for the polygon's chords and the 1 nm grid
 _LEAST_PIXELS, _MOST_PIXELS = 96, 256
@@ -25,7 +26,7 @@ _LEAST_DAMPING = 0.003
 
 
 @dataclass(frozen=True)
-class Workshop:
+class DesignRules:
     """A recipe's rules, and the resolutions that they call for."""
 
     recipe: Recipe
@@ -67,13 +68,13 @@ class Workshop:
 
     def level(
         self, solid: np.ndarray, cell: Cell, symmetry: Symmetry, widening: float = 1
-    ) -> Level:
+    ) -> LevelSet:
         """Of the cleaned map."""
         reach = min(max(math.ceil(1.1 * self.features), 10), 32)
         solid = cleaned(solid, self.brushes(cell.x).widened(widening))
-        return Level.of(solid, reach, symmetry, cell.lattice)
+        return LevelSet.of(solid, reach, symmetry, cell.lattice)
 
-    def made(self, level: Level, cell: Cell) -> tuple[Level, Layout]:
+    def made(self, level: LevelSet, cell: Cell) -> tuple[LevelSet, Layout]:
         """The level, moved as little as it takes, and its polygons, which break no rule."""
         pixels = self.edge_pixels(cell.x)
         for each in self._ever_safer(level, cell):
@@ -84,7 +85,7 @@ class Workshop:
         whole = replace(level, values=torch.ones_like(level.values))
         return whole, whole.layout(cell, pixels)
 
-    def _ever_safer(self, level: Level, cell: Cell) -> Iterator[Level]:
+    def _ever_safer(self, level: LevelSet, cell: Cell) -> Iterator[LevelSet]:
         yield level
         for widening in _WIDENINGS:
             for margin in (MARGIN_NM, MARGIN_NM + 1):
@@ -93,8 +94,8 @@ class Workshop:
             solid = level.on_pixels(self.pixels).numpy(force=True) > 0
             level = self.level(solid, cell, level.symmetry, widening)
 
-    def _repaired(self, level: Level, period: float, margin_nm: float) -> Level:
-        def measure(each: Level) -> Surveyed:
+    def _repaired(self, level: LevelSet, period: float, margin_nm: float) -> LevelSet:
+        def measure(each: LevelSet) -> Surveyed:
             return Surveyed(self, each, period, margin_nm)
 
         return minimised(measure, level, steps=15, reach=self.finest_nm / 8, close=0.1)[0]
@@ -104,8 +105,8 @@ class Workshop:
 class Surveyed:
     """A level's edge, the ways in which it can move, and how far it is from the rules."""
 
-    workshop: Workshop
-    level: Level
+    workshop: DesignRules
+    level: LevelSet
     period: float
     margin_nm: float = MARGIN_NM
 
@@ -134,7 +135,7 @@ class Surveyed:
         rules = self.workshop.rules
         return rule_misses(self.level, self.edge, directions, self.period, rules, self.margin_nm)
 
-    def moved(self, step: np.ndarray) -> Level:
+    def moved(self, step: np.ndarray) -> LevelSet:
         return self.level + torch.tensordot(torch.tensor(step), self.directions, 1) / self.period
 
     def step(
@@ -160,6 +161,6 @@ class Surveyed:
                 step, length, damping = longer, float(moves.max()), damping / factor
         return step, length
 
-    def proposal(self, reach: float) -> Proposal[Level]:
+    def proposal(self, reach: float) -> Proposal[LevelSet]:
         step, length = self.step(self.linear, reach)
         return Proposal(self.moved(step), self.linear.squares(step), length)

@@ -8,9 +8,10 @@ import shapely
 from shapely import MultiPolygon, affinity
 
 from inverse_design.fabrication.bias import biased
+from inverse_design.fabrication.process import Fabrication
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, outline_of, rings
-from inverse_design.recipe.schema import Fabrication, Recipe
+from inverse_design.recipe.schema import Recipe
 
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
 _AT_ONCE = 256  # edges whose neighbours are looked up

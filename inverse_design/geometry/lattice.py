@@ -3,7 +3,7 @@
 import math
 from dataclasses import astuple, dataclass
 
-from inverse_design.recipe.device import Device
+from inverse_design.geometry.device import Device
 
 
 @dataclass(frozen=True)

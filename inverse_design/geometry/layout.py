@@ -12,7 +12,6 @@ import torch
 from shapely import MultiPolygon, affinity
 from torch import Tensor
 
-from inverse_design.geometry.canvas import valid
 from inverse_design.geometry.lattice import Cell, Symmetry
 from inverse_design.geometry.pattern import Polygons
 
@@ -146,3 +145,13 @@ def canonical(shape: shapely.Geometry) -> MultiPolygon:
     """Only the areas, in a fixed order and without vertices on a straight line."""
     areas = [part for part in shapely.get_parts(shape) if part.area > 0]
     return MultiPolygon([area.normalize().simplify(0) for area in areas]).normalize()
+
+
+def outline_normals(outline: Tensor) -> Tensor:
+    """For vertices (..., vertices, 2): square to the chord between each one's neighbours."""
+    tangent = torch.nn.functional.normalize(outline.roll(-1, -2) - outline.roll(1, -2), dim=-1)
+    return tangent.flip(-1) * torch.tensor([1, -1])
+
+
+def valid(shape: shapely.Geometry | np.ndarray) -> shapely.Geometry:
+    return shapely.make_valid(shape, method="structure", keep_collapsed=False)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from inverse_design.geometry.holes import FAMILIES, Hole, Limits, Ranges, TiltedBar
+from inverse_design.geometry.device import TILTED_BARS, Device
 from inverse_design.geometry.lattice import Symmetry
 from inverse_design.geometry.pattern import Polygons
-from inverse_design.recipe.device import TILTED_BARS, Device
+from inverse_design.geometry.shapes import FAMILIES, Hole, Limits, Ranges, TiltedBar
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ import numpy as np
 import shapely
 import torch
 
-from inverse_design.geometry.layout import Layout, enclosed, rings
+from inverse_design.geometry.layout import Layout, enclosed, outline_normals, rings
 from inverse_design.geometry.pattern import Polygons
-from inverse_design.geometry.space import outline_normals
 
 _WAVES = 200
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from inverse_design import progress
-from inverse_design.disk import acquire
-from inverse_design.errors import InputError
+from inverse_design.runtime import progress
+from inverse_design.runtime.disk import acquire
+from inverse_design.runtime.errors import InputError
 
 PLACE_VARIABLE, LIMIT_VARIABLE = "QNM_DESIGN_CACHE", "QNM_DESIGN_CACHE_MB"
 MODEL = "model"

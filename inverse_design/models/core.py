@@ -5,15 +5,17 @@ import functools
 import math
 from dataclasses import dataclass
 
-from inverse_design.fullwave.response import frequencies
-from inverse_design.fullwave.structure import Layers, Stack
-from inverse_design.fullwave.surroundings import Surroundings
-from inverse_design.recipe.band import focus
-from inverse_design.recipe.device import Device, Side
-from inverse_design.recipe.diffraction import row_spacing
-from inverse_design.recipe.media import Material
+from inverse_design.analysis.problem import focus
+from inverse_design.geometry.device import Device, Side
+from inverse_design.geometry.diffraction import row_spacing
+from inverse_design.geometry.lattice import Lattice, Symmetry
+from inverse_design.geometry.pattern import Pattern, Polygons
+from inverse_design.geometry.structure import Films, Structure
+from inverse_design.objectives.targets import Wavelengths
+from inverse_design.physics.materials.material import Material
+from inverse_design.physics.response import frequencies
+from inverse_design.physics.surroundings import Surroundings
 from inverse_design.recipe.schema import Recipe
-from inverse_design.recipe.targets import Wavelengths
 
 _OUT_OF_REACH = 2.0  # the κd of a film past which the first order hardly returns
 _HALF_SPACES = ("substrate", "superstrate")
@@ -29,7 +31,7 @@ class Core:
 
     indices: dict[str, float]  # by the names that a model's domain gives them
     thicknesses_nm: dict[str, float]  # of the films, likewise
-    beyond: Stack  # the rest, in nanometres; its films start where the core's half spaces do
+    beyond: Structure  # the rest, in nanometres; its films start where the core's half spaces do
     band_nm: Wavelengths
     damping: float  # the Im ω / ω that absorption adds to a mode
 
@@ -44,7 +46,7 @@ class Core:
     @property
     def is_whole(self) -> bool:
         """Whether it scatters as the stack itself does."""
-        return not (self.damping > _UNNOTICED or self.beyond.above or self.beyond.below)
+        return not (self.damping > _UNNOTICED or any(self.beyond.films))
 
 
 @functools.lru_cache(maxsize=8)
@@ -61,13 +63,22 @@ def _core(device: Device, band: Wavelengths) -> Core:
     neighbours = [side[0].material if side else half_space for side, half_space in device.sides]
     parts = zip((device.material, device.fill, *neighbours), (*_SHARES, _SHARES[-1]), strict=True)
     damping = sum(share * each.k / each.n for each, share in parts if each.k < each.n)
-    rest = Stack(1, device.substrate, device.superstrate, 1, beyond["above"], beyond["below"])
+    rest = Structure.slab(
+        Polygons(()),
+        0,
+        1,
+        device.substrate,
+        device.superstrate,
+        1,
+        beyond["above"],
+        beyond["below"],
+    )
     return Core(indices | films, thicknesses, rest, band, damping)
 
 
 def _split(
     side: Side, device: Device, wavelength: float
-) -> tuple[list[tuple[float, float]], float, Layers]:
+) -> tuple[list[tuple[float, float]], float, Films]:
     """The core's films and its half space, and the films beyond."""
     films, half_space = side
     layers = [*((film.material, film.thickness_nm) for film in films), (half_space, math.inf)]
@@ -92,10 +103,12 @@ def _lossless(material: Material) -> float:
     return round(math.copysign(math.sqrt(abs(permittivity)), permittivity), 3)
 
 
-def core_stack(named: dict[str, float]) -> Stack:
+def core_structure(
+    pattern: Pattern, symmetry: Symmetry, lattice: Lattice, named: dict[str, float]
+) -> Structure:
     """From a model's parameters."""
 
-    def films(side: str) -> Layers:
+    def films(side: str) -> Films:
         names = [name for name in named if name.startswith(side) and name[-1].isdigit()]
         return tuple(
             (named[name] if named[name] > 0 else -1j * named[name], named[f"{name}_thickness"])
@@ -103,4 +116,13 @@ def core_stack(named: dict[str, float]) -> Stack:
         )
 
     indices = named["material"], named["substrate"], named["superstrate"]
-    return Stack(*indices, named.get("fill"), films("above"), films("below"))
+    return Structure.slab(
+        pattern,
+        named["thickness"],
+        *indices,
+        named.get("fill"),
+        films("above"),
+        films("below"),
+        symmetry=symmetry,
+        lattice=lattice,
+    )

@@ -10,18 +10,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inverse_design import progress
-from inverse_design.disk import is_intact, rebuild
-from inverse_design.errors import SolverError
-from inverse_design.fullwave.solve import solve
-from inverse_design.fullwave.structure import Structure
-from inverse_design.geometry.lattice import HEXAGONAL, Lattice, Symmetry
+from inverse_design.geometry.lattice import HEXAGONAL, Lattice
 from inverse_design.geometry.motif import Motif
-from inverse_design.geometry.pattern import Pattern
-from inverse_design.hardware import seeded
-from inverse_design.models.core import core_stack
+from inverse_design.geometry.structure import Structure
+from inverse_design.models.core import core_structure
 from inverse_design.models.maps import network_map, random_pattern
-from inverse_design.parallel import Executor
+from inverse_design.runtime import progress
+from inverse_design.runtime.devices import seeded
+from inverse_design.runtime.disk import is_intact, rebuild
+from inverse_design.runtime.errors import SolverError
+from inverse_design.runtime.executor import Executor
+from inverse_design.solver.solve import solve
 from surrogate.dataset import Dataset, Description
 from surrogate.domain import Channel, Domain, Interval
 from surrogate.symmetry import channels_of
@@ -150,14 +149,7 @@ def hole_structure(motif: Motif, domain: Domain, values: list[float]) -> Structu
     shape = torch.tensor([values[: len(motif.parameters)]], dtype=torch.float64)
     cell = torch.tensor([1, lattice.aspect], dtype=torch.float64)
     pattern = motif.pattern(motif.outlines(shape, cell[None], 96)[0], cell)
-    return _structure(pattern, motif.symmetry, lattice, named)
-
-
-def _structure(
-    pattern: Pattern, symmetry: Symmetry, lattice: Lattice, named: dict[str, float]
-) -> Structure:
-    thickness = torch.tensor(named["thickness"], dtype=torch.float64)
-    return Structure(pattern, thickness, core_stack(named), symmetry, lattice)
+    return core_structure(pattern, motif.symmetry, lattice, named)
 
 
 @torch.no_grad()
@@ -171,7 +163,7 @@ def _solve_design(
     structure = (
         hole_structure(motif, domain, values)
         if motif
-        else _structure(*random_pattern(seed, lattice), lattice, named)
+        else core_structure(*random_pattern(seed, lattice), lattice, named)
     )
     description = Description(
         domain=domain,

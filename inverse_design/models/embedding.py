@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from inverse_design.fullwave.solve import Poles
 from inverse_design.models.core import Core
+from inverse_design.physics.scattering import Poles
 from surrogate.model import Prediction
 
 
@@ -67,7 +67,7 @@ class Embedded:
 
     @property
     def _has_echoes(self) -> bool:
-        return bool(self.core.beyond.above or self.core.beyond.below)
+        return any(self.core.beyond.films)
 
     def _beyond(self, omega: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """R, T and R′ for each port, at real frequencies (designs, any)."""

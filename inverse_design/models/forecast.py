@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from inverse_design.fullwave.response import Response, powers
+from inverse_design.analysis.spectra import POINTS_PER_LINE, fine_grid
+from inverse_design.objectives.contrast import contrast
+from inverse_design.objectives.fit import Spectrum
+from inverse_design.objectives.judgement import Observation
+from inverse_design.objectives.quantities import measured
+from inverse_design.objectives.targets import MAX_Q, MIN_Q, CurveTarget, ResonanceTarget
+from inverse_design.objectives.verdict import Resonance, Verdict
+from inverse_design.physics.response import Response, powers
 from inverse_design.recipe.schema import Recipe
-from inverse_design.recipe.targets import MAX_Q, MIN_Q, CurveTarget, ResonanceTarget
-from inverse_design.targets.contrast import contrast
-from inverse_design.targets.fit import Spectrum
-from inverse_design.targets.judgement import Observation
-from inverse_design.targets.quantities import measured
-from inverse_design.targets.verdict import Resonance, Verdict
-from inverse_design.verify.spectra import POINTS_PER_LINE, fine_grid
 
 _AT_ONCE = 500  # wavelengths
 _UNSEEN = 0.01  # a mode with less contrast only shapes the background

@@ -7,12 +7,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from inverse_design.fullwave.response import NO_POLE, Response
-from inverse_design.fullwave.solve import Poles
+from inverse_design.geometry.designs import Designs
 from inverse_design.geometry.motif import Motif
-from inverse_design.geometry.space import Designs
+from inverse_design.objectives.targets import Wavelengths
+from inverse_design.physics.response import NO_POLE, Response
+from inverse_design.physics.scattering import Poles
 from inverse_design.recipe.schema import Recipe
-from inverse_design.recipe.targets import Wavelengths
 from surrogate.domain import Interval
 from surrogate.model import Model
 

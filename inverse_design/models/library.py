@@ -8,19 +8,19 @@ from pathlib import Path
 
 import torch
 
-from inverse_design import progress
-from inverse_design.disk import file_errors, is_intact, rebuild
+from inverse_design.fabrication.space import HoleSpace, sizes_at
 from inverse_design.geometry.motif import Motif
-from inverse_design.geometry.space import HoleSpace, sizes_at
-from inverse_design.hardware import current_device
 from inverse_design.models import cache
 from inverse_design.models.core import Core
 from inverse_design.models.data import ON_AXIS, dataset_in_parts
 from inverse_design.models.maps import FAMILY
 from inverse_design.models.training import resumed_training
-from inverse_design.parallel import Executor
+from inverse_design.objectives.targets import Wavelengths
 from inverse_design.recipe.schema import Recipe
-from inverse_design.recipe.targets import Wavelengths
+from inverse_design.runtime import progress
+from inverse_design.runtime.devices import current_device
+from inverse_design.runtime.disk import file_errors, is_intact, rebuild
+from inverse_design.runtime.executor import Executor
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, Interval
 from surrogate.model import PRETRAINED, Card, Model

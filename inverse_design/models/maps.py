@@ -10,7 +10,7 @@ from inverse_design.fabrication.morphology import Brushes, cleaned
 from inverse_design.geometry.lattice import SQUARE, SYMMETRIES, Lattice, Symmetry
 from inverse_design.geometry.pattern import Coverage, Pattern
 from inverse_design.geometry.pixels import filtered, grid_of, projected, random_levels, resampled
-from inverse_design.hardware import seeded
+from inverse_design.runtime.devices import seeded
 
 FAMILY = "freeform"
 MAP_PIXELS, _PIXELS = 36, 96

@@ -6,12 +6,12 @@ import math
 import numpy as np
 import torch
 
-from inverse_design.geometry.space import HoleSpace, sizes_at
+from inverse_design.analysis.problem import focus
+from inverse_design.fabrication.space import HoleSpace, sizes_at
 from inverse_design.models.imported import SIZES, Imported
 from inverse_design.models.library import domain_of
-from inverse_design.recipe.band import focus
+from inverse_design.objectives.targets import CurveTarget
 from inverse_design.recipe.schema import Recipe
-from inverse_design.recipe.targets import CurveTarget
 from surrogate.domain import Interval, within
 from surrogate.model import Model
 from surrogate.storage import DamagedFileError

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from inverse_design.fullwave.response import Response
+from inverse_design.analysis.problem import focus
+from inverse_design.geometry.designs import Designs
 from inverse_design.geometry.fitting import fit_motif
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.motif import Motif
-from inverse_design.geometry.space import Designs
 from inverse_design.models.core import Core
 from inverse_design.models.embedding import Embedded
 from inverse_design.models.imported import Imported, by_name
 from inverse_design.models.maps import network_map, network_maps
-from inverse_design.recipe.band import focus
+from inverse_design.physics.response import Response
 from inverse_design.recipe.schema import Recipe
 from surrogate.domain import OutsideDomainError
 from surrogate.model import Model
@@ -45,6 +45,11 @@ class Predictor:
     @cached_property
     def _motif(self) -> Motif | None:
         return Motif.of(self.recipe.device) if self.recipe.device.kind == "phc" else None
+
+    def __call__(self, designs: Designs) -> Response:
+        if designs.maps is None:
+            return self.of_shapes(designs)
+        return self.of_maps(designs.sizes, designs.maps)
 
     def of_shapes(self, designs: Designs) -> Response:
         assert self._motif

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import torch
 
-from inverse_design import progress
-from inverse_design.geometry.holes import Circle, Ellipse, Hole, Limits, Rectangle, Smooth, Square
+from inverse_design.fabrication.space import LEAST_CLEARANCE, SMALLEST_RADIUS
 from inverse_design.geometry.motif import Motif
-from inverse_design.geometry.space import LEAST_CLEARANCE, SMALLEST_RADIUS
+from inverse_design.geometry.shapes import Circle, Ellipse, Hole, Limits, Rectangle, Smooth, Square
 from inverse_design.models.library import FREEFORM_MODEL, Effort, build, home_of, stored_dataset
 from inverse_design.models.maps import FAMILY
 from inverse_design.models.training import resumed_training
-from inverse_design.parallel import Executor
+from inverse_design.runtime import progress
+from inverse_design.runtime.executor import Executor
 from surrogate import Dataset, Model, Options, train
 from surrogate.domain import Domain, Interval
 from surrogate.loss import Schedule

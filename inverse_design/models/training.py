@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from inverse_design import progress
+from inverse_design.runtime import progress
 from surrogate import Dataset, Model, Options, train
 from surrogate.storage import DamagedFileError
 

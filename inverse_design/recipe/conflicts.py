@@ -4,10 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from inverse_design.recipe.deferred import np
-from inverse_design.recipe.diffraction import tunnels
+from inverse_design.geometry.diffraction import tunnels
+from inverse_design.objectives.targets import CurveTarget, ResonanceTarget, Target, Wavelengths
 from inverse_design.recipe.schema import Recipe
-from inverse_design.recipe.targets import CurveTarget, ResonanceTarget, Target, Wavelengths
+from inverse_design.runtime.deferred import np
 
 _T_AND_R = {"transmission", "reflection"}
 

@@ -4,18 +4,19 @@ import math
 import os
 from collections.abc import Iterator
 
-from inverse_design.recipe.band import judged, placed_band
-from inverse_design.recipe.conflicts import conflicts, loses_light
-from inverse_design.recipe.deferred import np
-from inverse_design.recipe.diffraction import (
+from inverse_design.analysis.problem import around_targets, judged
+from inverse_design.fabrication.process import Fabrication
+from inverse_design.geometry.diffraction import (
     leaks,
     longest_period,
     row_spacing,
     shortest_wavelength,
     tunnels,
 )
-from inverse_design.recipe.schema import Fabrication, Recipe
-from inverse_design.recipe.targets import CurveTarget, Target, Wavelengths
+from inverse_design.objectives.targets import CurveTarget, Target, Wavelengths
+from inverse_design.recipe.conflicts import conflicts, loses_light
+from inverse_design.recipe.schema import Recipe
+from inverse_design.runtime.deferred import np
 
 MAX_BAND_RATIO = 10.0
 MAX_WAVES_DEEP = 4.0  # the layer's thickness, in wavelengths inside it
@@ -267,3 +268,34 @@ def _cut(recipe: Recipe, key: str, low: int, high: int, reason: str) -> Recipe:
     axis = " along y" * (key == "period_y_nm")
     note = f"The period's range{axis} is cut to {low}–{high} nm: {reason}."
     return recipe.model_copy(update={"device": device}).noting(note)
+
+
+def placed_band(recipe: Recipe) -> Wavelengths:
+    """The recipe's own, if it holds the targets, or else one around them."""
+    device, targets, (low, high) = recipe.device, recipe.target, recipe.band.wavelength_nm
+    wanted: list[tuple[Target, float]] = [(each, each.wavelength_nm) for each in targets.resonance]
+    wanted += [(each, end) for each in targets.mask for end in each.wavelength_nm]
+    if high == math.inf:
+        if not targets:
+            raise recipe.refusal("band.wavelength_nm", "required where there is no target")
+        low, high = around_targets(recipe, 0.04, (low, high))
+        first, last = device.known_nm if recipe.has_device else (0.0, math.inf)
+        if recipe.is_verified:
+            first = max(first, shortest_wavelength(device, device.periods[0], device.periods_y[0]))
+        needed = [at for _, at in wanted]
+        needed += [each.wavelength_nm[end] for each in targets.spectrum for end in (0, -1)]
+        low = min(float(math.ceil(max(low, first))), *needed)
+        high = max(min(float(math.ceil(high)), last), *needed)
+        return (low, high) if low < high else (low, low + 1)
+    if low == high:
+        raise recipe.refusal("band.wavelength_nm", "its two ends must differ")
+    for target, at in wanted:
+        if not low <= at <= high:
+            key = f"{targets.key(target)}.wavelength_nm"
+            raise recipe.refusal(key, f"{at:g} is outside the band, {low:g} to {high:g}")
+    for spectrum in targets.spectrum:
+        first, *_, last = spectrum.wavelength_nm
+        if last <= low or first >= high:
+            cause = f"its {first:g} to {last:g} nm are outside the band, {low:g} to {high:g}"
+            raise recipe.refusal(targets.key(spectrum), cause)
+    return low, high

@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from inverse_design.recipe.files import blamed_on, lines_of, read_bytes
 from inverse_design.recipe.limits import resolve
 from inverse_design.recipe.schema import FORMAT, Recipe, RecipeWithoutDevice
+from inverse_design.runtime.files import blamed_on, read_bytes
+from inverse_design.tables.files import lines_of
 
 MAX_BYTES, MAX_DEPTH = 1_000_000, 50
 _FAULTS_SHOWN = 6

@@ -14,9 +14,9 @@ from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from inverse_design.recipe.media import Film, Material
+from inverse_design.physics.materials.material import Film, Material
 from inverse_design.recipe.schema import RecipeWithoutDevice
-from inverse_design.recipe.table import Table, tables
+from inverse_design.runtime.keys import Table, tables
 
 _MARKED = re.compile(r"^(<!-- keys of (\w+) -->\n\n)(?:\|.*\n)*", re.MULTILINE)
 _WORDS = {

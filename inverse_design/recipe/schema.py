@@ -2,139 +2,34 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from inverse_design.errors import InputError
-from inverse_design.recipe.device import Device
-from inverse_design.recipe.files import blamed_on
-from inverse_design.recipe.flaws import sound_span
-from inverse_design.recipe.media import Material
-from inverse_design.recipe.model import OwnModel
-from inverse_design.recipe.table import Table, key
-from inverse_design.recipe.targets import Targets
-from inverse_design.recipe.values import Length, Number, WavelengthRange, Word, area, beside, number
+from inverse_design.analysis.problem import Band, MonteCarlo, Problem
+from inverse_design.fabrication.process import Fabrication
+from inverse_design.geometry.device import Device
+from inverse_design.models.settings import OwnModel
+from inverse_design.objectives.targets import Targets
+from inverse_design.optimise.settings import Search
+from inverse_design.physics.materials.material import Material
+from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.files import blamed_on
+from inverse_design.runtime.keys import (
+    Table,
+    Whole,
+    beside,
+    key,
+)
+from inverse_design.tables.flaws import sound_span
 
 FORMAT = 1
-
-MAX_SAMPLES = 10_000
-# A round end's diameter over the rule. Edges a right angle apart must be a rule apart, which takes
-# √2 on a circle, and a little more on a polygon.
-_ROUND_END = 1.55
-_MASK_ROUNDING_NM = 1.0  # on each edge of a biased mask, which goes to the grid a second time
-_Error = Annotated[Number, Field(ge=0, le=200)]
-_Whole = Annotated[int, BeforeValidator(number)]
-Method = Literal["gradient", "evolution", "hybrid"]
-
-
-class Band(Table):
-    header: ClassVar = "[band]"
-
-    wavelength_nm: WavelengthRange = key(
-        "The range that is verified and reported. It must hold every resonance target and mask.",
-        (0.0, math.inf),
-        left_out="around the targets",
-    )
-
-
-class Fabrication(Table):
-    header: ClassVar = "[fabrication]"
-
-    min_width_nm: Length = key("Of the material.", 60.0)
-    min_gap_nm: Length = key("Of the etched part.", 60.0)
-    min_area_nm2: Annotated[Number, BeforeValidator(area)] = key(
-        "Of each island and each hole.", 0.0
-    )
-    edge_error_nm: _Error = key(
-        "Every edge may lie this far off, either way. The eroded, drawn and dilated patterns are "
-        "searched together, and all three are verified.",
-        0.0,
-    )
-    bias_nm: Annotated[Number, Field(ge=-200, le=200)] = key(
-        "What the etch takes off every edge of the material: 4 if holes come out 8 nm too wide, "
-        "negative if they come out narrow. `mask_biased.gds` allows for it, and keeps the rules.",
-        0.0,
-    )
-
-    @model_validator(mode="after")
-    def _resolved(self) -> Self:
-        if 2 * self.edge_error_nm >= min(self.min_width_nm, self.min_gap_nm):
-            raise ValueError(
-                f"edge_error_nm = {self.edge_error_nm:g} on both sides would wipe out the finest "
-                "feature; it must be below half of min_width_nm and of min_gap_nm"
-            )
-        return self
-
-    @property
-    def erosions(self) -> tuple[float, ...]:
-        """Of each pattern that counts: the drawn one, and any eroded and dilated ones."""
-        return (0.0, self.edge_error_nm, -self.edge_error_nm) if self.edge_error_nm else (0.0,)
-
-    @property
-    def designed(self) -> "Fabrication":
-        """The rules that a design must keep for its biased mask to keep these."""
-        if not self.bias_nm:
-            return self
-        lost = abs(self.bias_nm) + _MASK_ROUNDING_NM
-        rule = "min_gap_nm" if self.bias_nm > 0 else "min_width_nm"
-        radius = math.sqrt(self.min_area_nm2 / math.pi)
-        least_area = radius and math.pi * (radius + lost) ** 2
-        changes = {rule: getattr(self, rule) + 2 * lost, "min_area_nm2": least_area, "bias_nm": 0}
-        return self.model_copy(update=changes)
-
-    def room(self, pillars: bool, widening: float = _ROUND_END) -> tuple[float, float]:
-        """The diameter of the smallest round hole or pillar, and the least distance between two.
-
-        With no `widening`, that diameter is a corner's, which turns by only a right angle.
-        """
-        rules = self.designed
-        own, apart = (rules.min_gap_nm, rules.min_width_nm)[:: -1 if pillars else 1]
-        return max(widening * own, 2 * math.sqrt(rules.min_area_nm2 / math.pi)), apart
-
-
-class MonteCarlo(Table):
-    """The spreads are standard deviations."""
-
-    header: ClassVar = "[monte_carlo]"
-
-    samples: Annotated[_Whole, Field(ge=10, le=MAX_SAMPLES)] = key(
-        "The random patterns that are solved.", 100
-    )
-    roughness_nm: _Error = key(
-        "Of the edges. One rough cell is repeated, so light scattered sideways is left out.", 0.0
-    )
-    correlation_nm: Length = key("The roughness's correlation length, along an edge.", 30.0)
-    edge_sigma_nm: _Error = key("Of all edges together.", 0.0)
-    thickness_sigma_nm: _Error = key("Of the patterned layer.", 0.0)
-
-    @model_validator(mode="after")
-    def _resolved(self) -> Self:
-        if not (self.roughness_nm or self.edge_sigma_nm or self.thickness_sigma_nm):
-            raise ValueError("give roughness_nm, edge_sigma_nm or thickness_sigma_nm")
-        return self
-
-
-class Search(Table):
-    header: ClassVar = "[search]"
-
-    method: Annotated[Method, Word] = key(
-        "How the surrogate is searched. The solver polishes after each.", "hybrid"
-    )
-    seed: Annotated[_Whole, Field(ge=0, lt=2**32)] = key(
-        "On one machine, the same recipe and seed give the same design, byte for byte.", 0
-    )
-    starts: Annotated[_Whole, Field(ge=16, le=4096)] = key(
-        "Free form: the maps that a round optimises. Each 16 are one task, so with more than two "
-        "cores or a cluster, more starts widen the search in the same time.",
-        32,
-    )
 
 
 class Recipe(Table):
     """One frozen value. `load_recipe` makes it, with every default filled in."""
 
-    format: _Whole = key("The version of these keys.", FORMAT)
+    format: Whole = key("The version of these keys.", FORMAT)
     device: Device = key("[The stack and the pattern](#device). A `[model]` may stand in for it.")
     band: Band = key("[The wavelengths](#band).", default_factory=Band)
     target: Targets = key("[What is wanted](#targets).", default_factory=Targets)
@@ -173,6 +68,10 @@ class Recipe(Table):
 
     def noting(self, *notes: str) -> "Recipe":
         return self.model_copy(update={"notes": (*self.notes, *notes)})
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.device, self.band, self.target, self.fabrication, self.is_verified)
 
     @property
     def has_device(self) -> bool:

@@ -5,7 +5,7 @@ import importlib.resources
 import tomllib
 from pathlib import Path
 
-from inverse_design.errors import InputError
+from inverse_design.runtime.errors import InputError
 
 _FOLDER = importlib.resources.files("inverse_design.templates")
 

@@ -10,12 +10,11 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
-from inverse_design.errors import InputError
-from inverse_design.recipe.media import Material
+from inverse_design.physics.materials.material import Material
 from inverse_design.recipe.reading import dotted, read_tables, validated
 from inverse_design.recipe.schema import Recipe
-from inverse_design.recipe.table import Table
-from inverse_design.recipe.values import listed
+from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.keys import Table, listed
 
 MAX_VALUES = 200
 Value = int | float | str

@@ -1,0 +1,298 @@
+"""Solves with more and more plane waves, and the error that is left in the last of them.
+
+In a dielectric, errors fall about as N^−0.85 with N plane waves, or faster. A change d from N′ to N
+then leaves d / ((N / N′)^0.85 − 1). Errors do not fall steadily, and two truncations can agree by
+chance, so the worst of three counts.
+
+In a metal they hardly fall: the answers scatter about a value that is itself off by as much. So
+there the error is taken as twice the largest change, however many plane waves lie between.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import scipy.optimize
+import torch
+from torch import Tensor
+
+from inverse_design.analysis.spectra import POINTS_PER_LINE, UncertainS, even_grid, halved_grid
+from inverse_design.geometry.structure import Structure
+from inverse_design.objectives.contrast import contrast
+from inverse_design.objectives.targets import MIN_Q, Wavelengths
+from inverse_design.objectives.verdict import Resonance
+from inverse_design.physics.response import Response, frequencies
+from inverse_design.physics.scattering import Poles
+from inverse_design.runtime.errors import SolverError
+from inverse_design.solver.memory import fits_in_memory
+from inverse_design.solver.solve import Solution, respond, solve
+
+TRUNCATIONS = (121, 221, 441, 885, 1517, 2561, 4001)
+USUAL_TOP = 1517  # only a target's tolerance makes the solver go higher
+MARGIN = 1.02  # poles are followed this far beyond the band, as they move with the truncation
+CONVERGED = 0.05  # the largest rms truncation error of a result that is called verified
+
+_RATE, _SAFETY, _IN_METAL, _COMPARED = 0.85, 1.25, 2.0, 3
+# Truncations may agree by chance, so none is trusted more than these, over its number of plane
+# waves: relative λ, relative Q, the polarisation's angle in radians, relative contrast, and S.
+_WAVELENGTH_FLOOR, _Q_FLOOR, _TURN_FLOOR, _CONTRAST_FLOOR, _AMPLITUDE_FLOOR = 0.08, 7, 7, 7, 1
+_BROADENING = 0.01  # Im ω / ω
+_PER_MISFIT = 5.0  # the error in a spectrum, away from its lines, over that in an index
+_UNLIKE = 1.5  # the cost past which two poles are not the same mode
+_NO_LOSS = 1e-6  # a smaller share of a mode's loss can't be told from none
+_ROUNDING = 1e-5  # of a sum of powers
+
+
+@dataclass(frozen=True)
+class Truncation:
+    """One solve, with the figures of its poles."""
+
+    orders: int
+    solution: Solution
+    response: Response
+    figures: Tensor  # (poles, 5): log λ, log Q, x share, top share, contrast
+
+    @staticmethod
+    def of(structure: Structure, band: Wavelengths, orders: int) -> "Truncation":
+        period = structure.period_nm
+        solution = solve(structure, frequencies(band, period), orders, 0.9 * MIN_Q)
+        response = respond([solution])
+        poles, count = solution.poles, len(solution.poles.omega)
+        swing = contrast(response, torch.arange(max(count, 1))[None], band, POINTS_PER_LINE)
+        wavelength, swing = response.wavelength_nm[0, :count], swing[0, :count]
+        figures = [wavelength.log(), poles.q.log(), poles.x_share, poles.top_share, swing]
+        return Truncation(orders, solution, response, torch.stack(figures, 1))
+
+    def figures_of(self, poles: Poles) -> Tensor:
+        """Those of its own poles that are the same modes; NaN where it has none."""
+        figures = torch.full((len(poles.omega), 5), math.nan, dtype=torch.float64)
+        for place, own in same_modes(poles, self.solution.poles).items():
+            figures[place] = self.figures[own]
+        return figures
+
+
+def same_modes(poles: Poles, others: Poles) -> dict[int, int]:
+    """For each pole that has one, the other with the likest field."""
+    overlap = poles.signature.conj() @ others.signature.T
+    shift = (poles.omega.real[:, None] / others.omega.real).log().abs()
+    cost = 1 - overlap.abs() ** 2 + 20 * shift + 0.05 * (poles.q[:, None] / others.q).log().abs()
+    pairs = zip(
+        *scipy.optimize.linear_sum_assignment(cost.clamp(max=_UNLIKE).numpy(force=True)),
+        strict=True,
+    )
+    return {int(own): int(other) for own, other in pairs if cost[own, other] < _UNLIKE}
+
+
+@dataclass(frozen=True)
+class Step:
+    """A truncation as it is reported. None marks a resonance that it lacks."""
+
+    plane_waves: int
+    spectrum_change: float  # rms, from the last one
+    wavelength_nm: list[float | None]
+    q: list[float | None]
+
+
+@dataclass(frozen=True)
+class Convergence:
+    truncations: tuple[Truncation, ...]
+    band: Wavelengths  # that is reported
+    solved_band: Wavelengths  # with a margin
+
+    @property
+    def top(self) -> Truncation:
+        return self.truncations[-1]
+
+    @property
+    def failure(self) -> str:
+        """Why its answers can't be trusted, if they can't."""
+        if len(self.truncations) < 3:
+            return "the solver broke down on too many truncations to know its error"
+        if (most := float(self._powers[-1].view(-1, 2).sum(1).max())) > 1 + _ROUNDING:
+            return f"the solver gives out {most:.4f} times the light that comes in"
+        if not self.unsettled <= CONVERGED:
+            return (
+                f"the solver has not converged: at {self.top.orders} plane waves the spectrum is "
+                f"uncertain by {self.spectrum_uncertainty:.2g} rms"
+            )
+        return ""
+
+    @cached_property
+    def lines(self) -> dict[int, Resonance]:
+        """The last truncation's poles, by their index, in the order of rising wavelength."""
+        lines = self._every_line
+        if self.top.solution.has_metal or self.failure:
+            lines = {n: line for n, line in lines.items() if _is_placed(line)}
+        order = sorted(lines, key=lambda n: (round(lines[n].wavelength_nm, 3), -lines[n].x_share))
+        return {pole: lines[pole] for pole in order}
+
+    @cached_property
+    def truncation_error(self) -> float:
+        """The rms change of the spectrum that more plane waves may bring."""
+        errors = (factor * self._change(n) for n, factor in self._factors.items())
+        return min(max(errors, default=1.0), 1.0)
+
+    @cached_property
+    def unsettled(self) -> float:
+        """The truncation error by which convergence is judged. A narrow line that moves a little
+        changes the spectrum a lot, though it is well known. So in a dielectric, lines are broadened
+        first."""
+        if self.top.solution.has_metal:
+            return self.truncation_error
+        grid = even_grid(self.band)[::10] / (1 + 1j * _BROADENING)
+        powers = [each.response.powers(grid)[0] for each in self.truncations]
+        return max(factor * _rms(powers[n] - powers[-1]) for n, factor in self._factors.items())
+
+    @cached_property
+    def spectrum_uncertainty(self) -> float:
+        """The rms over the band, for the worst of Tx, Rx, Ty and Ry."""
+        powers, grid = self._powers[-1], even_grid(self.band)
+        slope = 2 * float((powers * (1 - powers)).abs().mean(0).sqrt().max())
+        # Moving a line of contrast c and width Γ by δ gives ∫ ΔT² = c² (π Γ / 2) δ² / (δ² + Γ²).
+        between = sum(
+            line.contrast**2
+            * (math.pi * line.linewidth_nm / 2)
+            / (1 + (line.linewidth_nm / line.wavelength_uncertainty_nm) ** 2)
+            for line in self._every_line.values()
+            if grid[0] <= line.wavelength_nm <= grid[-1]
+            and line.linewidth_nm < 2 * (grid[1] - grid[0])
+        )
+        narrow = math.sqrt(between and between / (self.band[1] - self.band[0]))
+        return self.truncation_error + slope * self._amplitude_floor + narrow + self._misfit
+
+    def scattering(self, wavelengths: Tensor) -> UncertainS:
+        """Across the solved band, on a grid that holds these wavelengths."""
+        grid = halved_grid(self.top.response, self.solved_band, wavelengths)
+        top = self.top.response.scattering(grid)[0]
+        changes = [
+            (self.truncations[n].response.scattering(grid)[0] - top, factor)
+            for n, factor in self._factors.items()
+        ]
+        # A metal's false modes come and go, so no wavelength is surer than the band's average.
+        scatter = self.truncation_error / _IN_METAL if self.top.solution.has_metal else 0.0
+        floor = self._misfit + (scatter if changes else 1.0)
+        lines = self.lines.values()
+        moving = [each for each in lines if each.wavelength_uncertainty_nm > each.linewidth_nm / 10]
+        return UncertainS(grid, top, changes, self._amplitude_floor, floor, moving)
+
+    def steps(self, poles: list[int]) -> list[Step]:
+        steps = []
+        for place, each in enumerate(self.truncations):
+            figures = each.figures_of(self.top.solution.poles)[poles, :2].exp().T.tolist()
+            wavelengths, qs = ([None if math.isnan(v) else v for v in row] for row in figures)
+            steps.append(Step(each.orders, self._change(place), wavelengths, qs))
+        return steps
+
+    @cached_property
+    def _factors(self) -> dict[int, float]:
+        """For the earlier truncations that count, by their places: the error that is left on the
+        last one, over its change from them."""
+        top, earlier = self.top, list(enumerate(self.truncations))[-1 - _COMPARED : -1]
+        if top.solution.has_metal:
+            return {n: _IN_METAL for n, _ in earlier}
+        return {n: _SAFETY / ((top.orders / each.orders) ** _RATE - 1) for n, each in earlier}
+
+    @cached_property
+    def _every_line(self) -> dict[int, Resonance]:
+        top, solution = self.top, self.top.solution
+        # A pole that another solve lacks came from beyond the margin, and may have been anything.
+        unknown = torch.tensor([MARGIN - 1, 1, 1, 1, 1], dtype=torch.float64).expand_as(top.figures)
+        changes = [
+            self.truncations[n].figures_of(solution.poles) - top.figures for n in self._factors
+        ]
+        changes = [torch.where(each.isnan(), unknown, each) for each in changes]
+        bounds = [by * each.abs() for each, by in zip(changes, self._factors.values(), strict=True)]
+        errors = torch.stack([*bounds, _wavering(changes)]).amax(0) if changes else unknown
+        misfits = solution.misfit(solution.poles.omega.real)
+        rows = (each.tolist() for each in (top.figures, errors, misfits, solution.radiated))
+        lines = {n: _line(top.orders, *row) for n, row in enumerate(zip(*rows, strict=True))}
+        return {pole: line for pole, line in lines.items() if line.q >= MIN_Q}
+
+    @property
+    def _amplitude_floor(self) -> float:
+        return _AMPLITUDE_FLOOR / self.top.orders
+
+    @cached_property
+    def _misfit(self) -> float:
+        band = frequencies(self.solved_band, float(self.top.response.period_nm))
+        omega = torch.linspace(*band, 41, dtype=torch.float64)
+        return _PER_MISFIT * float(self.top.solution.misfit(omega).max())
+
+    @cached_property
+    def _powers(self) -> list[Tensor]:
+        return [each.response.powers(even_grid(self.band))[0] for each in self.truncations]
+
+    def _change(self, place: int) -> float:
+        return _rms(self._powers[place] - self._powers[-1])
+
+
+def _rms(powers: Tensor) -> float:
+    """Of the worst column."""
+    return float(powers.square().mean(0).sqrt().max())
+
+
+def _wavering(changes: list[Tensor]) -> Tensor:
+    """The spread of the last three answers where they do not move one way, as with a hole that is
+    finer than the plane waves resolve. `changes` are the earlier answers less the last."""
+    answers = torch.stack([*changes, torch.zeros_like(changes[0])])
+    steps = answers.diff(dim=0)
+    turned = (steps[1:] * steps[:-1] < 0).any(0)
+    return turned * (answers[-3:].amax(0) - answers[-3:].amin(0))
+
+
+def _is_placed(line: Resonance) -> bool:
+    """An artefact of the truncation jumps about by more than its width."""
+    return line.wavelength_uncertainty_nm < line.linewidth_nm / 3 and line.q_uncertainty < 0.5
+
+
+def _line(
+    orders: int, figures: list[float], error: list[float], misfit: list[float], radiated: float
+) -> Resonance:
+    wavelength, q = map(math.exp, figures[:2])
+    x_share, top_share, swing = figures[2:]
+    mixed = 2 * math.sqrt(abs(x_share * (1 - x_share)))
+    return Resonance(
+        wavelength,
+        q,
+        x_share,
+        top_share,
+        swing,
+        wavelength * (max(error[0], _WAVELENGTH_FLOOR / orders) + misfit[0]),
+        q_uncertainty=max(math.expm1(error[1]), _Q_FLOOR / orders) + 2 * q * misfit[1],
+        x_share_uncertainty=max(error[2], mixed * _TURN_FLOOR / orders),
+        contrast_uncertainty=max(error[4], swing * _CONTRAST_FLOOR / orders),
+        q_radiative=q / radiated,
+        q_absorptive=q / (1 - radiated) if 1 - radiated > _NO_LOSS else None,
+    )
+
+
+def converging(
+    structure: Structure,
+    band: Wavelengths,
+    solved_band: Wavelengths,
+    announce: Callable[[int], object] = id,
+) -> Iterator[Convergence]:
+    """One for each truncation from the third on, as far as memory allows and there is hope.
+
+    Truncations that break down are left out. Raises SolverError only if all of them do.
+    """
+    omega = frequencies(solved_band, structure.period_nm)
+    higher = [each for each in TRUNCATIONS[3:] if fits_in_memory(structure, omega, each)]
+    solved: tuple[Truncation, ...] = ()
+    for orders in (*TRUNCATIONS[:3], *higher):
+        announce(orders)
+        try:
+            solved += (Truncation.of(structure, solved_band, orders),)
+        except SolverError:
+            if len(solved) >= 3 or orders >= USUAL_TOP:
+                break
+        if len(solved) >= 3:
+            yield (found := Convergence(solved, band, solved_band))
+            # Even errors that fell as 1 / N would then be too large on the usual top.
+            if found.unsettled * orders / USUAL_TOP > CONVERGED:
+                break
+    if not solved:
+        raise SolverError("the solver broke down on this pattern at every number of plane waves")
+    if len(solved) < 3:
+        yield Convergence(solved, band, solved_band)

@@ -1,0 +1,115 @@
+"""What is asked of a design, and the wavelengths that this is about."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from inverse_design.fabrication.process import Fabrication
+from inverse_design.geometry.device import Device
+from inverse_design.geometry.diffraction import shortest_wavelength
+from inverse_design.objectives.targets import Targets, Wavelengths
+from inverse_design.runtime.keys import (
+    Deviation,
+    Length,
+    Table,
+    WavelengthRange,
+    Whole,
+    key,
+)
+
+MAX_SAMPLES = 10_000
+
+
+class Band(Table):
+    header: ClassVar = "[band]"
+
+    wavelength_nm: WavelengthRange = key(
+        "The range that is verified and reported. It must hold every resonance target and mask.",
+        (0.0, math.inf),
+        left_out="around the targets",
+    )
+
+
+class MonteCarlo(Table):
+    """The spreads are standard deviations."""
+
+    header: ClassVar = "[monte_carlo]"
+
+    samples: Annotated[Whole, Field(ge=10, le=MAX_SAMPLES)] = key(
+        "The random patterns that are solved.", 100
+    )
+    roughness_nm: Deviation = key(
+        "Of the edges. One rough cell is repeated, so light scattered sideways is left out.", 0.0
+    )
+    correlation_nm: Length = key("The roughness's correlation length, along an edge.", 30.0)
+    edge_sigma_nm: Deviation = key("Of all edges together.", 0.0)
+    thickness_sigma_nm: Deviation = key("Of the patterned layer.", 0.0)
+
+    @model_validator(mode="after")
+    def _resolved(self) -> Self:
+        if not (self.roughness_nm or self.edge_sigma_nm or self.thickness_sigma_nm):
+            raise ValueError("give roughness_nm, edge_sigma_nm or thickness_sigma_nm")
+        return self
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is to be met, in which stack, and under which rules."""
+
+    device: Device
+    band: Band
+    target: Targets
+    fabrication: Fabrication
+    is_verified: bool = True  # whether our solver describes it
+
+    @property
+    def off_edge(self) -> "Problem":
+        """What the eroded and the dilated pattern must meet."""
+        return replace(self, target=self.target.mapped(lambda each: each.off_edge()))
+
+
+def focus(problem: Problem) -> Wavelengths:
+    """What the search looks at: the band, as far as it is near a target."""
+    low, high = problem.band.wavelength_nm
+    near = around_targets(problem, 0.07, (low, high)) if problem.target else (low, high)
+    band = max(low, near[0]), min(high, near[1])
+    if not problem.is_verified:  # a model may know nothing beyond the band
+        return band
+    return with_target_lines(problem, band, problem.device.periods[1], problem.device.periods_y[1])
+
+
+def with_target_lines(
+    problem: Problem, band: Wavelengths, period: float, period_y: float
+) -> Wavelengths:
+    """The band, widened to hold every target's whole line."""
+    lines = around_targets(problem, 0.01, problem.band.wavelength_nm) if problem.target else band
+    return within_reach(problem, (min(band[0], lines[0]), max(band[1], lines[1])), period, period_y)
+
+
+def within_reach(
+    problem: Problem, band: Wavelengths, period: float, period_y: float
+) -> Wavelengths:
+    """The band, short of diffraction and within what is known of every material."""
+    first, last = problem.device.known_nm
+    limit = shortest_wavelength(problem.device, period, period_y)
+    return max(band[0], limit, first), min(band[1], last)
+
+
+def judged(problem: Problem) -> Wavelengths:
+    """The band, and all that must be clear."""
+    lines, (low, high) = problem.target.resonance, problem.band.wavelength_nm
+    ends = [each.wavelength_nm + side * each.clear_nm for each in lines for side in (-1, 1)]
+    return min([low, *ends]), max([high, *ends])
+
+
+def around_targets(problem: Problem, least_spread: float, band: Wavelengths) -> Wavelengths:
+    """The curves, and for each resonance what must be clear and the three linewidths on either side
+    in which contrast counts."""
+    spans = [curve.span(band) for curve in problem.target.curves]
+    for target in problem.target.resonance:
+        at, by = target.wavelength_nm, 1 + min(max(least_spread, 3.5 / target.aimed_q), 0.4)
+        clear = target.clear_nm and target.clear_nm + 0.01 * at
+        spans += [(at / by, at * by), (at - clear, at + clear)]
+    return min(span[0] for span in spans), max(span[1] for span in spans)

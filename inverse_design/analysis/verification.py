@@ -1,0 +1,206 @@
+"""From polygons to converged resonances and spectra, their uncertainty, and the verdict."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.analysis.convergence import (
+    MARGIN,
+    TRUNCATIONS,
+    USUAL_TOP,
+    Convergence,
+    Step,
+    converging,
+)
+from inverse_design.analysis.problem import with_target_lines
+from inverse_design.analysis.spectra import UncertainS, fine_grid
+from inverse_design.geometry.device import Device
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.structure import Structure
+from inverse_design.objectives.fit import Spectrum
+from inverse_design.objectives.judgement import Observation
+from inverse_design.objectives.targets import MIN_Q, Wavelengths
+from inverse_design.objectives.verdict import Resonance, Verdict
+from inverse_design.physics.response import Response, frequencies, powers
+from inverse_design.recipe.schema import Recipe
+from inverse_design.solver.solve import Solution, forbidden_modes, respond, solve
+
+TOP_WITHOUT_MIRRORS = 885  # where a verdict is sure by then: the next one takes five times as long
+# The solver goes on until it is this sure: a third of the default tolerances.
+_WAVELENGTH_GOAL, _Q_GOAL, _SPECTRUM_GOAL = 1.7e-4, 0.017, 0.002
+_DARK_ORDERS = 885
+
+
+@dataclass(frozen=True)
+class Verification:
+    convergence: Convergence
+    uncertain: UncertainS | None  # where there is a spectrum or mask target
+    observation: Observation  # with the lines just beyond the band
+    verdicts: list[Verdict]  # count the outer patterns too
+    poles: list[int]  # which of the solution's poles are reported
+    dark_nm: list[float]
+    wavelength_nm: np.ndarray
+    scattering: np.ndarray  # (wavelengths, 4, 4)
+    outer: tuple["Verification", ...] = ()  # of the eroded and the dilated pattern
+
+    @property
+    def failure(self) -> str:
+        """Why it is not verified, if it is not."""
+        return next(filter(None, (each.convergence.failure for each in (self, *self.outer))), "")
+
+    @property
+    def met(self) -> bool:
+        return not self.failure and all(verdict.met for verdict in self.verdicts)
+
+    @property
+    def resonances(self) -> list[Resonance]:
+        """By rising wavelength."""
+        return [self.convergence.lines[pole] for pole in self.poles]
+
+    @property
+    def curves(self) -> list[Spectrum]:
+        return self.observation.curves
+
+    @property
+    def spectrum_uncertainty(self) -> float:
+        return self.convergence.spectrum_uncertainty
+
+    @property
+    def ladder(self) -> list[Step]:
+        return self.convergence.steps(self.poles)
+
+    @property
+    def orders(self) -> int:
+        return self.convergence.top.orders
+
+    @property
+    def solves(self) -> int:
+        return sum(len(each.convergence.truncations) for each in (self, *self.outer))
+
+    @property
+    def solution(self) -> Solution:
+        return self.convergence.top.solution
+
+    @property
+    def solutions(self) -> list[Solution]:
+        return [each.solution for each in (self, *self.outer)]
+
+    @property
+    def spectrum(self) -> np.ndarray:
+        """Rows of wavelength, Tx, Rx, Ty, Ry."""
+        return np.column_stack(
+            [self.wavelength_nm, powers(torch.tensor(self.scattering, device="cpu"))]
+        )
+
+
+def structure_of(layout: Layout, thickness_nm: float, device: Device) -> Structure:
+    return Structure.of(device, layout.pattern, thickness_nm, layout.cell, layout.symmetry)
+
+
+def solved_band(recipe: Recipe, layout: Layout) -> Wavelengths:
+    low, high = recipe.band.wavelength_nm
+    return with_target_lines(recipe, (low / MARGIN, high * MARGIN), *layout.cell.size)
+
+
+def outer_names(recipe: Recipe) -> list[str]:
+    error = recipe.fabrication.edge_error_nm
+    return [f"{how} by {error:g} nm" for how in ("eroded", "dilated") if error]
+
+
+@torch.no_grad()
+def verify(
+    recipe: Recipe, layout: Layout, thickness_nm: float, announce: Callable[[int], object] = id
+) -> Verification:
+    """`announce` is told the number of plane waves before each solve."""
+    structure = structure_of(layout, thickness_nm, recipe.device)
+    drawn = _verify_pattern(recipe, layout, structure, announce)
+    outer = tuple(
+        _verify_pattern(
+            recipe.off_edge, layout, structure.with_layer(pattern=layout.eroded(by)), id
+        )
+        for by in recipe.fabrication.erosions[1:]
+    )
+    verdicts = drawn.verdicts
+    for name, each in zip(outer_names(recipe), outer, strict=True):
+        pairs = zip(verdicts, each.verdicts, strict=True)
+        verdicts = [own.including(other, name) for own, other in pairs]
+    return replace(drawn, verdicts=verdicts, outer=outer)
+
+
+def _verify_pattern(
+    recipe: Recipe, layout: Layout, structure: Structure, announce: Callable[[int], object]
+) -> Verification:
+    band, wide, curves = (
+        recipe.band.wavelength_nm,
+        solved_band(recipe, layout),
+        recipe.target.curves,
+    )
+    ends = torch.tensor([curve.span(wide) for curve in curves], dtype=torch.float64).flatten()
+    mirrored = structure.symmetry.mirror_x or structure.symmetry.mirror_y
+    enough = TOP_WITHOUT_MIRRORS if recipe.target and not mirrored else USUAL_TOP
+    for found in converging(structure, band, wide, announce):
+        uncertain = found.scattering(ends) if curves else None
+        spectra = [uncertain.spectrum(each) for each in curves] if uncertain else []
+        observation = Observation(list(found.lines.values()), spectra, found.failure)
+        verdicts = observation.verdicts(recipe)
+        reached = [verdict.reached for verdict in verdicts]  # may lie just beyond the band's edge
+        lines = {
+            pole: line
+            for pole, line in found.lines.items()
+            if band[0] <= line.wavelength_nm <= band[1] or line in reached
+        }
+        settled = found.truncation_error <= _SPECTRUM_GOAL and all(map(_is_settled, lines.values()))
+        hoped = observation.taken_as_exact().verdicts(recipe)
+        in_doubt = any(hope.met > own.met for hope, own in zip(hoped, verdicts, strict=True))
+        sure = settled or found.top.orders >= (USUAL_TOP if found.failure else enough)
+        if sure and (found.failure or not in_doubt):
+            break
+    grid = fine_grid(found.top.response, band)
+    return Verification(
+        found,
+        uncertain,
+        observation,
+        verdicts,
+        list(lines),
+        _dark_modes(found),
+        grid.numpy(force=True),
+        found.top.response.scattering(grid)[0].numpy(force=True),
+    )
+
+
+def _is_settled(line: Resonance) -> bool:
+    return (
+        line.wavelength_uncertainty_nm <= _WAVELENGTH_GOAL * line.wavelength_nm
+        and line.q_uncertainty <= _Q_GOAL
+    )
+
+
+def _dark_modes(found: Convergence) -> list[float]:
+    """None in a metal, where they can't be told from the artefacts of a truncation."""
+    solution, (low, high) = found.top.solution, found.band
+    if solution.has_metal or found.failure:
+        return []
+    period, orders = solution.structure.period_nm, min(found.top.orders, _DARK_ORDERS)
+    forbidden = forbidden_modes(solution.structure, frequencies(found.solved_band, period), orders)
+    wavelengths = (2 * math.pi * period / torch.cat([solution.dark, forbidden])).tolist()
+    return sorted(each for each in wavelengths if low <= each <= high)
+
+
+@torch.no_grad()
+def quick_response(recipe: Recipe, layout: Layout, thickness_nm: float) -> Response:
+    """For when there is no time to verify. Its error is taken as the change from the truncation
+    before."""
+    structure = structure_of(layout, thickness_nm, recipe.device)
+    band = frequencies(solved_band(recipe, layout), layout.period)
+    coarse = respond([solve(structure, band, TRUNCATIONS[1])])
+    fine = respond([solve(structure, band, TRUNCATIONS[2], MIN_Q)])
+
+    def error(omega: Tensor) -> Tensor:
+        change = fine.at_frequencies(omega) - coarse.at_frequencies(omega)
+        return change.abs().square().mean((-2, -1))
+
+    return replace(fine, error_at=error)

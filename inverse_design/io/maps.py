@@ -1,0 +1,169 @@
+"""Pixel maps in files: PNG, NPY and CSV."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import PIL.PngImagePlugin
+import shapely
+from skimage import measure
+
+from inverse_design.geometry.lattice import Cell
+from inverse_design.geometry.layout import Layout, enclosed, valid
+from inverse_design.io.canvas import MAX_OUTLINES, MAX_VERTICES, TOO_MANY_OUTLINES
+from inverse_design.io.drawing import require_simple
+from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.files import blamed_on, opened
+from inverse_design.tables.files import MAX_TABLE_BYTES, read_lines, read_numbers
+
+SUFFIXES = (".png", ".npy", ".csv", ".tsv", ".txt")
+MAX_SIDE, MAX_BYTES = 4096, 150_000_000
+_PIXEL = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+_ROUNDING = 1e-3  # how far a saved value may stray outside 0 to 1
+
+
+@dataclass(frozen=True)
+class PixelFile:
+    path: Path
+    share: np.ndarray  # of material, indexed (x, y)
+    how: str  # it was read, in words
+
+    @property
+    def is_binary(self) -> bool:
+        return bool((np.minimum(self.share, 1 - self.share) < _ROUNDING).all())
+
+    def layout(self, cell: Cell, simple: bool = True) -> Layout:
+        """Binary pixels are squares. A grey map's edge runs where it crosses one half."""
+        solid = self.share >= 0.5
+        corners = (solid != np.roll(solid, 1, 0)).sum() + (solid != np.roll(solid, 1, 1)).sum()
+        if corners > MAX_VERTICES:
+            raise InputError(f"{self.path}: its edges are past the limit of {MAX_VERTICES} pixels")
+        pieces = (measure.label(each, connectivity=1).max() for each in (solid, ~solid))
+        if simple and sum(pieces) > MAX_OUTLINES:
+            raise InputError(f"{self.path}: {TOO_MANY_OUTLINES}")
+        shape = _squares(solid) if self.is_binary else _contours(self.share)
+        size = np.array(cell.size)
+        scaled = shapely.transform(shape, lambda points: points * size / solid.shape - size / 2)
+        # Halves round away from the cell's centre, so that mirror images stay alike.
+        centre = size % 2 / 2
+        rounded = shapely.transform(
+            scaled,
+            lambda p: (
+                np.sign(p) * (np.floor(np.abs(p).round(7) - centre + 0.5) + centre) + size / 2
+            ),
+        )
+        layout = Layout.clipped(cell, valid(rounded))
+        if simple:
+            require_simple(layout.material, self.path)
+        return layout
+
+
+def read_map(path: Path, rows: str | None, etched: bool) -> PixelFile:
+    """`rows` is the axis that a row's number gives: "x", "y", or "screen" for y from the top."""
+    suffix = path.suffix.lower()
+    with blamed_on(path):
+        values = {".png": _image, ".npy": _array}.get(suffix, _table)(path)
+    if not ((values >= -_ROUNDING) & (values <= 1 + _ROUNDING)).all():
+        span = f"{values.min():g} to {values.max():g}"
+        raise InputError(f"{path}: its values run from {span}; a map's run from 0 to 1")
+    rows = rows or ("screen" if suffix == ".png" else "x")
+    share = {"x": values, "y": values.T, "screen": values[::-1].T}[rows].clip(0, 1)
+    share = 1 - share if etched else share
+    axis = "as on screen" if rows == "screen" else f"with a row for each {rows}"
+    bright = "white" if suffix == ".png" else "1"
+    how = (
+        f"{path.name} was read as {share.shape[0]} x {share.shape[1]} pixels, {axis}; "
+        f"{bright} is {'etched' if etched else 'material'}, so {share.mean():.1%} is material."
+    )
+    read = PixelFile(path, share, how)
+    return read if read.is_binary else PixelFile(path, share, f"{how} Grey was cut at one half.")
+
+
+def map_bytes(share: np.ndarray, suffix: str) -> bytes:
+    """As `read_map` takes it by default."""
+    file = io.BytesIO()
+    if suffix == ".png":
+        PIL.Image.fromarray((255 * share.T[::-1]).round().astype(np.uint8)).save(file, "png")
+    elif suffix == ".npy":
+        np.save(file, share)
+    else:
+        np.savetxt(file, share, "%.4g", ",")
+    return file.getvalue()
+
+
+def _require_sides(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or not min(shape):
+        raise ValueError(f"a map has two axes of pixels, not {shape}")
+    if max(shape) > MAX_SIDE:
+        raise ValueError(f"{shape[0]} x {shape[1]} is past the limit of {MAX_SIDE} pixels a side")
+
+
+@contextmanager
+def _parsing(kind: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:  # Pillow and NumPy fail in many ways
+        raise ValueError(f"not {kind}, or a damaged one") from error
+
+
+def _image(path: Path) -> np.ndarray:
+    with opened(path, MAX_BYTES) as file:
+        with _parsing("a PNG image"):
+            image = PIL.PngImagePlugin.PngImageFile(file)  # reads no more than the header
+        _require_sides(image.size)
+        with _parsing("a PNG image"):
+            if image.mode.startswith("I"):
+                return np.asarray(image) / 65535
+            colours = np.asarray(image.convert("RGBA"))
+    if (colours[..., 3] < 255).any():
+        raise ValueError("it has transparent pixels, which could be either tone")
+    if np.ptp(colours[..., :3], axis=-1).max() > 16:
+        raise ValueError("it is in colour; draw the map in black and white, or in greys")
+    return colours[..., :3].mean(-1) / 255
+
+
+def _array(path: Path) -> np.ndarray:
+    with opened(path, MAX_BYTES), _parsing("an NPY file of numbers"):
+        values = np.lib.format.open_memmap(path, "r")  # reads no more than the header
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"a map holds real numbers, not {values.dtype}")
+    _require_sides(values.shape)
+    return np.array(values, float) / (
+        255 if values.dtype == np.uint8 and values.max() == 255 else 1
+    )
+
+
+def _table(path: Path) -> np.ndarray:
+    table = read_numbers(path)
+    # A spectrum may have odd lines and columns beside it, but a map would lose pixels with them.
+    lines, own = read_lines(path, MAX_TABLE_BYTES), table.columns[0].lines
+    separator = next((mark for mark in "\t;|," if mark in lines[own[0] - 1]), None)
+    for count in np.setdiff1d(np.arange(len(lines)) + 1, own):
+        if (line := lines[count - 1].strip()) and line[0] not in "#%!":
+            pixels = sum(bool(_PIXEL.fullmatch(each.strip(' "'))) for each in line.split(separator))
+            if 2 * pixels > len(table.columns):
+                raise ValueError(f"line {count} is neither a title nor a whole row of numbers")
+    places = [each.place for each in table.columns]
+    if missing := sorted(set(range(places[0], places[-1])) - set(places)):
+        raise ValueError(f"column {missing[0]} holds no numbers, but lies within the map")
+    _require_sides((values := table.rows).shape)
+    return values
+
+
+def _squares(solid: np.ndarray) -> shapely.Geometry:
+    """In pixels. Each run along y is a box."""
+    x, y = np.nonzero(np.diff(solid, axis=1, prepend=False, append=False))
+    return shapely.union_all(shapely.box(x[::2], y[::2], x[::2] + 1, y[1::2])).simplify(0)
+
+
+def _contours(share: np.ndarray) -> shapely.Geometry:
+    """In pixels, and running a little past the cell."""
+    padded = np.pad(np.pad(share, 2, "wrap"), 1)
+    return enclosed(path - 2.5 for path in measure.find_contours(padded, 0.5 - 1e-9))

@@ -1,0 +1,135 @@
+"""What a device is made of: materials, and uniform layers of them."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+
+from inverse_design.physics.materials.dispersion import Dispersion
+from inverse_design.physics.materials.reading import BUILT_IN, built_in, read_material
+from inverse_design.runtime.deferred import np
+from inverse_design.runtime.keys import (
+    AxisUnit,
+    FilmThickness,
+    Number,
+    Table,
+    beside,
+    listed,
+    number,
+)
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+MAX_FILMS = 40  # on each side
+_CLEAR = 1e-10  # a tabulated k below this would show in no Q that the solver can find
+
+
+class Material(Table):
+    """A constant n + ik, a built-in name or a file. The last two are given their n and k at the
+    middle of the band."""
+
+    n: Annotated[Number, Field(gt=0, le=12)] = math.nan
+    k: Annotated[Number, Field(le=200)] = 0.0
+    name: str | None = None
+    file: str | None = None
+    unit: AxisUnit = None
+    columns: tuple[str, ...] | None = None  # names for those of the file, from the left
+    dispersion: Dispersion | None = Field(default=None, exclude=True)
+
+    @model_validator(mode="after")
+    def _resolved(self, info: ValidationInfo) -> Self:
+        if self.dispersion:
+            return self
+        keys = self.model_fields_set
+        if not any(keys & each and keys <= each | more for each, more in _FORMS):
+            raise ValueError("give n with any k, or a name, or a file with any unit and columns")
+        if self.k < 0:
+            raise ValueError("a negative k is gain; loss is k > 0")
+        if self.n < 1 and not self.k:
+            raise ValueError(f"n = {self.n:g} is below 1, which only an absorbing material may be")
+        if self.file is not None:
+            path = beside(info.context, self.file)
+            self.settle(dispersion=read_material(path, self.unit, self.columns))
+        elif self.name is not None:
+            if not (known := built_in(self.name)):
+                nearest = difflib.get_close_matches(self.name, BUILT_IN, 1)
+                hint = f"did you mean {nearest[0]!r}? " if nearest else ""
+                raise ValueError(
+                    f"no material is named {self.name!r}; {hint}"
+                    f"give an index, a file, or one of {', '.join(BUILT_IN)}"
+                )
+            self.settle(name=known[0], dispersion=known[1])
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.name or self.file or f"n = {self.n:g}" + f" + {self.k:g}i" * (self.k > 0)
+
+    @property
+    def range_nm(self) -> tuple[float, float]:
+        return self.dispersion.range_nm if self.dispersion else (0.0, math.inf)
+
+    @property
+    def is_metal(self) -> bool:
+        return is_metal(complex(self.n, self.k))
+
+    @property
+    def is_fluid(self) -> bool:
+        return self.name in ("air", "water") or (self.n, self.k) == (1, 0)
+
+    def index(self, wavelength_nm: ArrayLike) -> np.ndarray:
+        """n + ik, within `range_nm`."""
+        wavelengths = np.asarray(wavelength_nm, float)
+        if self.dispersion:
+            index = self.dispersion.index(wavelengths.ravel()).reshape(wavelengths.shape)
+            return np.where(index.imag < _CLEAR, index.real, index)
+        return np.full(wavelengths.shape, complex(self.n, self.k))
+
+    def index_at(self, wavelength_nm: float) -> complex:
+        return complex(self.index(wavelength_nm)) if self.dispersion else complex(self.n, self.k)
+
+    def around(self, low: float, high: float) -> Material:
+        """Known as far from these wavelengths as its file has no flaw. Raises ValueError."""
+        dispersion = self.dispersion and self.dispersion.around(low, high)
+        return self.model_copy(update={"dispersion": dispersion})
+
+    def at(self, wavelength_nm: float) -> Material:
+        index = self.index_at(wavelength_nm)
+        return self.model_copy(update={"n": index.real, "k": index.imag})
+
+
+def is_metal(index: complex) -> bool:
+    """Whether light that enters it is absorbed before it can be called transmitted."""
+    return index.imag >= index.real / 2
+
+
+_FORMS = [({"n"}, {"k"}), ({"name"}, set()), ({"file"}, {"unit", "columns"})]
+
+
+def _spelt_out(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, dict | Material):
+        return value
+    if not isinstance(value, str) or not any(letter.isalpha() for letter in value):
+        return {"n": number(value)}
+    if parts := re.fullmatch(r"\s*([\d.]+)\s*([+-])\s*([\d.]+(?:e-?\d+)?)\s*[ij]\s*", value):
+        return {"n": parts[1], "k": parts[2] + parts[3]}
+    return {"file" if Path(value.strip()).suffix else "name": value.strip()}
+
+
+Index = Annotated[Material, BeforeValidator(_spelt_out)]
+
+
+class Film(Table):
+    """A uniform layer."""
+
+    material: Index
+    thickness_nm: FilmThickness
+
+
+Films = Annotated[tuple[Film, ...], Field(max_length=MAX_FILMS), BeforeValidator(listed)]

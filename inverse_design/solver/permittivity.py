@@ -1,0 +1,217 @@
+"""The mass matrices: the only place where the pattern enters.
+
+The part of E along an edge is continuous and takes [[ε]]; the part across it jumps and takes
+A = [[1/ε]]⁻¹ (Li's rules). With P = [[n nᵀ]] for the edge normal n, and Q = 1 − P, the plane waves
+e stand for the field
+
+    E = Q e + (1/ε) A P e
+
+whose energy ∫ ε |E|² gives
+
+    ε_t = A + Q ([[ε]] − A) Q        ε_z = [[ε]]
+
+With loss or dispersion, that field is fixed at the middle of the band, and ∫ |E|² is taken over the
+material and over the fill apart. Each integral is a real, positive matrix, and is weighted by its
+own permittivity at the frequency. So a passive stack stays passive at every truncation.
+
+In a metal A has resonances of its own, which the cross term of Q and P excites. There the two rules
+are kept apart, as T [[ε]] T + N A N with T² + N² = 1, and split in the same way.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from inverse_design.geometry.pattern import Pattern, PixelMap
+from inverse_design.geometry.structure import Media, Structure
+from inverse_design.solver.basis import Parity, PlaneBasis, circular_orders
+from inverse_design.solver.normals import normal_series
+
+_MIN_REACH = 24  # the normals need this many orders even when the field has fewer
+_NEARLY_REAL = 0.05  # the largest loss tangent that a real contrast stands for
+
+Pair = tuple[Tensor, Tensor]  # for E_x and for E_y
+Function = Callable[[Any], Any]  # of the density, as a number or a map
+
+
+@dataclass(frozen=True)
+class LayerSeries:
+    """Fourier series of a patterned layer."""
+
+    pattern: Pattern
+    density: Tensor
+    normals: Tensor  # n_x n_x, n_x n_y, n_y n_y
+    # What the sectors and the windows share: [[ρ]], by the parity and the sign.
+    matrices: dict[tuple[Parity, int], Tensor] = field(default_factory=dict)
+
+    @property
+    def filling(self) -> float:
+        centre = len(self.density) // 2
+        return float(self.density[centre, centre].detach().real)
+
+
+def layer_series(structure: Structure, orders: int) -> LayerSeries:
+    nominal = structure.lattice.nominal
+    least = round(_MIN_REACH * math.sqrt(max(nominal.aspect, 1 / nominal.aspect)))
+    pattern = structure.pattern
+    density = pattern.series(max(2 * int(circular_orders(orders, nominal).max()), least))
+    return LayerSeries(pattern, density, normal_series(density, structure.lattice))
+
+
+class Masses(NamedTuple):
+    transverse: Tensor  # ε_t, over the transverse amplitudes
+    normal: Tensor  # ε_z
+
+    def plus(self, other: "Masses", factor: complex) -> "Masses":
+        return Masses(*(own + factor * more for own, more in zip(self, other, strict=True)))
+
+
+def fixed_contrast(media: Media) -> complex:
+    """The contrast at which the field's jump is fixed: a float, unless the loss is strong."""
+    contrast = media.middle_contrast
+    is_real = abs(contrast.imag) <= _NEARLY_REAL * contrast.real and not media.has_metal
+    return contrast.real if is_real else contrast
+
+
+class Permittivity:
+    """Makes one sector's matrices. Blocks are for E_x and for E_y, over the basis's orders."""
+
+    def __init__(self, layer: LayerSeries, basis: PlaneBasis, media: Media) -> None:
+        self._layer, self._basis, self._media = layer, basis, media
+        self.contrast = fixed_contrast(media)
+
+    def terms(self) -> list[Masses]:
+        """The mass is their sum, each times its entry of `Media.weights`. They are the material's
+        and the fill's, or one for both in a layer that neither absorbs nor disperses."""
+        if isinstance(self.contrast, complex):
+            return [self._part(lambda rho: rho), self._part(lambda rho: 1 - rho)]
+        transverse = _sandwich(self.tangential, self.jump).add_(self._transverse(self.inverse))
+        whole = Masses(transverse, self._normal(self._epsilon))
+        if self._media.is_plain:
+            return [whole]
+        material = self._part(lambda rho: rho)
+        return [material, whole.plus(material, -self.contrast)]
+
+    @cached_property
+    def inverse(self) -> Pair:
+        """A."""
+
+        def inverted(parity: Parity) -> Tensor:
+            matrix = self._matrix(lambda rho: 1 / self._epsilon(rho), parity)
+            if matrix.is_complex():
+                return matrix.inverse()
+            return torch.cholesky_inverse(torch.linalg.cholesky(matrix))
+
+        return self._pair(inverted)
+
+    @property
+    def jump(self) -> Pair:
+        """[[ε]] − A."""
+        inverse = dict(zip(self._parities, self.inverse, strict=True))
+        return self._pair(lambda parity: self._matrix(self._epsilon, parity) - inverse[parity])
+
+    @cached_property
+    def tangential(self) -> Pair:
+        """Q, from the transverse amplitudes."""
+        xx, xy, yy = self._projector()
+        for block in (xx, yy):
+            block.diagonal().sub_(1)
+        return -self._from_amplitudes(xx, xy), -self._from_amplitudes(xy.T, yy)
+
+    def _part(self, share: Function) -> Masses:
+        """∫ share(ρ) |E|²."""
+        inverse = dict(zip(self._parities, self.inverse, strict=True))
+
+        def times_inverse(weight: Function, parity: Parity) -> Tensor:
+            matrix = self._matrix(lambda rho: share(rho) * weight(self._epsilon(rho)), parity)
+            return matrix.to(inverse[parity]) @ inverse[parity]
+
+        along = self._pair(lambda parity: self._matrix(share, parity))
+        across = self._pair(
+            lambda p: (inverse[p].mH @ times_inverse(lambda e: abs(e) ** -2, p)).real
+        )
+        if self._media.has_metal:
+            parts = zip(self._rotation(), (along, across), strict=True)
+            return Masses(torch.add(*(_sandwich(*each) for each in parts)), self._normal(share))
+        # With P = 1 − Q, the terms are sorted by their powers of Q.
+        mixed = self._pair(lambda parity: times_inverse(lambda epsilon: 1 / epsilon, parity).real)
+        order, half = self._basis.order, self._transverse(across) / 2
+        for q, direction, t, m, n in zip(
+            self.tangential, self._basis.direction.T, along, mixed, across, strict=True
+        ):
+            half.addcmul_(direction[:, None], ((m.T - n) @ q)[order])
+            half.addmm_(q.T, ((t + n) / 2 - m) @ q)
+        return Masses(half + half.T, self._normal(share))
+
+    def _rotation(self) -> tuple[Pair, Pair]:
+        """T and N, from the transverse amplitudes: the cosine and the sine of an angle that rises
+        from 0 to π / 2 with P. Cayley's form keeps T² + N² = 1 without a root of a matrix."""
+        xx, xy, yy = self._projector()
+        one, zero = torch.eye(len(xx), dtype=xx.dtype), torch.zeros_like(xx)
+        tangent = torch.vstack(
+            [torch.hstack([2 * xx - one, 2 * xy]), torch.hstack([2 * xy.T, 2 * yy - one])]
+        )
+        tangent = math.tan(math.pi / 8) * tangent
+        fields = torch.vstack([self._from_amplitudes(one, zero), self._from_amplitudes(zero, one)])
+        root = torch.linalg.cholesky(torch.block_diag(one, one).addmm(tangent, tangent))
+        damped = torch.cholesky_solve(fields, root)
+        cosine, sine = 2 * damped - fields, 2 * tangent @ damped
+        along, across = ((each / math.sqrt(2)).chunk(2) for each in (cosine - sine, cosine + sine))
+        return (along[0], along[1]), (across[0], across[1])
+
+    def _epsilon(self, rho: Any) -> Any:
+        return 1 + (self.contrast - 1) * rho
+
+    @property
+    def _parities(self) -> tuple[Parity, Parity]:
+        return self._basis.parity_x, self._basis.parity_y
+
+    def _pair(self, block: Callable[[Parity], Tensor]) -> Pair:
+        x, y = self._parities
+        return (first := block(x)), (first if x == y else block(y))
+
+    def _projector(self) -> Iterator[Tensor]:
+        """P: xx, xy and yy."""
+        x, y = self._parities
+        return map(self._basis.multiplier, self._layer.normals, (x, y, y))
+
+    def _from_amplitudes(self, from_x: Tensor, from_y: Tensor) -> Tensor:
+        order, (along_x, along_y) = self._basis.order, self._basis.direction.T
+        return from_x[:, order] * along_x + from_y[:, order] * along_y
+
+    def _transverse(self, blocks: Pair) -> Tensor:
+        order = self._basis.order
+        x, y = (
+            block[order][:, order] * along * along[:, None]
+            for block, along in zip(blocks, self._basis.direction.T, strict=True)
+        )
+        return x + y
+
+    def _normal(self, function: Function) -> Tensor:
+        tm = self._basis.tm
+        return self._matrix(function, self._basis.parity_z, -1)[tm][:, tm]
+
+    def _matrix(self, function: Function, parity: Parity, sign: int = 1) -> Tensor:
+        """[[function(ρ)]]. A function that the parity forbids is left alone, in the fill."""
+        layer, basis, outside = self._layer, self._basis, function(0.0)
+        if isinstance(layer.pattern, PixelMap):
+            grey = function(layer.pattern.density) - outside
+            parts = (grey.real, grey.imag) if grey.is_complex() else (grey,)
+            series = (PixelMap(part).series(len(layer.density) // 2) for part in parts)
+            real, *imaginary = (basis.multiplier(each, parity, sign) for each in series)
+            matrix = torch.complex(real, *imaginary) if imaginary else real
+        else:
+            if (parity, sign) not in layer.matrices:
+                layer.matrices[parity, sign] = basis.multiplier(layer.density, parity, sign)
+            matrix = (function(1.0) - outside) * layer.matrices[parity, sign]
+        matrix.diagonal().add_(outside)
+        return matrix
+
+
+def _sandwich(outer: Pair, inner: Pair) -> Tensor:
+    return (outer[0].T @ (inner[0] @ outer[0])).addmm_(outer[1].T, inner[1] @ outer[1])

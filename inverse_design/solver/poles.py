@@ -1,0 +1,166 @@
+"""The poles of a small model: the complex ω at which A(ω) is singular.
+
+The region is cut into tiles, each small beside its distance from the nearest branch point. A is
+almost linear in ω² on a tile, so one eigenproblem gives all its poles nearly; with films, a contour
+integral does. Newton's method then refines them together, which keeps two close poles from landing
+on one.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from inverse_design.solver.contour import enclosed_poles
+from inverse_design.solver.reduced import ReducedModel
+
+_TILE_SIZE = 0.3  # greatest radius of a tile, over its distance from a branch point
+_OVERREACH = 1.5  # guesses this many radii from a tile's centre are refined
+_LEAST_TILE = 2e-4  # relative radius of the tiles around a branch point
+_ECHOES = 4.0  # greatest radius of a tile, times the films' optical thickness
+_CLUSTER = 1e-4  # accurate guesses are refined together only if they are this near
+_ABOVE_AXIS = 1e-9  # rounding may put a dark mode on either side of the real axis
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A rectangle of complex frequency, from its lower left to its upper right corner."""
+
+    low: complex
+    high: complex
+
+    @property
+    def centre(self) -> complex:
+        return (self.low + self.high) / 2
+
+    @property
+    def radius(self) -> float:
+        return abs(self.high - self.low) / 2
+
+    @property
+    def is_least(self) -> bool:
+        return self.radius < _LEAST_TILE * abs(self.centre)
+
+    def holds(self, omega: Tensor) -> Tensor:
+        real = (omega.real >= self.low.real) & (omega.real < self.high.real)
+        return real & (omega.imag >= self.low.imag) & (omega.imag < self.high.imag)
+
+    def halves(self) -> tuple["Tile", "Tile"]:
+        span = self.high - self.low
+        half = span.real / 2 if span.real > span.imag else 0.5j * span.imag
+        return Tile(self.low, self.high - half), Tile(self.low + half, self.high)
+
+
+@torch.no_grad()
+def find_poles(
+    model: ReducedModel, band: tuple[float, float], min_q: float, thresholds: list[complex]
+) -> tuple[Tensor, Tensor]:
+    """All poles with Re ω in the band and Q ≥ min_q, and their null vectors (poles, size)."""
+    cuts = sorted({*band, *(each.real for each in thresholds if band[0] < each.real < band[1])})
+    found = [
+        poles
+        for low, high in itertools.pairwise(cuts if len(cuts) > 1 else band)
+        for poles in _poles_in(
+            model, Tile(complex(low, -high / (2 * min_q)), complex(high, _ABOVE_AXIS)), thresholds
+        )
+    ]
+    omega, vectors = (torch.cat(part) for part in zip(*found, strict=True))
+    wanted = omega.real >= -2 * min_q * omega.imag
+    return omega[wanted], vectors[wanted]
+
+
+def _poles_in(
+    model: ReducedModel, tile: Tile, thresholds: list[complex]
+) -> Iterator[tuple[Tensor, Tensor]]:
+    clear = min(abs(tile.centre - each) for each in (0, *thresholds))
+    echoes = tile.radius * model.outside.optical_thickness
+    guesses, layered = None, model.outside.is_layered
+    if (tile.radius <= _TILE_SIZE * clear and echoes <= _ECHOES) or tile.is_least:
+        guesses = (
+            enclosed_poles(model, tile.centre, 1.2 * tile.radius)
+            if layered
+            else _linearised(model, tile)
+        )
+    if guesses:
+        omega, vectors = _refine(model, *guesses, _CLUSTER if layered else math.inf)
+        yield omega[inside := tile.holds(omega)], vectors[inside]
+    elif not tile.is_least:
+        for half in tile.halves():
+            yield from _poles_in(model, half, thresholds)
+
+
+def _linearised(model: ReducedModel, tile: Tile) -> tuple[Tensor, Tensor]:
+    centre = torch.tensor([tile.centre], dtype=torch.complex128)
+    nearness, vectors = torch.linalg.eig(
+        torch.linalg.solve(model.matrix(centre)[0], model.slope(centre)[0])
+    )
+    omega = (centre**2 - 2 * centre / nearness).sqrt()
+    close = (omega - centre).abs() < _OVERREACH * tile.radius
+    return omega[close], vectors.T[close]
+
+
+def _refine(
+    model: ReducedModel, omega: Tensor, vectors: Tensor, cluster: float
+) -> tuple[Tensor, Tensor]:
+    """Inverse iteration on each guess, then one small eigenproblem among those in a cluster."""
+    settled = torch.zeros(len(omega), dtype=torch.bool)
+    for _ in range(12):
+        if settled.all():
+            break
+        matrix, slope = model.matrix(omega), model.slope(omega)
+        # The nudge keeps the solve regular, and treats both of a degenerate pair alike.
+        vectors = torch.linalg.solve(matrix + 1e-10j * slope, slope @ vectors[..., None])[..., 0]
+        vectors = vectors / vectors.norm(dim=1, keepdim=True)
+        residuals, slopes = ((m @ vectors[..., None])[..., 0].T for m in (matrix, slope))
+        near = (omega - omega[:, None]).abs() < cluster
+        step = torch.linalg.solve(vectors @ slopes * near, vectors @ residuals * near)
+        better, mixing = torch.linalg.eig(torch.diag(omega) - step)
+        settled = (step @ mixing).norm(dim=0) < 1e-8
+        omega, vectors = better, mixing.T @ vectors
+    return omega[settled], vectors[settled]
+
+
+def newton_step(model: ReducedModel, omega: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """The same poles and vectors, but carrying the model's gradients.
+
+    Each member of a degenerate pair moves by its own diagonal entry of the pair's 2 x 2 block.
+    """
+    shift, turn = perturbed(model, omega, vectors, model.matrix(omega) @ vectors[..., None])
+    return omega + shift, vectors + (turn - turn.detach())
+
+
+def perturbed(
+    model: ReducedModel, omega: Tensor, vectors: Tensor, residuals: Tensor
+) -> tuple[Tensor, Tensor]:
+    """First-order moves of poles and vectors, if A v becomes `residuals` (..., poles, size, 1)."""
+    columns = vectors[..., None]
+    with torch.no_grad():
+        slopes = model.slope(omega) @ columns
+        # The mean of the inverses on either side of a pole is blind to the pole and its twin.
+        above, below = (torch.linalg.inv(model.matrix(omega + side)) for side in (1e-5, -1e-5))
+    step = -(columns * residuals).sum(-2) / (columns * slopes).sum(-2)
+    loads = residuals[..., 0] + step * slopes[..., 0]
+    return step[..., 0], torch.einsum("mij,...mj->...mi", -(above + below) / 2, loads)
+
+
+def into_x_and_y(model: ReducedModel, omega: Tensor, vectors: Tensor) -> Tensor:
+    """The vectors, with each degenerate pair rotated to radiate along x and along y."""
+    vectors = vectors.clone()
+    along_x = model.ports % 2 == 0
+    if along_x.all() or not along_x.any():
+        return vectors
+    for i, j in itertools.combinations(range(len(omega)), 2):
+        # Closer than this, no spectrum can tell the pair from a degenerate one.
+        if abs(omega[i] - omega[j]) < min(-0.04 * omega[i].imag, 1e-4 * omega[i].real):
+            radiation = vectors[[i, j]] @ model.port_rows.detach()
+            silent = [
+                torch.linalg.svd(radiation[:, p].T).Vh[-1].conj() for p in (~along_x, along_x)
+            ]
+            power = (torch.stack(silent) @ radiation).abs() ** 2
+            x_share = power[:, along_x].sum(1) / power.sum(1)
+            if x_share[0] > 0.99 and x_share[1] < 0.01:
+                vectors[[i, j]] = torch.stack(silent) @ vectors[[i, j]]
+    return vectors

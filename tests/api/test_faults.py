@@ -1,0 +1,272 @@
+"""Kills, Ctrl-C, full disks and a damaged or shared cache lose nothing."""
+
+import errno
+import itertools
+import json
+import os
+import resource
+import shutil
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+
+import inverse_design as qd
+from inverse_design.analysis.problem import focus
+from inverse_design.io import gds
+from inverse_design.io.folder import replace_outputs
+from inverse_design.models import cache, library
+from inverse_design.optimise.freeform import exploring
+from inverse_design.optimise.freeform import search as freeform
+from inverse_design.optimise.journal import Journal
+from inverse_design.runtime.executor import Executor, executing
+from surrogate import training
+from tests.kills import Trial, contents
+from tests.support import DATA, Q200, command, klayout_faults, recipe, recipe_file, slab_a, start
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("run", Q200, "--force"),
+        ("dataset", Q200, "--samples", 110, "--orders", 21),
+        ("train", DATA / "format_2/data.safetensors", "--steps", 620, "--width", 8, "--modes", 2),
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_a_killed_command_leaves_whole_files_and_ends_as_if_unbroken(arguments, tmp_path):
+    trial = Trial(arguments, tmp_path / "trial")
+    trial.killed(seed=0)  # with its own assertions
+
+
+def test_a_batch_systems_signal_writes_the_best_design():
+    process = start("run", Q200, "--out", "out")
+    next(line for line in process.stderr if "polished" in line)
+    process.send_signal(signal.SIGTERM)
+    process.communicate()
+    assert process.returncode == 130
+    assert json.loads(Path("out/result.json").read_text())["interrupted"]
+
+
+def test_a_killed_worker_is_named():
+    with executing(2) as executor, pytest.raises(qd.InputError, match="fewer --workers"):
+        list(executor.map(os._exit, [1]))
+
+
+def interrupted_after(step, monkeypatch, *arguments):
+    """Ctrl-C as the first step after this one begins."""
+    original = Journal.step
+
+    def interrupting(self, name, work):
+        if step in self.answers and name not in self.answers:
+            raise KeyboardInterrupt
+        return original(self, name, work)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "step", interrupting)
+        done = command("run", *arguments)
+    assert done.exit_code == 130
+    return done
+
+
+def written(folder):
+    return json.loads(Path(folder, "result.json").read_text())
+
+
+def test_ctrl_c_writes_the_best_design_as_unverified_but_never_over_a_finished_one(monkeypatch):
+    done = interrupted_after("candidate 1.1", monkeypatch, Q200, "--out", "out")
+    assert "NOT VERIFIED" in done.stderr
+    assert "not verified" in Path("out/report.html").read_text("utf-8")
+    draft = written("out")
+    assert (draft["interrupted"], draft["verified"], draft["met"]) == (True, False, False)
+    assert klayout_faults("out/design.gds", draft["period_nm"], 60, 60) == (0, 0)
+    assert "was interrupted" in command("export", "out").stderr
+    solved = qd.simulate(Q200, "out/design.gds").targets[0].reached.wavelength_nm
+    assert draft["targets"][0]["reached"]["wavelength_nm"] == pytest.approx(solved, abs=0.5)
+    assert solved == pytest.approx(1550, abs=5)
+
+    assert "Resuming" in command("run", Q200, "--out", "out", "--force").stderr
+    assert (written("out")["interrupted"], written("out")["met"]) == (False, True)
+    finished, again = contents(Path("out")), (Q200, "--out", "out", "--force", "--seed", 1)
+    interrupted_after("round 1", monkeypatch, *again)
+    assert written("out/interrupted")["interrupted"]
+    assert all(contents(Path("out"))[n] == finished[n] for n in ("design.gds", "result.json"))
+    assert command("run", *again).exit_code == 0
+    assert not Path("out/interrupted").exists()
+
+
+def test_ctrl_c_writes_a_verified_design_as_verified(monkeypatch):
+    target = {"wavelength_nm": 1550, "q": 200, "tolerance_nm": 0.775}
+    path = recipe_file(targets=[target], period_nm=[560, 780], spread={"edge_sigma_nm": 1})
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("inverse_design.api.jobs.monte_carlo", interrupt)
+    assert command("run", path, "--out", "out").exit_code == 130
+    assert [written("out")[key] for key in ("interrupted", "verified", "met")] == [True] * 3
+
+
+def test_ctrl_c_writes_a_free_form_design_that_keeps_the_rules(monkeypatch):
+    monkeypatch.setattr(exploring, "_SCREENED", 32)
+    monkeypatch.setattr(freeform, "STARTS", 32)
+    monkeypatch.setattr("inverse_design.optimise.freeform.methods._STEPS", 3)
+    monkeypatch.setattr(freeform, "_polish", lambda *_: signal.default_int_handler(0, None))
+    assert command("run", DATA / "acceptance/soi_q300.toml", "--out", "out").exit_code == 130
+    rules = written("out")["fabrication"]
+    assert not written("out")["verified"]
+    assert klayout_faults("out/design.gds", 880, rules["min_width_nm"], rules["min_gap_nm"]) == (
+        0,
+        0,
+    )
+
+
+def result_files(run, *more):
+    names = ["design.gds", "spectrum.csv", *more]
+    result = json.dumps({"format": 1, "files": names, "run": run})
+    return dict.fromkeys(names, run.encode()) | {"result.json": result.encode()}
+
+
+def test_a_folder_never_mixes_two_results(monkeypatch):
+    old, new = result_files("old", "mask_biased.gds"), result_files("new")
+    for last in itertools.count():
+        replace_outputs(out := Path(f"out-{last}"), old)
+        changes = itertools.count()
+
+        def dying(change):
+            def changed(path, *arguments, **keywords):
+                if next(changes) >= last:  # noqa: B023
+                    raise SystemExit
+                return change(path, *arguments, **keywords)
+
+            return changed
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "replace", dying(Path.replace))
+            patch.setattr(Path, "unlink", dying(Path.unlink))
+            try:
+                replace_outputs(out, new)
+                break
+            except SystemExit:
+                found = {each.name: each.read_bytes() for each in out.glob("[!.]*")}
+        assert found.items() <= old.items() or found.items() <= new.items()
+        assert "result.json" not in found or found in (old, new)
+    assert last > 5
+    assert {each.name: each.read_bytes() for each in out.glob("[!.]*")} == new
+
+
+def test_exports_of_an_earlier_design_are_set_aside():
+    replace_outputs(Path("out"), result_files("old"))
+    Path("out/export").mkdir()
+    replace_outputs(Path("out"), result_files("old"))
+    assert Path("out/export").exists()
+    replace_outputs(Path("out"), result_files("new"))
+    assert [each.name for each in Path("out").glob("export*")] == ["export-of-earlier-design-1"]
+
+
+def fill_disk(patch, after):
+    writes, fsync = itertools.count(), os.fsync
+
+    def failing(descriptor):
+        if next(writes) >= after:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    patch.setattr(os, "fsync", failing)
+
+
+def test_a_full_disk_is_named_and_the_earlier_result_stays(monkeypatch):
+    shutil.copytree(DATA / "format_1/finished", out := Path("out"))
+    before = contents(out)
+    slab = DATA / "reference/slab"
+    line = "simulate", f"{slab}.toml", "--geometry", f"{slab}.gds", "--out", out, "--force"
+    fill_disk(monkeypatch, after=3)
+    done = command(*line)
+    assert done.exit_code == 2
+    assert "out: the disk is full" in done.stderr
+    assert contents(out).items() >= before.items()
+    assert not list(out.glob("*.partial"))
+    for other in (("dataset", Q200, "--samples", 1), ("run", DATA / "acceptance/phc_nitride.toml")):
+        assert "the disk is full" in command(*other).stderr
+
+
+@pytest.mark.parametrize("suffix", [".gds", ".oas"])
+@pytest.mark.parametrize("room", [0, 100, 300])
+def test_a_mask_that_gdstk_cuts_short_is_never_passed_on(suffix, room):
+    gds.new_cell(masks := gds.new_library(), "CELL", slab_a().material)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(qd.InputError, match="the disk is full"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with gds.saved(masks, suffix):
+                pass
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """A tiny model for an index, through the cache."""
+    monkeypatch.setattr(library, "_effort", lambda _: library.Effort(6, 21, 12, 8, 2, 21))
+    monkeypatch.setattr(training, "_STEPS_PER_CHECKPOINT", 5)
+    stacks = {n: recipe(material=n) for n in (2.0, 2.1, 2.2)}
+    return lambda n=2.0: library.model_for(stacks[n], focus(stacks[n]), Executor(1)).card
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[-2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, Path.unlink, lambda path: path.write_bytes(b"")])
+def test_a_damaged_cache_entry_is_rebuilt(trained, damage):
+    card, whole = trained(), contents(Path("cache"))
+    (home,) = (entry.path for entry in cache.entries())
+    for names in (["model/card.json"], ["model/weights.safetensors", "6-*.safetensors"]):
+        for name in names:
+            damage(next(home.glob(name)))
+        assert trained() == card
+        assert contents(Path("cache")) == whole
+
+
+def test_a_damaged_checkpoint_starts_the_training_afresh(trained, monkeypatch):
+    card = trained()
+    command("cache", "--clear")
+    with monkeypatch.context() as patch, pytest.raises(qd.InputError, match="disk is full"):
+        fill_disk(patch, after=5)  # two data sets with their checksums, and one checkpoint
+        trained()
+    flip_a_bit(next(Path("cache").glob("*/checkpoint-*")))
+    assert trained() == card
+
+
+def test_a_run_waits_for_the_model_that_another_is_training(trained, monkeypatch):
+    card, home = trained(), cache.entries()[0].path
+    (home / "model").rename("model")
+    waiting, found = threading.Event(), []
+    monkeypatch.setattr("inverse_design.runtime.progress.say", lambda _: waiting.set())
+    monkeypatch.setattr(library, "build", None)  # it must not train again
+    with cache.held(home):
+        (other := threading.Thread(target=lambda: found.append(trained()))).start()
+        assert waiting.wait(60)
+        assert not cache.trim(0)
+        Path("model").rename(home / "model")
+    other.join()
+    assert found == [card]
+
+
+def test_the_cache_keeps_to_its_limit_and_touches_only_its_own(trained, monkeypatch):
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "1")
+    (mine := Path("cache/notes-0123456789abcdef")).mkdir(parents=True)
+    names = []
+    for index in (2.0, 2.1, 2.0, 2.2):
+        trained(index)
+        names.append((latest := cache.entries()[0].path).name)
+        (latest / "ballast").write_bytes(bytes(600_000))
+    assert [entry.path.name for entry in cache.entries()] == [names[3], names[0]]
+    assert names[0] in command("cache").stdout
+    assert "holds 0.0 MB, of at most 1 MB" in command("cache", "--clear").stdout
+    assert list(Path("cache").glob("[!.]*")) == [mine]
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "2 GB")
+    assert "whole number of megabytes" in command("cache").stderr

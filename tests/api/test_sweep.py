@@ -1,0 +1,121 @@
+"""Sweeps: their keys and values, their folders, and their table."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import inverse_design as qd
+from inverse_design.api import sweeping
+from inverse_design.io.gds import gds_bytes
+from inverse_design.recipe.variation import Variation, read_values
+from inverse_design.report.sweep_plot import plot_bytes
+from inverse_design.report.sweep_table import Case, Sweep, table_bytes
+from tests.support import command, recipe, recipe_file, with_holes
+
+LINE = {"wavelength_nm": 1550, "q": 200}
+MASK = {"quantity": "transmission", "wavelength_nm": [1525, 1535], "min": 0.99}
+FILM = {"material": 1.444, "thickness_nm": 100}
+
+
+@pytest.mark.parametrize(
+    ("given", "values"),
+    [
+        ("Si, GaAs,3.5", ["Si", "GaAs", 3.5]),
+        ("0.1:0.3:0.1", [0.1, 0.2, 0.3]),
+        ("240:195:-20,300", [240, 220, 200, 300]),
+        (np.linspace(200, 210, 2), [200, 210]),
+    ],
+)
+def test_values(given, values):
+    assert read_values(given) == values
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "written"),
+    [
+        ("Q", 50, {"targets": [LINE | {"q": 50}]}),
+        ("resonance[1].wavelength_nm", 1600, {"targets": [LINE | {"wavelength_nm": 1600}]}),
+        ("superstrate", 1.33, {"superstrate": 1.33}),
+        ("device.material.k", 0.001, {"material": {"n": 3.48, "k": 0.001}}),
+        ("device.below[1].thickness_nm", 50, {"below": FILM | {"thickness_nm": 50}}),
+    ],
+)
+def test_a_case_is_the_recipe_as_it_would_be_written(key, value, written):
+    keys = {"band": None, "targets": [LINE], "below": FILM}
+    base = recipe(**keys)
+    case = Variation(base, key).at(value)
+    assert case.as_dict() == recipe(**keys | written).as_dict() != base.as_dict()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("q", "KEY=V1"),
+        ("q=100 --set seed=1", "give one"),
+        ("thickness_nm=200", "device.thickness_nm or device.below[1].thickness_nm"),
+        ("device.thicknes_nm=200", "did you mean 'device.thickness_nm'"),
+        ("target.resonance[2].q=100", "no such key"),
+        ("q=100,-5", "with target.resonance[1].q = -5"),
+        ("q=100,,200", "a number or a word"),
+        ("q=100,1e2", "twice"),
+        ("q=100:200", "START:STOP:STEP"),
+        ("q=100:200:0", "never lead"),
+        ("q=100:1e300:1", "1 to 200"),
+        ("period_nm=600,1600", "diffraction"),
+        ("seed=1,2 --seed 3", "it is swept"),
+        ("q=100 --tone etched", "none is given"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(options, cause):
+    outcome = command("sweep", recipe_file(targets=[LINE], below=FILM), "--set", *options.split())
+    assert outcome.exit_code == 2
+    assert cause in outcome.stderr
+    assert not Path("results").exists()
+
+
+def test_an_interrupted_sweep_resumes_and_equals_one_with_two_workers(monkeypatch):
+    Path("cell.gds").write_bytes(gds_bytes(with_holes(600)))
+    path = recipe_file((1480, 1560), masks=[MASK])
+    line = "sweep", path, "--geometry", "cell.gds", "--device", "cpu", "--set"
+    whole = (*line, "thickness_nm=220,230")
+    run_case, begun = sweeping._run_case, []
+
+    def interrupted_once(*arguments):
+        begun.append(arguments[-1].folder.name)
+        if len(begun) == 2:
+            raise KeyboardInterrupt
+        return run_case(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sweeping, "_run_case", interrupted_once)
+        assert [command(*whole, "--workers", 1).exit_code for _ in range(2)] == [130, 3]
+    assert begun == ["case-1-220", "case-2-230", "case-2-230"]
+    outcome = command(*whole, "--workers", 2, "--out", "two")
+    assert "case-2-230" in outcome.stdout
+    for name in ("sweep.csv", "sweep.png", "case-2-230/spectrum.csv"):
+        assert Path("two", name).read_bytes() == Path("results/recipe-sweep", name).read_bytes()
+    thin, thick = csv.DictReader(Path("two/sweep.csv").read_text().splitlines())
+    assert (thin["thickness_nm"], thick["thickness_nm"]) == ("220", "230")
+    assert (thin["met"], thick["met"]) == ("true", "false")  # 220 nm is half a wave at 1531 nm
+    [target] = json.loads(Path("two", thick["folder"], "result.json").read_text())["targets"]
+    assert float(thick["mask[1].max_error"]) == target["reached"]["max_error"]
+    assert "different run" in command(*line, "thickness_nm=240", "--out", "two").stderr
+
+
+def test_a_strange_table_is_kept():
+    Path("sweep.csv").write_text("mine")
+    with pytest.raises(qd.InputError, match="--force"):
+        qd.sweep(recipe_file(targets=[LINE]), "q", [100], ".")
+
+
+def test_text_stays_text():
+    values, spectrum = ["=1+1", r"$\nothing{$", -5], np.array([[1500, 1, 0, 1, 0]])
+    cases = [Case(each, False, {"resonance[1].q": None}, spectrum, Path("a")) for each in values]
+    sweep = Sweep("device.material", cases, Path())
+    rows = csv.DictReader(io.StringIO(table_bytes(sweep).decode()))
+    assert [row["value"] for row in rows] == ["'=1+1", values[1], "-5"]
+    assert plot_bytes(sweep).startswith(b"\x89PNG")

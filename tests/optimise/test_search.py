@@ -1,0 +1,213 @@
+"""The objective, the optimisers, and whole runs."""
+
+import functools
+import gc
+import itertools
+import json
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import inverse_design as qd
+from inverse_design.analysis.problem import focus
+from inverse_design.analysis.verification import verify
+from inverse_design.fabrication.space import HoleSpace
+from inverse_design.models.library import model_for
+from inverse_design.models.prediction import Predictor
+from inverse_design.optimise.holes.gradient import descend
+from inverse_design.optimise.holes.methods import METHODS
+from inverse_design.optimise.holes.objective import Objective, Solver
+from inverse_design.optimise.holes.search import HoleSearch
+from inverse_design.optimise.journal import Journal
+from inverse_design.recipe.reading import revised
+from inverse_design.runtime.devices import computing
+from inverse_design.runtime.executor import Executor
+from tests.support import (
+    DATA,
+    Q200,
+    command,
+    disc,
+    klayout_faults,
+    recipe,
+    recipe_file,
+    slab_a,
+    start,
+    with_holes,
+)
+
+
+def surrogate_objective(wanted):
+    space, model = HoleSpace(wanted), model_for(wanted, focus(wanted), Executor(1))
+    return Objective(wanted, space, Predictor(model, wanted).of_shapes)
+
+
+def test_both_faces_and_both_responders_give_one_objective():
+    wanted = qd.load_recipe(Q200)
+    surrogate = surrogate_objective(wanted)
+    solver = Objective(wanted, surrogate.space, Solver(wanted, surrogate.space, 221))
+    points = descend(surrogate, np.random.default_rng(0).random((4, 2)), 30).points
+    assert solver(points) == pytest.approx(surrogate(points), abs=0.3)
+    assert surrogate(points) == pytest.approx(surrogate.loss(torch.tensor(points)).numpy())
+    inside = torch.tensor(points.clip(0.01, 0.99), requires_grad=True)
+    assert torch.autograd.gradcheck(surrogate.loss, inside, eps=1e-7, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_meets_the_membrane_recipe_and_repeats_in_another_process(method):
+    Path("r.toml").write_text(f'{Q200.read_text()}\n[search]\nmethod = "{method}"')
+    other = start("run", "r.toml", "--out", "other", "--seed", 3, OMP_NUM_THREADS="1")
+    result = qd.run("r.toml", seed=3)
+    other.communicate()
+    design = result.folder / "design.gds"
+    assert result.met
+    assert other.returncode == 0
+    assert design.read_bytes() == Path("other/design.gds").read_bytes()
+    assert klayout_faults(design, result.period_nm, 70, 70) == (0, 0)
+    assert qd.simulate("r.toml", design).targets[0].reached.q == pytest.approx(
+        result.targets[0].reached.q
+    )
+    assert not Path("cache").exists()  # the shipped model served
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_another_seed_takes_another_path_even_with_one_parameter(method):
+    objective = surrogate_objective(recipe(targets=[{"wavelength_nm": 1550, "q": 200}]))
+    one, other = (METHODS[method](objective, np.random.default_rng(seed)) for seed in (0, 1))
+    assert one.points.shape[1] == 1
+    assert not np.array_equal(one.points, other.points)
+
+
+def test_a_stack_that_no_model_covers_is_trained_once_and_met():
+    path = DATA / "acceptance/phc_nitride.toml"
+    first, second = command("run", path), command("run", path)
+    assert (first.exit_code, second.exit_code) == (0, 0)
+    assert "Training" in first.stderr
+    assert "Training" not in second.stderr
+    designs = [each.read_bytes() for each in Path("results").glob("*/design.gds")]
+    assert designs == [designs[0]] * 2
+
+
+def test_two_polarised_targets_with_period_and_thickness_searched():
+    targets = [
+        {"wavelength_nm": 1590, "q": 110, "polarization": "x"},
+        {"wavelength_nm": 1548, "q": 110, "polarization": "y"},
+    ]
+    device = {"hole": "ellipse", "period_nm": [560, 780], "thickness_nm": [200, 250]}
+    result = qd.run(recipe(band=(1480, 1620), targets=targets, **device))
+    assert result.met
+    assert [round(each.reached.x_share) for each in result.targets] == [1, 0]
+
+
+def test_a_hole_meets_a_spectrum_a_mask_and_a_clear_line_together():
+    hidden = verify(
+        recipe(band=(1450, 1650), period_nm=640), with_holes(640, disc(320, 320, 120)), 220
+    )
+    np.savetxt("wanted.csv", hidden.spectrum[:, :2], delimiter=",")
+    line, (wavelength, transmission) = hidden.resonances[0], hidden.spectrum[-1, :2]
+    wanted = recipe(
+        band=(1450, 1650),
+        period_nm=[560, 780],
+        targets=[{"wavelength_nm": line.wavelength_nm, "q": line.q, "clear_nm": 5}],
+        spectra=[{"file": "wanted.csv", "quantity": "transmission", "weight": 2}],
+        masks=[
+            {
+                "quantity": "reflection",
+                "wavelength_nm": [1648, wavelength],
+                "max": min(1.1 - transmission, 0.99),
+            }
+        ],
+    )
+    result = qd.run(wanted)
+    assert result.met
+    assert result.period_nm == pytest.approx(640, abs=2)
+    assert [each["kind"] for each in result.as_dict()["targets"]] == [
+        "resonance",
+        "spectrum",
+        "mask",
+    ]
+
+
+def test_a_mask_at_one_wavelength_is_met():
+    mirror = {"quantity": "reflection", "wavelength_nm": [1550, 1550], "min": 0.95}
+    result = qd.run(recipe(band=(1500, 1600), masks=[mirror], period_nm=[560, 780]))
+    assert result.met
+    assert np.interp(1550, *result.spectrum[:, [0, 2]].T) > 0.95
+
+
+def test_a_target_on_the_edge_of_the_band_is_met_from_either_side():
+    target = {"wavelength_nm": 1550, "q": 1000}
+    for band in ((1550, 1650), (1450, 1550)):
+        assert qd.run(recipe(band=band, targets=[target], period_nm=[560, 780])).met
+
+
+def test_rules_win_over_a_target_that_wants_a_larger_hole():
+    wanted = verify(
+        recipe(band=(1000, 1400)), with_holes(600, disc(300, 300, 230)), 220
+    ).resonances[-1]
+    target = {"wavelength_nm": wanted.wavelength_nm, "q": wanted.q}
+    path = recipe_file(band=(1000, 1400), targets=[target], rules={"min_width_nm": 200})
+    done = command("run", path, "--out", "out")
+    written = json.loads(Path("out/result.json").read_text())
+    assert done.exit_code == 3
+    assert "MISSED" in done.stdout
+    assert not written["met"]
+    assert written["targets"][0]["miss_linewidths"] > 0
+    assert klayout_faults("out/design.gds", 600, 200, 60) == (0, 0)
+
+
+def test_a_search_resumed_after_any_step_ends_in_the_same_design():
+    wanted = revised(qd.load_recipe(Q200), search={"method": "gradient"})
+    model = model_for(wanted, focus(wanted), Executor(1))
+    verified, states = functools.cache(functools.partial(verify, wanted)), []
+
+    def outcome(journal):
+        with computing():
+            search = HoleSearch(wanted, model, verified, journal, Executor(1))
+            return search.best_design(), search.counts
+
+    unbroken = outcome(Journal(0, save=lambda answers: states.append(json.dumps(answers))))
+    assert len(states) >= 3
+    assert all(outcome(Journal(0, json.loads(state))) == unbroken for state in states)
+
+
+def test_an_interrupted_run_exits_with_130_and_resumes():
+    process = start("run", Q200)
+    next(line for line in process.stderr if "polished" in line)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 130
+    again = command("run", Q200)
+    assert again.exit_code == 0
+    assert "Resuming" in again.stderr
+    assert [each.name for each in Path("results").iterdir()] == ["phc_q200"]
+
+
+def test_no_gradient_step_keeps_the_graph_of_an_earlier_one():
+    objective, alive = surrogate_objective(qd.load_recipe(Q200)), []
+    respond, steps = objective.respond, itertools.count(1)
+
+    def counting(designs):
+        if next(steps) in (30, 300):
+            gc.collect()
+            alive.append(
+                sum(each.numel() for each in gc.get_objects() if type(each) is torch.Tensor)
+            )
+        return respond(designs)
+
+    objective.respond = counting
+    descend(objective, np.array([[0.5, 0.5]]), steps=300)
+    assert alive[1] == alive[0]
+
+
+def test_the_surrogate_predicts_a_given_hole_and_refuses_what_it_never_saw():
+    stack, wavelengths = recipe(), np.linspace(1400, 1700, 60)
+    predicted = qd.scattering(stack, slab_a(), wavelengths, model="surrogate")
+    assert np.mean(abs(predicted - qd.scattering(stack, slab_a(), wavelengths)) ** 2) < 1e-3
+    with pytest.raises(qd.InputError, match="outside the model's range"):
+        qd.scattering(stack, slab_a(), [5000], model="surrogate")
+    two_holes = with_holes(600, disc(150, 300, 80), disc(450, 300, 80))
+    with pytest.raises(qd.InputError, match="one hole"):
+        qd.scattering(stack, two_holes, wavelengths, model="surrogate")

@@ -1,0 +1,110 @@
+"""The same code on another device gives the CPU's answers."""
+
+import contextlib
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import adaptive_avg_pool2d
+
+import inverse_design as qd
+from inverse_design.analysis import convergence
+from inverse_design.models import library
+from inverse_design.optimise.freeform import exploring, methods, search
+from inverse_design.runtime import devices as hardware
+from surrogate import Dataset
+from surrogate.densenet import pooled_to
+from tests.remote import DEVICE, Remote
+from tests.support import SOI, recipe, slab_a
+
+LINE = {"wavelength_nm": 1550, "q": 200}
+MASK = {"quantity": "reflection", "wavelength_nm": [1545, 1555], "min": 0.3, "polarization": "left"}
+CURVE = {
+    "quantity": "transmission",
+    "wavelength_nm": [1500, 1600],
+    "values": [0.2, 0.9],
+    "rms": 0.4,
+}
+WAFER = {"material": "Si", "substrate": "Si", "below": [{"material": "SiO2", "thickness_nm": 2000}]}
+
+
+@pytest.fixture(params=["stand-in", "cuda"])
+def elsewhere(request, monkeypatch):
+    """A context, in which to ask for the device "cuda"."""
+    if request.param == "cuda":
+        if not torch.cuda.is_available():
+            pytest.skip("there is no GPU")
+        yield contextlib.nullcontext()
+        return
+    monkeypatch.setattr(hardware, "_GPU", DEVICE)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(convergence, "TRUNCATIONS", (21, 45, 69))
+    yield (remote := Remote(monkeypatch))
+    assert remote.operations > 100
+
+
+def test_the_stand_in_refuses_mixed_tensors_and_unrepeatable_operations(monkeypatch):
+    here = torch.ones(2)
+    with Remote(monkeypatch), hardware.computing(DEVICE):
+        for slip in (
+            lambda: here + torch.ones(2),
+            lambda: torch.ones(2).numpy(),
+            lambda: torch.ones(2).cumsum(0),
+            lambda: adaptive_avg_pool2d(torch.ones(1, 4, 4), 3),
+        ):
+            with pytest.raises(RuntimeError):
+                slip()
+
+
+@pytest.mark.parametrize("places", [1, 3])
+@pytest.mark.parametrize("side", [1, 2, 3, 4, 5, 7, 16])
+def test_the_repeatable_pooling_is_the_one_that_stored_weights_learnt(side, places):
+    features = torch.rand(2, 3, side, side, generator=torch.Generator().manual_seed(0))
+    assert torch.allclose(pooled_to(features, places), adaptive_avg_pool2d(features, places))
+
+
+def test_a_densenet_is_trained_repeatably(elsewhere):
+    random, grid = np.random.default_rng(0), np.linspace(1500, 1600, 9)
+    spectra = np.exp(1j * random.random((12, 1, 1, 1)) * np.ones((9, 1, 1)))
+    data = Dataset.of({}, [grid] * 12, list(spectra), maps=random.random((12, 36, 36)))
+    data.save("maps.safetensors")
+    with elsewhere:
+        first, second = (
+            qd.train("maps.safetensors", out, steps=3, width=8, device="cuda").model for out in "ab"
+        )
+        assert first.card.architecture.densenet
+        assert first.files() == second.files()
+
+
+def test_the_solver_agrees_with_the_cpu(elsewhere):
+    wanted, grid = recipe(**WAFER, superstrate="water"), np.linspace(1400, 1700, 200)
+    here = qd.scattering(wanted, slab_a(), grid, orders=121, device="cpu")
+    with elsewhere:
+        assert (
+            abs(qd.scattering(wanted, slab_a(), grid, orders=121, device="cuda") - here).max()
+            < 1e-5
+        )
+
+
+def test_holes_are_learnt_searched_and_reported(elsewhere, monkeypatch):
+    monkeypatch.setattr(library, "_effort", lambda _: library.Effort(12, 21, 30, 16, 2, 21))
+    rules, spread = {"edge_error_nm": 1, "bias_nm": 2}, {"samples": 10, "roughness_nm": 1}
+    wide = LINE | {"q_tolerance": 0.9, "tolerance_nm": 20}
+    wanted = recipe(targets=[wide], period_nm=[600, 700], substrate=1.2, rules=rules, spread=spread)
+    with elsewhere:
+        assert qd.run(wanted, device="cuda").met
+
+
+def test_free_form_is_learnt_searched_and_reported(elsewhere, monkeypatch):
+    monkeypatch.setattr(
+        library, "_FREEFORM", library.Effort(4, 21, 3, test_samples=2, test_orders=21)
+    )
+    monkeypatch.setattr(methods, "_STEPS", 4)
+    monkeypatch.setattr(exploring, "_SCREENED", 8)
+    monkeypatch.setattr(exploring, "_RANKED", 1)
+    monkeypatch.setattr(search, "_ROUNDS", 1)
+    wanted = recipe(**SOI | WAFER | {"thickness_nm": 160}, masks=[MASK], spectra=[CURVE])
+    with elsewhere:
+        result = qd.run(wanted, device="cuda")
+    assert not result.violations
+    assert np.isfinite(result.spectrum).all()
