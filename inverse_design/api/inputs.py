@@ -13,9 +13,9 @@ import shapely
 from shapely import affinity
 
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.layout import Layout, extent
 from inverse_design.io.drawing import Drawing, read_drawing
-from inverse_design.io.gds import cell_of, extent
+from inverse_design.io.gds import cell_of
 from inverse_design.io.maps import SUFFIXES, PixelFile, read_map
 from inverse_design.recipe.reading import load_recipe, revised
 from inverse_design.recipe.schema import Recipe

@@ -17,7 +17,7 @@ from inverse_design.runtime.keys import (
 # A round end's diameter over the rule. Edges a right angle apart must be a rule apart, which takes
 # √2 on a circle, and a little more on a polygon.
 _ROUND_END = 1.55
-_MASK_ROUNDING_NM = 1.0  # on each edge of a biased mask, which goes to the grid a second time
+ROUNDING_NM = 1.0  # kept clear on each edge, for every time that it is rounded to the grid
 
 
 class Fabrication(Table):
@@ -58,7 +58,7 @@ class Fabrication(Table):
         """The rules that a design must keep for its biased mask to keep these."""
         if not self.bias_nm:
             return self
-        lost = abs(self.bias_nm) + _MASK_ROUNDING_NM
+        lost = abs(self.bias_nm) + ROUNDING_NM  # the mask goes to the grid a second time
         rule = "min_gap_nm" if self.bias_nm > 0 else "min_width_nm"
         radius = math.sqrt(self.min_area_nm2 / math.pi)
         least_area = radius and math.pi * (radius + lost) ** 2

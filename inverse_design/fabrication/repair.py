@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,10 +14,10 @@ from inverse_design.fabrication.bends import rule_misses
 from inverse_design.fabrication.morphology import Brushes, cleaned
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.fabrication.rules import violations
+from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell, Lattice, Symmetry
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.levelset import Edge, LevelSet
-from inverse_design.recipe.schema import Recipe
 from inverse_design.runtime.leastsquares import Box, Linear, Proposal, minimised
 
 MARGIN_NM = 1.5  # on each radius, for the polygon's chords and the 1 nm grid
@@ -25,15 +26,22 @@ _WIDENINGS = (1.0, 1.15, 1.35, 1.7, 2.2)
 _LEAST_DAMPING = 0.003
 
 
-@dataclass(frozen=True)
 class DesignRules:
-    """A recipe's rules, and the resolutions that they call for."""
+    """The rules for one device, and the resolutions that they call for."""
 
-    recipe: Recipe
+    def __init__(self, fabrication: Any, device: Device | None = None) -> None:
+        if device is None:
+            self.recipe, fabrication, device = (
+                fabrication,
+                fabrication.fabrication,
+                fabrication.device,
+            )
+        self.fabrication: Fabrication = fabrication
+        self.device: Device = device
 
     @cached_property
     def rules(self) -> Fabrication:
-        return self.recipe.fabrication.designed
+        return self.fabrication.designed
 
     @property
     def finest_nm(self) -> float:
@@ -42,13 +50,13 @@ class DesignRules:
     @property
     def lattice(self) -> Lattice:
         """In the middle of the ranges."""
-        device = self.recipe.device
+        device = self.device
         return Cell.of(device, sum(device.periods) / 2, sum(device.periods_y) / 2).lattice
 
     @property
     def features(self) -> float:
         """How many of the finest fit along x."""
-        return self.recipe.device.periods[1] / self.finest_nm
+        return self.device.periods[1] / self.finest_nm
 
     @property
     def pixels(self) -> int:
@@ -62,7 +70,7 @@ class DesignRules:
         return 2 * math.ceil(min(pixels, _MOST_PIXELS) / 2)
 
     def brushes(self, period: float) -> Brushes:
-        rules, loose = self.rules, self.recipe.device.is_membrane
+        rules, loose = self.rules, self.device.is_membrane
         width, gap = rules.min_width_nm / period, rules.min_gap_nm / period
         return Brushes(width, gap, rules.min_area_nm2 / period**2, connected=loose)
 
@@ -74,16 +82,20 @@ class DesignRules:
         solid = cleaned(solid, self.brushes(cell.x).widened(widening))
         return LevelSet.of(solid, reach, symmetry, cell.lattice)
 
-    def made(self, level: LevelSet, cell: Cell) -> tuple[LevelSet, Layout]:
+    def repair(self, level: LevelSet, cell: Cell) -> tuple[LevelSet, Layout]:
         """The level, moved as little as it takes, and its polygons, which break no rule."""
         pixels = self.edge_pixels(cell.x)
         for each in self._ever_safer(level, cell):
             for offset_nm in (0, 0.03, -0.03):  # other roundings
                 layout = (each + offset_nm / cell.x).layout(cell, pixels)
-                if layout.symmetry.includes(level.symmetry) and not violations(layout, self.recipe):
+                if layout.symmetry.includes(level.symmetry) and not violations(
+                    layout, self.fabrication, self.device
+                ):
                     return each, layout
         whole = replace(level, values=torch.ones_like(level.values))
         return whole, whole.layout(cell, pixels)
+
+    made = repair
 
     def _ever_safer(self, level: LevelSet, cell: Cell) -> Iterator[LevelSet]:
         yield level
@@ -95,24 +107,24 @@ class DesignRules:
             level = self.level(solid, cell, level.symmetry, widening)
 
     def _repaired(self, level: LevelSet, period: float, margin_nm: float) -> LevelSet:
-        def measure(each: LevelSet) -> Surveyed:
-            return Surveyed(self, each, period, margin_nm)
+        def measure(each: LevelSet) -> EdgeSurvey:
+            return EdgeSurvey(self, each, period, margin_nm)
 
         return minimised(measure, level, steps=15, reach=self.finest_nm / 8, close=0.1)[0]
 
 
 @dataclass(frozen=True)
-class Surveyed:
+class EdgeSurvey:
     """A level's edge, the ways in which it can move, and how far it is from the rules."""
 
-    workshop: DesignRules
+    design_rules: DesignRules
     level: LevelSet
     period: float
     margin_nm: float = MARGIN_NM
 
     @cached_property
     def edge(self) -> Edge:
-        return self.level.edge(self.workshop.edge_pixels(self.period))
+        return self.level.edge(self.design_rules.edge_pixels(self.period))
 
     @cached_property
     def directions(self) -> Tensor:
@@ -132,7 +144,7 @@ class Surveyed:
         return self._misses(self.level.values[None]).squares(np.zeros(1))
 
     def _misses(self, directions: Tensor) -> Linear:
-        rules = self.workshop.rules
+        rules = self.design_rules.rules
         return rule_misses(self.level, self.edge, directions, self.period, rules, self.margin_nm)
 
     def moved(self, step: np.ndarray) -> LevelSet:
@@ -164,3 +176,6 @@ class Surveyed:
     def proposal(self, reach: float) -> Proposal[LevelSet]:
         step, length = self.step(self.linear, reach)
         return Proposal(self.moved(step), self.linear.squares(step), length)
+
+
+Surveyed = EdgeSurvey

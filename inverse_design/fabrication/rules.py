@@ -1,7 +1,8 @@
-"""Checks a layout against the recipe's rules, in the middle cell of a 3 x 3 tiling."""
+"""Checks a layout against the rules of fabrication, in the middle cell of a 3 x 3 tiling."""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import shapely
@@ -9,9 +10,9 @@ from shapely import MultiPolygon, affinity
 
 from inverse_design.fabrication.bias import biased
 from inverse_design.fabrication.process import Fabrication
+from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, outline_of, rings
-from inverse_design.recipe.schema import Recipe
 
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
 _AT_ONCE = 256  # edges whose neighbours are looked up
@@ -26,11 +27,13 @@ class Violation:
     at_nm: tuple[float, float]  # one of the places where it is broken
 
 
-def violations(layout: Layout, recipe: Recipe) -> list[Violation]:
-    """Of the design, and of any biased mask."""
-    found = _violations(layout, recipe.fabrication, recipe.device.is_membrane)
-    if bias := recipe.fabrication.bias_nm:
-        of_mask = _violations(biased(layout, bias), recipe.fabrication, is_membrane=False)
+def violations(layout: Layout, fabrication: Any, device: Device | None = None) -> list[Violation]:
+    """Lists the rules that the design, or its biased mask, breaks."""
+    if device is None:
+        fabrication, device = fabrication.fabrication, fabrication.device
+    found = _violations(layout, fabrication, device.is_membrane)
+    if bias := fabrication.bias_nm:
+        of_mask = _violations(biased(layout, bias), fabrication, is_membrane=False)
         found += [replace(each, cause=f"in the biased mask, {each.cause}") for each in of_mask]
     return found
 

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from inverse_design.fabrication.process import ROUNDING_NM
 from inverse_design.geometry.designs import Designs
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, nearest_on_grid, outline_normals
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.shapes import Limits
-from inverse_design.recipe.limits import ROUNDING_NM
 from inverse_design.recipe.schema import Recipe
 
 _SAGITTA_NM = 0.15  # between a hole's curve and its polygon

@@ -155,3 +155,8 @@ def outline_normals(outline: Tensor) -> Tensor:
 
 def valid(shape: shapely.Geometry | np.ndarray) -> shapely.Geometry:
     return shapely.make_valid(shape, method="structure", keep_collapsed=False)
+
+
+def extent(shape: shapely.Geometry) -> tuple[int, int]:
+    left, bottom, right, top = shape.bounds
+    return round(right - left), round(top - bottom)

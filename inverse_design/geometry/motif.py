@@ -1,6 +1,9 @@
 """The holes or pillars of one cell: a single shape, a row along x, or a mirrored pair."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,6 +12,7 @@ from inverse_design.geometry.device import TILTED_BARS, Device
 from inverse_design.geometry.lattice import Symmetry
 from inverse_design.geometry.pattern import Polygons
 from inverse_design.geometry.shapes import FAMILIES, Hole, Limits, Ranges, TiltedBar
+from inverse_design.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,14 @@ class Motif:
     def is_length(self) -> Tensor:
         return torch.tensor([name in s.lengths for s in self.shapes for name in s.parameters])
 
+    def values(self, sizes: Mapping[str, Any]) -> Tensor:
+        """The values (1, parameters) of one design, from numbers or tensors under `size_names`."""
+        if set(sizes) != set(names := self.size_names):
+            given = ", ".join(map(str, sizes)) or "none"
+            raise InputError(f"geometry: its sizes must be {', '.join(names)}, not {given:.200}")
+        pairs = zip(names, self.is_length.tolist(), strict=True)
+        return torch.stack([_size(name, sizes[name], is_length) for name, is_length in pairs])[None]
+
     def limits(
         self, cell: Tensor, clear: Tensor, convex: Tensor, corner: Tensor, concave: float
     ) -> Limits:
@@ -129,3 +141,13 @@ class Motif:
     def _each(self, values: Tensor) -> list[tuple[Hole, Tensor]]:
         parts = values.split([len(shape.parameters) for shape in self.shapes], 1)
         return list(zip(self.shapes, parts, strict=True))
+
+
+def _size(name: str, given: Any, is_length: bool) -> Tensor:
+    with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+        is_real = not (isinstance(given, bool) or torch.as_tensor(given).is_complex())
+        size = torch.as_tensor(given, dtype=torch.float64, device=torch.get_default_device())
+        if is_real and size.isfinite() and (size > 0 or not is_length):
+            return size.reshape(())
+    wanted = "one positive length" if is_length else "one finite number"
+    raise InputError(f"geometry: {name} must be {wanted}, not {given!r:.40}")

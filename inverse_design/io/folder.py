@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from inverse_design.io.migrations import STATE_FORMAT, read_result, read_state
 from inverse_design.runtime import progress
 from inverse_design.runtime.disk import (
     CHECKSUMS,
@@ -19,7 +20,6 @@ from inverse_design.runtime.disk import (
     file_errors,
     free_path,
     locked,
-    read_record,
     replace_files,
     require_unchanged,
     write_whole,
@@ -27,7 +27,7 @@ from inverse_design.runtime.disk import (
 from inverse_design.runtime.errors import InputError
 from surrogate.storage import PARTIAL
 
-FORMAT = 1  # of run.json and of result.json
+FORMAT = 1
 STATE, RESULT = "run.json", "result.json"
 BIASED_MASK, ABSORPTION = "mask_biased.gds", "absorption.csv"  # only some runs have these
 DESIGN, TOUCHSTONE = "design.gds", "scattering.s4p"  # only an unverified run may lack these
@@ -43,7 +43,7 @@ class RunFolder:
     steps: dict[str, Any]  # what an interrupted run had finished
 
     def save_state(self, steps: dict[str, Any], finished: bool = False) -> None:
-        state = {"format": FORMAT, "fingerprint": self.fingerprint, "finished": finished}
+        state = {"format": STATE_FORMAT, "fingerprint": self.fingerprint, "finished": finished}
         write_whole(self.path / STATE, json.dumps(state | {"steps": steps}).encode())
 
     def write(self, name: str, content: bytes) -> None:
@@ -136,7 +136,7 @@ def require_replaceable(
 def own_state(path: Path, job: object) -> dict[str, Any]:
     """Empty unless the folder is this job's."""
     with suppress(InputError):
-        if (state := read_record(path / STATE, FORMAT)).get("fingerprint") == _fingerprint(job):
+        if (state := read_state(path / STATE)).get("fingerprint") == _fingerprint(job):
             return state
     return {}
 
@@ -147,7 +147,7 @@ def _fingerprint(job: object) -> str:
 
 def _result(folder: Path) -> dict[str, Any]:
     with suppress(InputError):
-        return read_record(folder / RESULT, FORMAT)
+        return read_result(folder / RESULT)
     return {}
 
 
@@ -174,7 +174,7 @@ def _is_empty(path: Path) -> bool:
 
 
 def _require_no_other_run(path: Path, outputs: Sequence[str]) -> None:
-    read_record(path / STATE, FORMAT)  # names a newer format
+    read_state(path / STATE)  # names a newer format
     if found := [name for name in (*outputs, STATE) if (path / name).exists()]:
         raise InputError(
             f"{path}: it holds {found[0]} from a different run; "

@@ -13,7 +13,7 @@ import numpy as np
 import shapely
 
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import Layout, canonical, rings
+from inverse_design.geometry.layout import Layout, canonical, extent, rings
 from inverse_design.io import gds_reader
 from inverse_design.io.canvas import Canvas
 from inverse_design.io.drawing import merged, read_drawing
@@ -43,11 +43,6 @@ def cell_of(shape: shapely.Geometry, cell: Cell, path: Path) -> Layout:
 def read_material(path: Path) -> shapely.Geometry:
     """The merged polygons of a file with one layer, on the 1 nm grid."""
     return read_drawing(path).shape
-
-
-def extent(shape: shapely.Geometry) -> tuple[int, int]:
-    left, bottom, right, top = shape.bounds
-    return round(right - left), round(top - bottom)
 
 
 def gds_bytes(layout: Layout) -> bytes:

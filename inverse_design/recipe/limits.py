@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 
 from inverse_design.analysis.problem import around_targets, judged
-from inverse_design.fabrication.process import Fabrication
+from inverse_design.fabrication.process import ROUNDING_NM, Fabrication
 from inverse_design.geometry.diffraction import (
     leaks,
     longest_period,
@@ -23,7 +23,6 @@ MAX_WAVES_DEEP = 4.0  # the layer's thickness, in wavelengths inside it
 MAX_WAVES_AROUND = 20.0  # that of the uniform layers on one side, likewise
 MAX_CUBIC_WAVES = 16.0  # the cell's volume, likewise: each unit holds about eight modes
 MAX_ASPECT = 5.0
-ROUNDING_NM = 1.0  # kept clear on each edge of a hole, for the rounding to the grid
 CUT_BY_RULES = "the rules do not fit a shorter one"  # in a note on the period
 
 

@@ -157,14 +157,14 @@ def _record(folder: Path, checksums: dict[str, list[str]]) -> None:
 
 
 def read_record(path: Path, known: int) -> dict[str, Any]:
-    """Empty unless the file holds JSON in the `known` format. A newer one is refused."""
+    """Empty unless the file holds JSON in a format up to the `known` one. A newer one is refused."""
     record = None
     with file_errors(path), suppress(ValueError, RecursionError):
         record = json.loads(read_bytes(path, _MAX_BYTES)) if path.is_file() else None
     version = record.get("format") if isinstance(record, dict) else None
     if isinstance(version, int) and version > known:
         raise InputError(storage.too_new(path, version, known))
-    return record if isinstance(record, dict) and version == known else {}
+    return record if isinstance(record, dict) and version in range(1, known + 1) else {}
 
 
 def is_intact(path: Path) -> bool:
