@@ -15,9 +15,9 @@ from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import rings
 from inverse_design.io.gds import keyholed, new_cell, new_library, saved
 from inverse_design.io.gds_reader import CELL
-from inverse_design.report.plots import MATERIAL
 
 ARRAY = "ARRAY"
+MATERIAL_COLOUR = "#3d4f66"
 
 
 def drawing_bytes(blocks: list[Block], cell: Cell, suffix: str, is_array: bool) -> bytes:
@@ -99,6 +99,6 @@ def _svg(blocks: list[Block], cell: Cell) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}">\n'
         f"<defs>{''.join(definitions)}</defs>\n"
-        f'<g transform="scale(1 -1)" fill="{MATERIAL}" shape-rendering="crispEdges">'
+        f'<g transform="scale(1 -1)" fill="{MATERIAL_COLOUR}" shape-rendering="crispEdges">'
         f"{''.join(uses)}</g>\n</svg>\n"
     )

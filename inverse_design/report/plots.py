@@ -12,13 +12,14 @@ from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from inverse_design.geometry.layout import rings
+from inverse_design.io.mask_writers import MATERIAL_COLOUR
 from inverse_design.report.featured import featured
 from inverse_design.report.panels import Panel, Trace
 from inverse_design.report.result import Drawn, Result
 from inverse_design.report.wording import figures
 from inverse_design.solver.fields import intensity
 
-MATERIAL, GOOD, BAD, UNSURE = "#3d4f66", "#1a7f37", "#c62828", "#9a6700"
+GOOD, BAD, UNSURE = "#1a7f37", "#c62828", "#9a6700"
 FIELD_COLOURS = "inferno"
 _TARGET = "#009e73"
 _COLOURS = {"x": "#0072b2", "y": "#d55e00", "left": "#7b3294", "right": "#b8860b", "any": _TARGET}
@@ -38,7 +39,7 @@ def png_bytes(figure: Figure) -> bytes:
 def draw_design(axes: Axes, result: Drawn) -> None:
     (x, y), pattern = result.layout.cell.size, _tiled(result)
     is_intricate = len(pattern) > _VERTICES
-    axes.add_artist(PathPatch(pattern, color=MATERIAL, linewidth=0, rasterized=is_intricate))
+    axes.add_artist(PathPatch(pattern, color=MATERIAL_COLOUR, linewidth=0, rasterized=is_intricate))
     axes.add_artist(Rectangle((0, 0), x, y, fill=False, color="#f0b400", linestyle="--"))
     for each in result.violations:
         axes.plot(*each.at_nm, "x", color=BAD, markersize=9, markeredgewidth=2)

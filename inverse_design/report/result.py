@@ -81,6 +81,7 @@ class Result(Drawn):
     search: Effort
     folder: Path
     interrupted: bool = False  # this is only the best design so far
+    loss: float | None = None  # a user's own figure of merit
 
     @property
     def met(self) -> bool:
@@ -122,6 +123,7 @@ class Result(Drawn):
             "met": self.met,
             "verified": self.verified,
             "interrupted": self.interrupted,
+            **({} if self.loss is None else {"loss": self.loss}),
             **super().as_dict(),
             "resonances": [asdict(line) | asdict(slopes) for line, slopes in lines],
             "dark_modes": [{"wavelength_nm": each} for each in self.verification.dark_nm],

@@ -28,6 +28,7 @@ class UnverifiedResult:
     search: Effort
     folder: Path
     interrupted: bool = False  # this is only the best design so far
+    loss: float | None = None  # a user's own figure of merit
 
     @property
     def headline(self) -> str:
@@ -70,6 +71,7 @@ class UnverifiedResult:
             "met": self.met,
             "verified": self.verified,
             "interrupted": self.interrupted,
+            **({} if self.loss is None else {"loss": self.loss}),
             **(self.drawn.as_dict() if self.drawn else {}),
             "parameters": self.parameters,
             "estimated_error": self.estimated_error,
