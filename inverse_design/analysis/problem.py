@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, ClassVar, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -18,6 +19,9 @@ from inverse_design.runtime.keys import (
     Whole,
     key,
 )
+
+if TYPE_CHECKING:
+    from inverse_design.objectives.objective import TargetObjective
 
 MAX_SAMPLES = 10_000
 
@@ -68,6 +72,13 @@ class Problem:
     def off_edge(self) -> "Problem":
         """What the eroded and the dilated pattern must meet."""
         return replace(self, target=self.target.mapped(lambda each: each.off_edge()))
+
+    @cached_property
+    def objective(self) -> "TargetObjective":
+        from inverse_design.objectives.objective import TargetObjective  # loads torch
+
+        patterns = len(self.fabrication.erosions)
+        return TargetObjective(self.target, self.band.wavelength_nm, focus(self), patterns)
 
 
 def focus(problem: Problem) -> Wavelengths:

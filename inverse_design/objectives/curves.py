@@ -10,9 +10,14 @@ from torch import Tensor
 from inverse_design.objectives.contrast import around
 from inverse_design.objectives.misses import Residuals
 from inverse_design.objectives.quantities import amplitudes, measured
-from inverse_design.objectives.targets import CurveTarget, MaskTarget, SpectrumTarget, Wavelengths
+from inverse_design.objectives.targets import (
+    CurveTarget,
+    MaskTarget,
+    SpectrumTarget,
+    Targets,
+    Wavelengths,
+)
 from inverse_design.physics.response import Response
-from inverse_design.recipe.schema import Recipe
 
 _FINEST_STEP, _WIDEST_STEP, _MOST_STEPS = 1.3e-3, 2.7e-3, 300  # of the even grid; relative
 _POINTS_PER_LINE, _POINTS_PER_SWING, _MOST_FOR_A_TARGET = 13, 6, 100
@@ -22,17 +27,19 @@ _LEAST_AMPLITUDE = 0.05  # a search keeps this much light, so that its phase can
 _POINTS_PER_MISS = 5  # neighbours break a bound together
 
 
-def curve_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Residuals]:
-    curves, band = recipe.target.curves, recipe.band.wavelength_nm
+def curve_misses(
+    targets: Targets, band: Wavelengths, response: Response, blur: float
+) -> Iterator[Residuals]:
+    curves = targets.curves
     if not curves:
         return
     spans = [curve.span(band) for curve in curves]
-    grid, scattering = _sampled(recipe, response, spans, blur)
+    grid, scattering = _sampled(targets, response, spans, blur)
     edges = torch.cat([grid[:, :1], (grid[:, 1:] + grid[:, :-1]) / 2, grid[:, -1:] + 1], 1)
     for curve, span in zip(curves, spans, strict=True):
         width = max(span[1] - span[0], 1e-9)
         shares = (edges.clamp(span[0], span[0] + width).diff(dim=1) / width)[..., None]
-        values, weight = measured(curve, scattering, grid), recipe.target.weight(curve)
+        values, weight = measured(curve, scattering, grid), targets.weight(curve)
         inside = (shares > 0) | (grid == span[0])[..., None]
         if curve.is_phase:
             waves = amplitudes(curve, scattering)[..., 0]
@@ -91,7 +98,7 @@ def _gaussian(centres: Tensor, grid: Tensor, sigma: float) -> Tensor:
 
 
 def _sampled(
-    recipe: Recipe, response: Response, spans: list[Wavelengths], blur: float
+    targets: Targets, response: Response, spans: list[Wavelengths], blur: float
 ) -> tuple[Tensor, Tensor]:
     """Ascending wavelengths (designs or 1, points), and S there."""
     low, high = min(span[0] for span in spans), max(span[1] for span in spans)
@@ -111,7 +118,7 @@ def _sampled(
     sharp = (near & (wavelength / q < 3 * step)).any(0)
     parts = [grid, around(wavelength[:, sharp], q[:, sharp], _POINTS_PER_LINE).flatten(1)]
     if not blur:
-        parts.append(torch.tensor(_steep_points(recipe.target.curves, step))[None])
+        parts.append(torch.tensor(_steep_points(targets.curves, step))[None])
     grid = torch.cat([part.expand(len(q), -1) for part in parts], 1).clamp(low, high).sort().values
     return grid, response.scattering(grid)
 

@@ -8,13 +8,11 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
-from inverse_design.analysis.problem import focus
 from inverse_design.objectives.contrast import contrast
 from inverse_design.objectives.misses import Residuals
-from inverse_design.objectives.targets import MIN_Q, ResonanceTarget
+from inverse_design.objectives.targets import MIN_Q, ResonanceTarget, Targets, Wavelengths
 from inverse_design.objectives.verdict import MIN_SHARE
 from inverse_design.physics.response import Response
-from inverse_design.recipe.schema import Recipe
 
 _MARGIN = 0.03  # a search aims this far inside a bound on a share or a contrast
 _Q_MARGIN, _Q_ROOM = 0.1, 5.0  # and this far above a bound on Q, up to this many times higher
@@ -24,9 +22,11 @@ _Q_PER_BLUR = 15  # relative errors in Q go with those in wavelength
 _UNSERVED = 1e4  # the residual of a target for which no pole is left
 
 
-def resonance_misses(recipe: Recipe, response: Response, blur: float) -> Iterator[Residuals]:
+def resonance_misses(
+    every: Targets, focus: Wavelengths, response: Response, blur: float
+) -> Iterator[Residuals]:
     """Each target takes a pole of its own."""
-    if not (targets := recipe.target.resonance):
+    if not (targets := every.resonance):
         return
     each = torch.stack([_of_every_pole(target, response, blur) for target in targets], 1)
     costs = each[..., :2].square().sum(-1) + each[..., 2].relu().square()
@@ -35,11 +35,11 @@ def resonance_misses(recipe: Recipe, response: Response, blur: float) -> Iterato
 
     least = torch.tensor([target.min_contrast for target in targets], dtype=torch.float64)
     margin = ((1 - least) / 2).clamp(max=_MARGIN) * (least > 0)
-    faint = least + margin - contrast(response, chosen, focus(recipe), _CONTRAST_POINTS)
+    faint = least + margin - contrast(response, chosen, focus, _CONTRAST_POINTS)
     misses = torch.cat([misses, faint[..., None] / _MARGIN], -1)
     misses = torch.where(served[..., None], misses, _UNSERVED)
     for target, rows, pole in zip(targets, misses.unbind(1), chosen.T, strict=True):
-        weight = recipe.target.weight(target)
+        weight = every.weight(target)
         yield Residuals.of(rows[:, :2], False, weight)
         yield Residuals.of(rows[:, 2:], True, weight)
         for outer in response.outer:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.optimize
 
-from inverse_design.objectives.targets import ResonanceTarget, Target
+from inverse_design.objectives.targets import ResonanceTarget, SpectrumTarget, Target
 
 MIN_SHARE = 0.9  # of the radiated power, for a target that names a polarisation
 BACKGROUND_Q = 8.0  # a broader pole is a fringe of the stack, which no pattern makes sharp
@@ -65,6 +65,19 @@ class Verdict:
         """From each check's strain, and the cause should it fail."""
         causes = tuple(cause for strain, cause in checks if not strain <= 1)
         return Verdict(wanted, reached, causes, float(max(strain for strain, _ in checks)))
+
+    @property
+    def residual(self) -> float:
+        return self.strain
+
+    @property
+    def is_unprovable(self) -> bool:
+        wanted, fit = self.wanted, self.reached
+        return (
+            isinstance(wanted, SpectrumTarget)
+            and isinstance(fit, Fit)
+            and (fit.rms_uncertainty > wanted.rms or fit.max_error_uncertainty > wanted.max_error)
+        )
 
     @property
     def met(self) -> bool:
