@@ -145,9 +145,9 @@ class Motif:
 
 def _size(name: str, given: Any, is_length: bool) -> Tensor:
     with suppress(TypeError, ValueError, RuntimeError, OverflowError):
-        is_real = not (isinstance(given, bool) or torch.as_tensor(given).is_complex())
-        size = torch.as_tensor(given, dtype=torch.float64, device=torch.get_default_device())
-        if is_real and size.isfinite() and (size > 0 or not is_length):
-            return size.reshape(())
+        if not (isinstance(given, bool) or torch.as_tensor(given).is_complex()):
+            size = torch.as_tensor(given, dtype=torch.float64, device=torch.get_default_device())
+            if size.isfinite() and (size > 0 or not is_length):
+                return size.reshape(())
     wanted = "one positive length" if is_length else "one finite number"
     raise InputError(f"geometry: {name} must be {wanted}, not {given!r:.40}")

@@ -157,7 +157,7 @@ def _record(folder: Path, checksums: dict[str, list[str]]) -> None:
 
 
 def read_record(path: Path, known: int) -> dict[str, Any]:
-    """Empty unless the file holds JSON in a format up to the `known` one. A newer one is refused."""
+    """Empty unless the file holds JSON in a format up to `known`. A newer one is refused."""
     record = None
     with file_errors(path), suppress(ValueError, RecursionError):
         record = json.loads(read_bytes(path, _MAX_BYTES)) if path.is_file() else None
