@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from inverse_design.analysis.problem import focus
-from inverse_design.api.inputs import as_recipe, choice, is_etched, whole
+from inverse_design.api.inputs import as_recipe, is_etched
 from inverse_design.geometry.motif import Motif
 from inverse_design.models.core import Core
 from inverse_design.models.data import dataset_in_parts
@@ -20,7 +20,7 @@ from inverse_design.recipe.limits import require_verified
 from inverse_design.recipe.schema import Recipe
 from inverse_design.report.model_wording import contents
 from inverse_design.runtime.disk import file_errors, locked
-from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.errors import InputError, choice, whole
 from inverse_design.runtime.executor import Executor, executing
 from surrogate.dataset import Dataset
 from surrogate.network import MAX_PIXELS

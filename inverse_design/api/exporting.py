@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from inverse_design.api.inputs import choice, is_etched, whole
+from inverse_design.api.inputs import is_etched
 from inverse_design.fabrication.array import Block, array_blocks
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.geometry.lattice import Cell
@@ -15,7 +15,7 @@ from inverse_design.io.gds import cell_of, read_material
 from inverse_design.io.maps import MAX_SIDE, map_bytes
 from inverse_design.io.mask_writers import drawing_bytes
 from inverse_design.runtime.disk import edited_files, write_whole
-from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.errors import InputError, choice, whole
 from inverse_design.runtime.files import read_bytes
 from inverse_design.runtime.keys import MAX_LENGTH
 

@@ -1,10 +1,9 @@
 """The Python calls take paths or loaded objects."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -19,27 +18,15 @@ from inverse_design.io.gds import cell_of
 from inverse_design.io.maps import SUFFIXES, PixelFile, read_map
 from inverse_design.recipe.reading import load_recipe, revised
 from inverse_design.recipe.schema import Recipe
-from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.errors import InputError, choice
 
+RecipeLike = Recipe | Mapping[str, Any] | str | Path
 Geometry = Layout | str | Path
 Layer = str | int | tuple[int, int]  # as "1/0", "1/0 - 2/0", 1 or (1, 0)
 
 
-def as_recipe(recipe: Recipe | str | Path) -> Recipe:
+def as_recipe(recipe: RecipeLike) -> Recipe:
     return recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
-
-
-def choice(key: str, value: str, known: Sequence[str]) -> str:
-    if (folded := str(value).strip().lower()) not in known:
-        raise InputError(f"{key}: must be one of {', '.join(known)}, not {value!r}")
-    return folded
-
-
-def whole(key: str, value: Any, least: int, most: int) -> int:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and least <= value <= most and value == int(value)):
-        raise InputError(f"{key}: must be a whole number within the limits, {least} to {most}")
-    return int(value)
 
 
 def is_etched(tone: str | None) -> bool:

@@ -13,7 +13,7 @@ from torch import Tensor
 from inverse_design.analysis.convergence import MARGIN, USUAL_TOP, converging
 from inverse_design.analysis.problem import focus, within_reach
 from inverse_design.analysis.verification import structure_of
-from inverse_design.api.inputs import Geometry, Given, Layer, as_recipe, whole
+from inverse_design.api.inputs import Geometry, Given, Layer, as_recipe
 from inverse_design.geometry.layout import Layout
 from inverse_design.models.library import model_for
 from inverse_design.models.own import fitted, own_model
@@ -22,7 +22,7 @@ from inverse_design.objectives.targets import Wavelengths
 from inverse_design.physics.response import Response, frequencies
 from inverse_design.recipe.limits import require_device, require_solvable, require_verified
 from inverse_design.recipe.schema import Recipe
-from inverse_design.runtime.errors import ConvergenceWarning, InputError
+from inverse_design.runtime.errors import ConvergenceWarning, InputError, whole
 from inverse_design.runtime.executor import Executor, executing
 from inverse_design.runtime.keys import MAX_LENGTH
 from inverse_design.solver.memory import fits_in_memory

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from inverse_design.physics.medium import Band
-from inverse_design.physics.scattering import Poles, SMatrix
+from inverse_design.physics.scattering import POLARIZATIONS, Incidence, Order, Poles, SMatrix
+from inverse_design.runtime.errors import InputError, choice
 
 # Fills the rows of designs with fewer poles: broad, and far from any target.
 NO_POLE = 1e-6 - 1e-3j
+_BROADEST_Q = 2.0  # of a pole that is listed
+_ANALYZERS = ("same", "cross", *POLARIZATIONS)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,23 @@ class Response:
     def s_matrix(self, wavelength_nm: Tensor) -> SMatrix:
         return SMatrix(self.scattering(wavelength_nm))
 
+    def answers(self, wavelength_nm: Tensor) -> list["Scattering"]:
+        """For each design, with the resonances between the first and the last wavelength."""
+        band = float(wavelength_nm.detach().min()), float(wavelength_nm.detach().max())
+        return [
+            Scattering(wavelength_nm, SMatrix(values), partial(self.resonances, design, band))
+            for design, values in enumerate(self.scattering(wavelength_nm))
+        ]
+
+    def resonances(self, design: int, band_nm: tuple[float, float]) -> "Resonances":
+        """Those of one design in the band."""
+        poles, wavelength = self.poles, self.wavelength_nm[design]
+        rank = wavelength.argsort(stable=True)
+        inside = (band_nm[0] <= wavelength) & (wavelength <= band_nm[1])
+        rank = rank[(inside & (poles.q[design] >= _BROADEST_Q))[rank]]
+        figures = poles.q[design], poles.x_share[design], poles.top_share[design]
+        return Resonances(*(each[rank] for each in (wavelength, *figures)))
+
     def error(self, wavelength_nm: Tensor) -> Tensor:
         """The expected mean squared error of the entries of S, as (designs, wavelengths)."""
         return self.error_at(2 * math.pi * self.period_nm[:, None] / wavelength_nm)
@@ -56,6 +76,97 @@ class Response:
     def powers(self, wavelength_nm: Tensor) -> Tensor:
         """Tx, Rx, Ty and Ry for light from the top, on the last axis."""
         return powers(self.scattering(wavelength_nm))
+
+
+@dataclass(frozen=True)
+class Resonances:
+    """Poles by rising wavelength. The shares are of the power that each radiates."""
+
+    wavelength_nm: Tensor
+    q: Tensor
+    x_share: Tensor
+    top_share: Tensor
+
+    def __len__(self) -> int:
+        return len(self.q)
+
+
+class Fields(NamedTuple):
+    """Complex, with the components along x, y and z on the last axis. H is multiplied by the
+    impedance of the vacuum, so both are in units of the incident E."""
+
+    e: Tensor
+    h: Tensor
+
+
+@dataclass(frozen=True, repr=False)
+class Scattering:
+    """How one structure scatters light, at the wavelengths that were asked for.
+
+    Every answer is a tensor, and carries the gradients of the tensors that were passed in.
+    """
+
+    wavelength_nm: Tensor
+    matrix: SMatrix
+    find_resonances: Callable[[], Resonances]
+    find_fields: Callable[[Incidence, Any, Any, Any], Fields] | None = None
+    azimuth_deg: float = 0.0
+
+    def power(
+        self, quantity: str, polarization: str = "x", order: Any = (0, 0), analyzer: str = "all"
+    ) -> Tensor:
+        """The "transmission", "reflection" or "absorption", as a fraction for each wavelength.
+
+        The light is "x", "y", "s", "p", "left", "right" or "unpolarized". The analyzer names the
+        outgoing polarisation that counts, or is "same", "cross" or "all".
+        """
+        if choice("polarization", polarization, (*POLARIZATIONS, "unpolarized")) == "unpolarized":
+            return (
+                self.power(quantity, "p", order, analyzer)
+                + self.power(quantity, "s", order, analyzer)
+            ) / 2
+        quantity = choice("quantity", quantity, ("transmission", "reflection", "absorption"))
+        analyzers = ("all",) if quantity == "absorption" else ("all", *_ANALYZERS)
+        analyzer = choice("analyzer", analyzer, analyzers)
+        order = (0, 0) if isinstance(order, str) and order == "all" else self._order(order)
+        return self.matrix.power(quantity, self._light(polarization), analyzer, order)
+
+    def amplitude(
+        self, quantity: str, polarization: str = "x", analyzer: str = "same", order: Any = (0, 0)
+    ) -> Tensor:
+        """The complex "transmission" or "reflection", whose squared magnitude is the power."""
+        quantity = choice("quantity", quantity, ("transmission", "reflection"))
+        light, analyzer = self._light(polarization), choice("analyzer", analyzer, _ANALYZERS)
+        return self.matrix.amplitude(quantity, light, analyzer, self._order(order))
+
+    @cached_property
+    def resonances(self) -> Resonances:
+        """Those in the band. They are found when they are first asked for."""
+        return self.find_resonances()
+
+    def fields(self, polarization: str, x_nm: Any, y_nm: Any, z_nm: Any) -> Fields:
+        """E and H on a grid, each as (wavelengths, x, y, z, 3).
+
+        A coordinate is a list of numbers, or one number, whose axis is then left out. z points up
+        from the top of the substrate. The incident E is 1 on the top face of the stack.
+        """
+        if not self.find_fields:
+            raise InputError('fields: only qd.solve with model="solver" gives them')
+        return self.find_fields(self._light(polarization), x_nm, y_nm, z_nm)
+
+    def __repr__(self) -> str:
+        low, high = self.wavelength_nm.detach().aminmax()
+        return f"Scattering({len(self.wavelength_nm)} wavelengths, {low:g} to {high:g} nm)"
+
+    def _light(self, polarization: str) -> Incidence:
+        named = choice("polarization", polarization, POLARIZATIONS)
+        return Incidence(named, azimuth_deg=self.azimuth_deg)
+
+    def _order(self, order: Any) -> Order:
+        known = sorted({port.order for port in self.matrix.ports})
+        if not isinstance(order, tuple | list) or tuple(order) not in known:
+            raise InputError(f"order: {order!r:.40} is not among those that propagate, {known}")
+        return order[0], order[1]
 
 
 def powers(scattering: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """From a TOML file to a resolved recipe, or to one message that says what is wrong."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -10,10 +11,12 @@ from pydantic import ValidationError
 
 from inverse_design.recipe.limits import resolve
 from inverse_design.recipe.schema import FORMAT, Recipe, RecipeWithoutDevice
+from inverse_design.runtime.errors import InputError
 from inverse_design.runtime.files import blamed_on, read_bytes
 from inverse_design.tables.files import lines_of
 
 MAX_BYTES, MAX_DEPTH = 1_000_000, 50
+UNNAMED = Path("recipe")  # stands for the file of a recipe that is a dict
 _FAULTS_SHOWN = 6
 _TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
 # tomllib's memory grows as the square of a dotted key's length.
@@ -29,10 +32,32 @@ _SLIPS = {
 }
 
 
-def load_recipe(path: str | Path) -> Recipe:
-    """Reads and validates a recipe. Raises InputError."""
-    path = Path(path)
-    return validated(read_tables(path), path)
+def load_recipe(path: str | Path | Mapping[str, Any]) -> Recipe:
+    """Reads and validates a TOML recipe, or a dict of the same keys. Raises InputError.
+
+    Files that a dict names are found from the working folder.
+    """
+    if isinstance(path, Mapping):
+        with blamed_on(UNNAMED):
+            return validated(plain_tables(path), UNNAMED)
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"recipe: must be a path, a dict or a Recipe, not {path!r:.40}")
+    return validated(read_tables(Path(path)), Path(path))
+
+
+def plain_tables(value: Any, depth: int = 0) -> Any:
+    """As TOML would give them: with lists for tuples, arrays and tensors, and text for paths."""
+    if depth > MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain_tables(each, depth + 1) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_tables(each, depth + 1) for each in value]
+    if isinstance(value, complex):
+        return {"n": value.real, "k": value.imag}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def read_tables(path: Path) -> dict[str, Any]:

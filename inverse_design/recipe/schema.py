@@ -1,6 +1,9 @@
 """The recipe's keys, their types and their defaults. Lengths are in nanometres."""
 
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -65,6 +68,17 @@ class Recipe(Table):
 
     def refusal(self, key: str, cause: str) -> InputError:
         return InputError(f"{self.source}: {key}: {cause}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Puts the recipe's name before a refusal of one of its keys, unless it has it already."""
+        try:
+            yield
+        except InputError as error:
+            named = re.match(r"(\w+)[\w.\[\]]*: ", str(error))
+            if not named or named[1] not in Recipe.model_fields or named[0] == f"{self.source}: ":
+                raise
+            raise InputError(f"{self.source}: {error}") from error
 
     def noting(self, *notes: str) -> "Recipe":
         return self.model_copy(update={"notes": (*self.notes, *notes)})

@@ -1,6 +1,8 @@
-"""The errors and the warning that a caller is meant to catch."""
+"""The errors and the warning that a caller is meant to catch, and checks of arguments."""
 
 from collections.abc import Sequence
+from numbers import Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -19,3 +21,16 @@ class ConvergenceWarning(UserWarning):
     ) -> None:
         super().__init__(message)
         self.wavelengths_nm, self.errors = wavelengths_nm, errors
+
+
+def choice(key: str, value: str, known: Sequence[str]) -> str:
+    if (folded := str(value).strip().lower()) not in known:
+        raise InputError(f"{key}: must be one of {', '.join(known)}, not {value!r}")
+    return folded
+
+
+def whole(key: str, value: Any, least: int, most: int) -> int:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and value == int(value)):
+        raise InputError(f"{key}: must be a whole number within the limits, {least} to {most}")
+    return int(value)
