@@ -5,7 +5,7 @@ import functools
 import math
 from dataclasses import dataclass
 
-from inverse_design.analysis.problem import focus
+from inverse_design.analysis.problem import Problem, focus
 from inverse_design.geometry.device import Device, Side
 from inverse_design.geometry.diffraction import row_spacing
 from inverse_design.geometry.lattice import Lattice, Symmetry
@@ -15,7 +15,6 @@ from inverse_design.objectives.targets import Wavelengths
 from inverse_design.physics.materials.material import Material
 from inverse_design.physics.response import frequencies
 from inverse_design.physics.surroundings import Surroundings
-from inverse_design.recipe.schema import Recipe
 
 _OUT_OF_REACH = 2.0  # the κd of a film past which the first order hardly returns
 _HALF_SPACES = ("substrate", "superstrate")
@@ -36,8 +35,8 @@ class Core:
     damping: float  # the Im ω / ω that absorption adds to a mode
 
     @staticmethod
-    def of(recipe: Recipe) -> "Core":
-        return _core(recipe.device, focus(recipe))
+    def of(problem: Problem) -> "Core":
+        return _core(problem.device, focus(problem))
 
     @functools.cached_property
     def outside(self) -> Surroundings:

@@ -15,6 +15,7 @@ from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.structure import Structure
 from inverse_design.models.core import core_structure
 from inverse_design.models.maps import network_map, random_pattern
+from inverse_design.physics.scattering import ZERO_ORDERS
 from inverse_design.runtime import progress
 from inverse_design.runtime.devices import seeded
 from inverse_design.runtime.disk import is_intact, rebuild
@@ -192,7 +193,7 @@ def _solve_design(
 def _channels(motif: Motif | None, domain: Domain) -> tuple[Channel, ...]:
     """A mirror keeps x and y apart; equal half spaces keep even and odd fields apart."""
     if motif is None:
-        return channels_of(4, ())
+        return channels_of(len(ZERO_ORDERS), ())
     named, symmetry = domain.parameters, motif.symmetry
     layered = any(name.startswith(("above", "below")) for name in named)
     has = {
@@ -200,4 +201,4 @@ def _channels(motif: Motif | None, domain: Domain) -> tuple[Channel, ...]:
         "c4v": symmetry.diagonal,
         "mirror-z": named["substrate"] == named["superstrate"] and not layered,
     }
-    return channels_of(4, [name for name, holds in has.items() if holds])
+    return channels_of(len(ZERO_ORDERS), [name for name, holds in has.items() if holds])

@@ -14,8 +14,10 @@ import torch
 from torch import Tensor
 
 from inverse_design.models.core import Core
-from inverse_design.physics.scattering import Poles
+from inverse_design.physics.scattering import ZERO_ORDERS, Poles
 from surrogate.model import Prediction
+
+_PORTS = len(ZERO_ORDERS)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Embedded:
         if not self._has_echoes:
             return inner
         back, through, direct = self._beyond(omega.real)
-        loops = torch.eye(4) - inner * back[..., None, :]
+        loops = torch.eye(_PORTS) - inner * back[..., None, :]
         passed = through[..., None] * torch.linalg.solve(loops, inner) * through[..., None, :]
         return passed + direct.diag_embed()
 
@@ -51,12 +53,14 @@ class Embedded:
             residue = radiation / (modes.vectors**2).sum(-1, keepdim=True).sqrt()
             others = (1 - torch.eye(omega.shape[1])) * 2j / (omega.real[..., None] - omega[:, None])
             terms = (residue[..., None] * residue[..., None, :]).flatten(2)
-            around = self.prediction.direct[:, None] + (others @ terms).unflatten(2, (4, 4))
+            around = self.prediction.direct[:, None] + (others @ terms).unflatten(
+                2, (_PORTS, _PORTS)
+            )
             back, through, _ = self._beyond(
                 omega.real.clamp(*self.prediction.model.card.domain.omega)
             )
             inside = torch.linalg.solve(
-                torch.eye(4) - around * back[..., None, :], residue[..., None]
+                torch.eye(_PORTS) - around * back[..., None, :], residue[..., None]
             )
             omega = omega + 2j * (residue * back * inside[..., 0]).sum(-1)
             omega, radiation = (
@@ -72,13 +76,12 @@ class Embedded:
     def _beyond(self, omega: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """R, T and R′ for each port, at real frequencies (designs, any)."""
         wavenumber = (omega / self.period_nm[:, None]).flatten() + 0j
-        outside, faces, zero = self.core.outside, torch.arange(4) // 2, torch.zeros(4)
+        outside, zero = self.core.outside, torch.zeros(_PORTS)
+        faces = torch.tensor([int(port.side == "substrate") for port in ZERO_ORDERS])
         admittance = outside.passage(wavenumber, faces, zero, faces < 0).admittance
         gain, direct = outside.ports(wavenumber, faces)
-        own = torch.tensor([self.core.indices[name] for name in ("superstrate", "substrate")])[
-            faces
-        ]
+        own = torch.tensor([self.core.indices[port.side] for port in ZERO_ORDERS])
         answer = -2j * wavenumber[:, None] / (admittance - 1j * wavenumber[:, None] * own)
         parts = own * answer - 1, own.sqrt() * gain * answer, direct + gain**2 * answer
-        back, through, outward = (each.view(*omega.shape, 4) for each in parts)
+        back, through, outward = (each.view(*omega.shape, _PORTS) for each in parts)
         return back, through, outward

@@ -1,5 +1,6 @@
-"""Finds the surrogate for a recipe: a shipped one, a cached one, or a newly trained one."""
+"""Finds the surrogate for a problem: a shipped one, a cached one, or a newly trained one."""
 
+import functools
 import hashlib
 import math
 from contextlib import suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from inverse_design.analysis.problem import Problem
 from inverse_design.fabrication.space import HoleSpace, sizes_at
 from inverse_design.geometry.motif import Motif
 from inverse_design.models import cache
@@ -16,14 +18,13 @@ from inverse_design.models.data import ON_AXIS, dataset_in_parts
 from inverse_design.models.maps import FAMILY
 from inverse_design.models.training import resumed_training
 from inverse_design.objectives.targets import Wavelengths
-from inverse_design.recipe.schema import Recipe
 from inverse_design.runtime import progress
 from inverse_design.runtime.devices import current_device
 from inverse_design.runtime.disk import file_errors, is_intact, rebuild
 from inverse_design.runtime.executor import Executor
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, Interval
-from surrogate.model import PRETRAINED, Card, Model
+from surrogate.model import CARD, PRETRAINED, WEIGHTS, Card, Model
 from surrogate.options import Options
 from surrogate.storage import DamagedFileError
 
@@ -46,26 +47,47 @@ FREEFORM_MODEL = "silicon-on-oxide-freeform"  # other stacks start from its weig
 _FREEFORM = Effort(samples=2000, orders=121, steps=1500)
 
 
-def model_for(recipe: Recipe, band: Wavelengths, executor: Executor) -> Model:
-    """Which model serves depends on the recipe alone, never on what else the cache holds."""
-    motif = Motif.of(recipe.device) if recipe.device.kind == "phc" else None
-    return shipped_model(recipe, band) or _cached(motif, domain_of(recipe, band), executor)
+def model_for(problem: Problem, band: Wavelengths, executor: Executor) -> Model:
+    """Which model serves depends on the problem alone, never on what else the cache holds."""
+    motif = Motif.of(problem.device) if problem.device.kind == "phc" else None
+    return shipped_model(problem, band) or _cached(motif, domain_of(problem, band), executor)
 
 
-def shipped_model(recipe: Recipe, band: Wavelengths) -> Model | None:
-    domain, folders = domain_of(recipe, band), sorted(PRETRAINED.glob("*/"))
-    return next((Model.load(f) for f in folders if Card.load(f).domain.covers(domain)), None)
+def shipped_model(problem: Problem, band: Wavelengths) -> Model | None:
+    domain, folders = domain_of(problem, band), sorted(PRETRAINED.glob("*/"))
+    return next((load_model(f) for f in folders if _shipped_domain(f).covers(domain)), None)
 
 
-def domain_of(recipe: Recipe, band: Wavelengths) -> Domain:
+@functools.cache
+def _shipped_domain(folder: Path) -> Domain:
+    return Card.load(folder).domain
+
+
+def load_model(folder: Path) -> Model:
+    """A process reads it once, and again if its files change. Callers must not alter it."""
+    try:
+        files = [(folder / name).stat() for name in (CARD, WEIGHTS)]
+    except OSError:
+        return Model.load(folder)  # which says what is missing
+    stamp = tuple((each.st_dev, each.st_ino, each.st_size, each.st_ctime_ns) for each in files)
+    return _loaded(folder, (stamp, torch.get_default_device(), torch.get_default_dtype()))
+
+
+@functools.lru_cache(maxsize=8)
+def _loaded(folder: Path, state: object) -> Model:
+    with torch.inference_mode(False):  # a later caller may want gradients
+        return Model.load(folder)
+
+
+def domain_of(problem: Problem, band: Wavelengths) -> Domain:
     """All that the search can reach, in units of the period, and a little more."""
-    device, core, (short, long) = recipe.device, Core.of(recipe), recipe.device.periods
+    device, core, (short, long) = problem.device, Core.of(problem), problem.device.periods
 
     def in_periods(low: float, high: float) -> Interval:
         return _outward(low / long, high / short)
 
-    space = HoleSpace(recipe) if device.kind == "phc" else None
-    named = _shape_ranges(space, recipe.fabrication.edge_error_nm) if space else {}
+    space = HoleSpace(problem) if device.kind == "phc" else None
+    named = _shape_ranges(space, problem.fabrication.edge_error_nm) if space else {}
     named["thickness"] = in_periods(*device.thicknesses)
     named |= {name: (index, index) for name, index in core.indices.items()}
     named |= {name: in_periods(nm, nm) for name, nm in core.thicknesses_nm.items()}
@@ -140,12 +162,12 @@ def _cached(motif: Motif | None, domain: Domain, executor: Executor) -> Model:
     with suppress(DamagedFileError):  # another run may be removing it
         if is_intact(folder):
             cache.mark_used(home)
-            return Model.load(folder)
+            return load_model(folder)
     with file_errors(home, f". {cache.PLACE_VARIABLE} names the cache's folder"), cache.held(home):
         if not is_intact(folder):  # else another run made it while this one waited
             rebuild(folder, _trained(folder, motif, domain, executor).save)
             cache.trim(limit)
-        return Model.load(folder)
+        return load_model(folder)
 
 
 def _trained(folder: Path, motif: Motif | None, domain: Domain, executor: Executor) -> Model:

@@ -38,15 +38,20 @@ def random_pattern(seed: int, lattice: Lattice = SQUARE) -> tuple[Coverage, Symm
 
 
 def network_map(pattern: Pattern, centred: bool = False) -> Tensor:
-    """What the network sees: the pattern's lower orders, at the centres of a few pixels."""
+    """What the network sees of a pattern."""
+    return network_maps(coarse_map(pattern, centred), centred)
+
+
+def coarse_map(pattern: Pattern, centred: bool) -> Tensor:
+    """The pattern's lower orders, at the centres of a few pixels across the whole cell."""
     pixels = MAP_PIXELS * (1 + centred)
     orders = torch.arange(1 - pixels // 2, pixels // 2, dtype=torch.float64)
     waves = torch.exp(2j * math.pi * ((torch.arange(pixels) + 0.5) / pixels)[:, None] * orders)
-    return network_maps((waves @ pattern.series(pixels // 2 - 1) @ waves.T).real.float(), centred)
+    return (waves @ pattern.series(pixels // 2 - 1) @ waves.T).real.float()
 
 
 def network_maps(shares: Tensor, centred: bool) -> Tensor:
-    """The same for pixel maps. Of a hexagonal lattice it sees the rhombus that holds one motif."""
+    """What the network sees of pixel maps. Of a hexagonal lattice, that is one motif's rhombus."""
     pixels = MAP_PIXELS * (1 + centred)
     maps = shares if shares.shape[-2:] == (pixels, pixels) else resampled(shares, (pixels, pixels))
     u, v = torch.arange(MAP_PIXELS)[:, None], torch.arange(MAP_PIXELS)

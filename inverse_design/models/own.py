@@ -22,7 +22,7 @@ _FAR = 0.1  # an rms difference of powers
 def own_model(recipe: Recipe) -> Model:
     assert recipe.model
     try:
-        return Model.load(recipe.model.path(recipe.source))
+        return Model.load(recipe.model.path)
     except DamagedFileError as error:
         raise recipe.refusal("model.folder", str(error)) from error
 

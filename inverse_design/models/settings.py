@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from inverse_design.runtime.errors import InputError
 from inverse_design.runtime.keys import Table, beside, key, number
@@ -49,9 +49,11 @@ class OwnModel(Table):
         "narrows its range. With a `[device]`, only for fixing those that are not the geometry's.",
         default_factory=dict,
     )
+    path: Path = Field(Path(), exclude=True)  # the folder, as seen from the working directory
 
     @model_validator(mode="after")
-    def _resolved(self) -> Self:
+    def _resolved(self, info: ValidationInfo) -> Self:
+        self.settle(path=beside(info.context, self.folder))
         if self.ports is not None and len(self.ports) not in {1, 2, 4} & {len(set(self.ports))}:
             raise ValueError(
                 "ports must be [top], [top, bottom] or [top x, top y, bottom x, bottom y], "
@@ -64,16 +66,15 @@ class OwnModel(Table):
         given = self.parameters.items()
         return {name: each if isinstance(each, tuple) else (each, each) for name, each in given}
 
-    def path(self, recipe: Path) -> Path:
-        return beside(recipe.parent, self.folder)
+    @property
+    def files(self) -> list[Path]:
+        return [self.path / name for name in ("card.json", "weights.safetensors")]
 
-    def files(self, recipe: Path) -> list[Path]:
-        return [self.path(recipe) / name for name in ("card.json", "weights.safetensors")]
-
-    def identity(self, recipe: Path) -> dict[str, Any]:
-        """With the files' content in place of their folder."""
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The keys, with the files' content in place of their folder."""
         keys = self.model_dump(mode="json", exclude={"folder"})
-        return keys | {"content": list(map(_digest, self.files(recipe)))}
+        return keys | {"content": list(map(_digest, self.files))}
 
 
 def _digest(path: Path) -> str:

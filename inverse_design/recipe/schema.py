@@ -106,7 +106,7 @@ class Recipe(Table):
         named = [each.file for each in self.target.spectrum]
         named += [each.file for each in self.materials.values()]
         paths = [beside(self.source.parent, file) for file in named if file]
-        return paths + (self.model.files(self.source) if self.model else [])
+        return paths + (self.model.files if self.model else [])
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Recipe(Table):
         is still recognised after a release has added keys."""
         fields = _without_idle_keys(self.as_dict())
         if self.model:
-            fields["model"] = self.model.identity(self.source)
+            fields["model"] = self.model.identity
         if self.has_device and self.device.fill == self.device.superstrate:
             del fields["device"]["fill"]
         data = [repr(each.dispersion) for each in self.materials.values() if each.dispersion]

@@ -1,0 +1,229 @@
+"""Chooses the surrogate for a problem. A user's own is refused unless it can answer it."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from inverse_design.analysis.problem import Problem, focus
+from inverse_design.fabrication.space import HoleSpace, sizes_at
+from inverse_design.models.library import domain_of, load_model, model_for, shipped_model
+from inverse_design.models.settings import OwnModel
+from inverse_design.models.simulators import SIZES, CoreSurrogate, ImportedSurrogate, Surrogate
+from inverse_design.objectives.targets import CurveTarget, Wavelengths
+from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.executor import Executor
+from surrogate.domain import Interval, within
+from surrogate.model import Model
+from surrogate.storage import DamagedFileError
+
+
+def surrogate_for(
+    problem: Problem, table: OwnModel | None, executor: Executor, band: Wavelengths | None = None
+) -> Surrogate:
+    """The model that [model] names, or else a shipped, a cached or a newly trained one for the
+    band, which is by default the part near the targets. Raises InputError."""
+    if table:
+        return own_surrogate(problem, table)
+    return CoreSurrogate(model_for(problem, band or focus(problem), executor), problem)
+
+
+def ready_surrogate(problem: Problem, table: OwnModel | None) -> Surrogate | None:
+    """The user's own or a shipped one, if that fits. None is trained."""
+    if not table:
+        model = shipped_model(problem, focus(problem))
+        return CoreSurrogate(model, problem) if model else None
+    own_model(table)  # a damaged one is refused
+    try:
+        return own_surrogate(problem, table)
+    except InputError:
+        return None
+
+
+def own_model(table: OwnModel) -> Model:
+    try:
+        return load_model(table.path)
+    except DamagedFileError as error:
+        raise InputError(f"model.folder: {error}") from error
+
+
+def own_surrogate(problem: Problem, table: OwnModel) -> Surrogate:
+    """Its `problem` has the ranges cut to what the model knows, and its `notes` say so."""
+    model = own_model(table)
+    if not model.card.domain.is_imported:
+        _require_covered(problem, table, model)
+        return _with_known_band(CoreSurrogate(model, problem), focus(problem))
+    imported = ImportedSurrogate(model, problem, table)
+    _require_ports(imported)
+    _require_answers(imported)
+    _require_settings(imported)
+    _require_kind(imported)
+    if problem.device:
+        _require_geometry(imported)
+        imported = _with_known_sizes(imported)
+    return _with_known_band(imported, imported.wavelengths_nm)
+
+
+def _require_covered(problem: Problem, table: OwnModel, model: Model) -> None:
+    """For a model that learnt from our solver."""
+    if not problem.device:
+        raise _refusal("device", "required, as the model was trained on a recipe's device")
+    if table.parameters or table.ports not in (None, (1, 2, 3, 4)):
+        cause = "ports and parameters apply only to a model of imported data; leave them out"
+        raise _refusal("model", cause)
+    known, needed = model.card.domain, domain_of(problem, focus(problem))
+    if known.covers(needed):
+        return
+    has, needs = (each.parameters | {"ω = 2π period / λ": each.omega} for each in (known, needed))
+    if (known.family, known.lattice, has.keys()) != (needed.family, needed.lattice, needs.keys()):
+        own, wanted = (
+            f"{each.family} on a {each.lattice} lattice ({', '.join(each.parameters)})"
+            for each in (known, needed)
+        )
+        cause = f"the model is of {own}, and the recipe of {wanted}"
+    else:
+        cause = "; ".join(
+            f"{name} is {_text(has[name])} in the model, and the recipe needs {_text(span)}"
+            for name, span in needs.items()
+            if not within(span, has[name])
+        )
+        cause += " (lengths in periods)"
+    raise _refusal("model.folder", f"{cause}. Train one on data made from this recipe")
+
+
+def _require_ports(imported: ImportedSurrogate) -> None:
+    count, ports = imported.port_count, imported.ports
+    if len(ports) not in (1, 2, 4):
+        cause = f"required, as the model has {count}: say which are [top, bottom]"
+        raise _refusal("model.ports", cause)
+    if max(ports) > count:
+        raise _refusal("model.ports", f"the model has {count}, so no {max(ports)}")
+
+
+def _require_answers(imported: ImportedSurrogate) -> None:
+    problem, known = imported.problem, imported.wavelengths_nm
+    targets, band = problem.target, problem.band.wavelength_nm
+    if not imported.tells_x_from_y and len(targets.axes) > 1:
+        raise _refusal("target", "the model's ports don't tell x from y; name only one")
+    spans = [
+        (e.wavelength_nm - e.clear_nm, e.wavelength_nm + e.clear_nm) for e in targets.resonance
+    ]
+    spans += [curve.span(band) for curve in targets.curves]
+    for target, span in zip(targets.all, spans, strict=True):
+        if not within(span, known):
+            cause = f"it needs {_text(span)} nm, and the model knows {_text(known)} nm"
+            hint = "; use [band] to take a part of it" * (target.kind == "spectrum")
+            raise _refusal(targets.key(target), cause + hint)
+    for curve in targets.curves:
+        if cause := _unanswerable(curve, imported):
+            raise _refusal(targets.key(curve), cause)
+
+
+def _unanswerable(curve: CurveTarget, imported: ImportedSurrogate) -> str:
+    is_circular = bool({curve.polarization, curve.analyzer} & {"left", "right"})
+    if imported.model.card.errors.of_powers and (curve.is_phase or is_circular):
+        return "it depends on phases, and the model learnt powers alone"
+    if len(imported.ports) == 1 and curve.quantity.startswith("transmission"):
+        return "a model with one port knows only reflection"
+    top, bottom = np.array_split(np.array(imported.ports) - 1, 2)
+    outlets = {"t": bottom, "r": top}.get(curve.quantity[0], [*top, *bottom])
+    for entry in itertools.product(outlets, top):
+        if entry in imported.model.card.unlearnt:
+            return f"it depends on S{entry[0] + 1}{entry[1] + 1}, which the model's data lacked"
+    if not imported.tells_x_from_y and (is_circular or curve.analyzer not in ("all", "same")):
+        return "circular light and analyzers need a model with ports for both x and y"
+    return ""
+
+
+def _require_settings(imported: ImportedSurrogate) -> None:
+    known = imported.model.card.domain.parameters
+    for name, span in imported.ranges.items():
+        if name not in known:
+            cause = f"the model has no such parameter; it has {', '.join(known) or 'none'}"
+        elif not within(span, known[name]):
+            cause = f"{_text(span)} is outside the model's range, {_text(known[name])}"
+        else:
+            continue
+        raise _refusal(f"model.parameters.{name}", cause)
+
+
+def _require_kind(imported: ImportedSurrogate) -> None:
+    problem, card = imported.problem, imported.model.card
+    is_freeform = problem.device and problem.device.kind == "freeform"
+    if card.architecture.pixels and not is_freeform:
+        cause = 'the model reads pixel maps, so it needs a [device] with kind = "freeform"'
+        raise _refusal("model.folder", cause)
+    if is_freeform and not (card.architecture.pixels and card.domain.lattice != "none"):
+        cause = 'kind = "freeform" needs a model of periodic pixel maps, and this is none'
+        raise _refusal("model.folder", cause)
+
+
+def _require_geometry(imported: ImportedSurrogate) -> None:
+    problem, box, reach = imported.problem, imported.ranges, _reach(imported.problem)
+    for name, (low, high) in box.items():
+        if name in reach and name in imported.table.parameters:
+            cause = "it belongs to the geometry, which [device] and [fabrication] settle"
+            raise _refusal(f"model.parameters.{name}", cause)
+        if name not in reach and low < high:
+            raise _refusal(
+                f"model.parameters.{name}",
+                f"it is none of this geometry's ({', '.join(reach)}), "
+                f"so give it one value, from {_text((low, high))}",
+            )
+    for name, (low, high) in reach.items():
+        key = f"device.{name}" if name in SIZES else "device"
+        follows = name.startswith("corner") or (name == SIZES[2] and problem.device.tied_aspect)
+        if name not in box and low < high and not follows:
+            known = ", ".join(box) or "none"
+            cause = f"{name} is searched, but is none of the model's parameters ({known})"
+            raise _refusal(key, cause)
+        if name in box and (high < box[name][0] or low > box[name][1]):
+            cause = f"{name} is {_text((low, high))} here, and the model knows {_text(box[name])}"
+            raise _refusal(key, cause)
+
+
+def _reach(problem: Problem) -> dict[str, Interval]:
+    """The ranges of our geometry's parameters, by the names that an imported model gives them."""
+    device = problem.device
+    reach = dict[str, Interval](zip(SIZES, (*device.sizes[:2], device.periods_y), strict=True))
+    if device.kind == "phc":
+        space, ends = HoleSpace(problem), torch.tensor([[0.0] * 3, [1.0] * 3], dtype=torch.float64)
+        ranges = space.motif.ranges(space.limits(sizes_at(device, ends)[:, ::2]))
+        reach |= zip(space.motif.size_names, ranges.values(), strict=True)
+    return reach
+
+
+def _with_known_sizes(imported: ImportedSurrogate) -> ImportedSurrogate:
+    device, notes = imported.problem.device, []
+    for name, (low, high) in zip(SIZES, device.sizes, strict=True):
+        known = imported.ranges.get(name, (low, high))
+        if low == high or within((low, high), known):
+            continue
+        low, high = max(low, math.ceil(known[0])), min(high, math.floor(known[1]))
+        if low > high:
+            cause = f"the model knows {_text(known)}, which holds no whole nanometre"
+            raise _refusal(f"device.{name}", cause)
+        device = device.model_copy(update={name: low if low == high else (low, high)})
+        notes.append(f"The range of {name} is cut to what the model knows: {_text((low, high))}.")
+    return replace(imported, problem=replace(imported.problem, device=device), notes=tuple(notes))
+
+
+def _with_known_band(surrogate: Surrogate, known: Interval) -> Surrogate:
+    """Where our solver verifies the design, the band may pass the model's."""
+    problem = surrogate.problem
+    if problem.is_verified or within(band := problem.band.wavelength_nm, known):
+        return surrogate
+    band = max(band[0], known[0]), min(band[1], known[1])
+    cut = replace(problem, band=problem.band.model_copy(update={"wavelength_nm": band}))
+    note = f"The band is cut to what the model knows: {_text(band)} nm."
+    return replace(surrogate, problem=cut, notes=(*surrogate.notes, note))
+
+
+def _refusal(key: str, cause: str) -> InputError:
+    return InputError(f"{key}: {cause}")
+
+
+def _text(span: Interval) -> str:
+    return " to ".join(dict.fromkeys(f"{end:g}" for end in span))
