@@ -11,8 +11,7 @@ from inverse_design.analysis.problem import MonteCarlo
 from inverse_design.analysis.variants import Baseline
 from inverse_design.analysis.verification import Verification, structure_of
 from inverse_design.geometry.lattice import NO_SYMMETRY
-from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.roughness import roughened
+from inverse_design.geometry.layout import Layout, roughened
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.verdict import Resonance, Verdict
 from inverse_design.recipe.schema import Recipe

@@ -6,13 +6,20 @@ from typing import Any
 
 import numpy as np
 import shapely
+import torch
 from shapely import MultiPolygon, affinity
 
-from inverse_design.fabrication.bias import biased
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import Layout, outline_of, rings
+from inverse_design.geometry.layout import (
+    Layout,
+    enclosed,
+    nearest_on_grid,
+    outline_normals,
+    outline_of,
+    rings,
+)
 
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
 _AT_ONCE = 256  # edges whose neighbours are looked up
@@ -172,3 +179,15 @@ def _finite(shape: MultiPolygon, cell: Cell, below: float = math.inf) -> MultiPo
             and not any(piece.intersection(affinity.translate(piece, *by)).area for by in shifts)
         ]
     )
+
+
+def biased(layout: Layout, bias_nm: float) -> Layout:
+    """With the material grown by `bias_nm` at every edge, on the 1 nm grid."""
+    grown = layout.tiled(layout.material).buffer(bias_nm, join_style="mitre")
+    centre = torch.tensor(layout.cell.size, dtype=torch.float64) / 2
+    contours = []
+    for ring in rings(grown):
+        points = torch.tensor(ring[:-1]) - centre
+        rounded = nearest_on_grid(points, outline_normals(points), centre % 1) + centre
+        contours.append(torch.cat([rounded, rounded[:1]]).numpy(force=True))
+    return Layout.clipped(layout.cell, enclosed(contours))

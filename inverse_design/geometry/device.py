@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, model_validator
 
@@ -11,7 +11,14 @@ from inverse_design.runtime.keys import Period, Table, Thickness, Word, key, wor
 
 MAX_SHAPES = 4
 TILTED_BARS = "tilted-bars"
-Shape = Literal["circle", "ellipse", "rectangle", "smooth"]
+# Where each shape's class is, within this package. They need torch, which `check` does not load.
+SHAPES = {
+    "circle": "shapes:Circle",
+    "ellipse": "shapes:Ellipse",
+    "rectangle": "shapes:Rectangle",
+    "smooth": "shapes:Smooth",
+}
+_Name: Any = Literal[tuple(SHAPES)]
 Span = tuple[int, int]
 _Size = TypeVar("_Size", int, float)
 
@@ -20,16 +27,16 @@ def _shapes(value: Any) -> Any:
     if value is None or word(value) == TILTED_BARS:
         return word(value)
     names = tuple(map(word, value if isinstance(value, list | tuple) else [value]))
-    if not 1 <= len(names) <= MAX_SHAPES or any(name not in get_args(Shape) for name in names):
+    if not 1 <= len(names) <= MAX_SHAPES or any(name not in SHAPES for name in names):
         raise ValueError(
-            f"must be {', '.join(map(repr, get_args(Shape)))}, a list of up to {MAX_SHAPES} of "
+            f"must be {', '.join(map(repr, SHAPES))}, a list of up to {MAX_SHAPES} of "
             f"these, or {TILTED_BARS!r}, not {value!r}"
         )
     return names if len(names) > 1 else names[0]
 
 
 Shapes = Annotated[
-    Shape | Literal["tilted-bars"] | tuple[Shape, ...] | None, BeforeValidator(_shapes)
+    _Name | Literal["tilted-bars"] | tuple[_Name, ...] | None, BeforeValidator(_shapes)
 ]
 Side = tuple[tuple[Film, ...], Material]  # the layers from the pattern outwards, and the half space
 

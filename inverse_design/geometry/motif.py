@@ -1,25 +1,36 @@
-"""The holes or pillars of one cell: a single shape, a row along x, or a mirrored pair."""
+"""The holes or pillars of one cell: a single shape, a row along x, or a mirrored pair.
 
+A motif's sizes give its polygons, and `fit_motif` recovers the sizes from polygons.
+"""
+
+import math
+import pkgutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import scipy.optimize
+import shapely
 import torch
 from torch import Tensor
 
-from inverse_design.geometry.device import TILTED_BARS, Device
-from inverse_design.geometry.lattice import Symmetry
+from inverse_design.geometry.device import SHAPES, TILTED_BARS, Device
+from inverse_design.geometry.lattice import SYMMETRIES, Symmetry
+from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.pattern import Polygons
-from inverse_design.geometry.shapes import FAMILIES, Hole, Limits, Ranges, TiltedBar
+from inverse_design.geometry.shapes import Limits, Ranges, Shape, TiltedBar
 from inverse_design.runtime.errors import InputError
+
+_FIT_TOLERANCE = 0.003  # in periods, but never finer than the grid
 
 
 @dataclass(frozen=True)
 class Motif:
     """Values are (designs, parameters): those of each shape in turn. A cell is (designs, 2)."""
 
-    shapes: tuple[Hole, ...]
+    shapes: tuple[Shape, ...]
     mirrored: bool = False  # the one shape is followed by its mirror image
     pillars: bool = False
     lattice: str = "square"
@@ -27,9 +38,7 @@ class Motif:
     @staticmethod
     def of(device: Device) -> "Motif":
         mirrored = TILTED_BARS in device.shapes
-        shapes = (
-            [TiltedBar()] if mirrored else [FAMILIES[s](device.symmetry) for s in device.shapes]
-        )
+        shapes = [TiltedBar()] if mirrored else [_shape(s, device.symmetry) for s in device.shapes]
         return Motif(tuple(shapes), mirrored, bool(device.pillar), device.lattice)
 
     @property
@@ -138,9 +147,16 @@ class Motif:
         rings = outlines / cell + 0.5
         return Polygons(tuple(rings if self.pillars else rings.flip(1)), float(not self.pillars))
 
-    def _each(self, values: Tensor) -> list[tuple[Hole, Tensor]]:
+    def _each(self, values: Tensor) -> list[tuple[Shape, Tensor]]:
         parts = values.split([len(shape.parameters) for shape in self.shapes], 1)
         return list(zip(self.shapes, parts, strict=True))
+
+
+def _shape(name: str, symmetry: str) -> Shape:
+    shape = pkgutil.resolve_name(f"{__package__}.{SHAPES[name]}").with_symmetry(symmetry)
+    if not shape.symmetry.includes(SYMMETRIES[symmetry]):
+        raise InputError(f"device.symmetry: no {name} has the symmetry {symmetry!r}; ask for less")
+    return shape
 
 
 def _size(name: str, given: Any, is_length: bool) -> Tensor:
@@ -151,3 +167,61 @@ def _size(name: str, given: Any, is_length: bool) -> Tensor:
                 return size.reshape(())
     wanted = "one positive length" if is_length else "one finite number"
     raise InputError(f"geometry: {name} must be {wanted}, not {given!r:.40}")
+
+
+def shape_sizes(motif: Motif, layout: Layout) -> dict[str, float]:
+    """Measures the sizes as finely as the grid tells them, or none if it is no such motif."""
+    if (values := fit_motif(motif, layout)) is None:
+        return {}
+    sizes = zip(motif.size_names, values[0].tolist(), strict=True)
+    return {name: round(size, 1 if name.endswith("_nm") else 3) + 0.0 for name, size in sizes}
+
+
+def fit_motif(motif: Motif, layout: Layout) -> Tensor | None:
+    """The values (1, parameters) in nanometres, or None if the layout is no such motif."""
+    drawn, size = layout.material if motif.pillars else layout.empty, np.array(layout.cell.size)
+    tiled = layout.tiled(drawn)
+    pieces = [
+        piece
+        for piece in tiled.geoms
+        if (np.floor((np.array(piece.centroid.coords[0]) + 0.01) / size) == 0).all()
+    ]
+    whole = math.isclose(sum(piece.area for piece in pieces), drawn.area)
+    if len(pieces) != motif.count * (1 + motif.is_centred) or not whole:
+        return None
+    cell, boundary = torch.tensor(size[None], dtype=torch.float64), tiled.boundary
+
+    def outlines(guess: np.ndarray) -> np.ndarray:
+        """The first shape's centre, then the values."""
+        rings = motif.outlines(torch.tensor(guess[None, 2:]), cell, 128)[0, : motif.count].numpy(
+            force=True
+        )
+        return shapely.linearrings(rings + guess[:2] + (size[0] * (1 - 1 / motif.count) / 2, 0))
+
+    def distances(guess: np.ndarray) -> np.ndarray:
+        rings, places = outlines(guess), np.arange(60) / 60
+        along = shapely.line_interpolate_point(rings[:, None], places, normalized=True)
+        # The vertices crowd into the corners, which evenly spaced points may miss.
+        points = np.append(along, shapely.get_point(rings[:, None], np.arange(2, 128, 4)))
+        apart = shapely.distance(points, boundary) * (1 - 2 * tiled.contains(points))
+        return np.append(apart, 1e-3 * guess[2:])  # a corner is no larger than it need be
+
+    free, length = (-np.inf, np.inf), (0, np.inf)
+    spans = [shape.ratios.get(name, length) for shape in motif.shapes for name in shape.parameters]
+
+    # A row can be read from any of its shapes, so the one in the motif's first place comes first.
+    place = shapely.Point(size / (2 * motif.count, 2))
+    for first in sorted(pieces, key=lambda piece: place.distance(piece.centroid)):
+        start = [*first.centroid.coords[0]]
+        for count, shape in enumerate(motif.shapes):
+            centre = shapely.Point(start[0] + count * size[0] / motif.count, start[1])
+            nearest = min(tiled.geoms, key=centre.distance)
+            start += shape.guess(torch.tensor(shapely.get_coordinates(nearest)))
+        best = scipy.optimize.least_squares(
+            distances, start, bounds=np.transpose([free, free, *spans]), x_scale="jac", max_nfev=60
+        )
+        fitted = shapely.area(shapely.polygons(outlines(best.x))).sum() * (1 + motif.is_centred)
+        apart = max(abs(best.fun).max(), abs(fitted - drawn.area) / drawn.length)
+        if apart <= max(1.5, _FIT_TOLERANCE * size[0]):
+            return torch.tensor(best.x[None, 2:])
+    return None

@@ -1,12 +1,13 @@
 """Parametrised holes or pillars, centred on the origin. Values are (designs, parameters).
 
-Each family maps the unit cube onto the holes that obey the rules, so a search can't leave them.
+Each family maps the unit cube onto the shapes that obey the rules, so a search can't leave them.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -18,13 +19,13 @@ Ranges = dict[str, tuple[float, float]]
 
 @dataclass(frozen=True)
 class Limits:
-    """What the rules leave to a hole."""
+    """The room that the rules leave to one shape."""
 
     box: Tensor  # (designs, 2): how far it may extend along x and y
     disc: Tensor | None  # (designs, 2): how far a round one may instead, in every direction
-    convex_radius: Tensor  # (designs, 1): the tightest bend of the hole
+    convex_radius: Tensor  # (designs, 1): the tightest bend of the shape
     corner_radius: Tensor  # (designs, 1): a tighter one, between sides along x and y
-    concave_radius: float  # the tightest bend of what lies between holes
+    concave_radius: float  # the tightest bend of what lies between shapes
 
     def __truediv__(self, length: Tensor) -> "Limits":
         disc = None if self.disc is None else self.disc / length
@@ -33,17 +34,31 @@ class Limits:
 
     @property
     def reach(self) -> Tensor:
-        """Of a round hole."""
+        """How far a round shape may extend along x and y."""
         return self.box if self.disc is None else self.disc
 
+    def size(self, share: Tensor, most: Tensor | None = None) -> Tensor:
+        """Takes 0 to the tightest bend, and 1 to `most`, by default the largest circle's radius."""
+        most = self.reach.amin(1, keepdim=True) if most is None else most
+        return self.convex_radius + share * (most - self.convex_radius)
 
-class Hole(ABC):
-    family: str
+
+class Shape(ABC):
+    """A family of holes or pillars. `SHAPES` in device.py gives it its name in recipes."""
+
+    family: str  # names its models in the cache
     symmetry: Symmetry  # which every member has
-    lengths: tuple[str, ...]  # the parameters that scale with the hole; they come first
-    ratios: Ranges = {}  # noqa: RUF012
+    # The first parameters, each with what it measures: half the extent along "x" or "y", a "radius"
+    # in every direction, or the radius of a "corner". All grow by as much as the edge moves out.
+    lengths: ClassVar[dict[str, str]]
+    ratios: Mapping[str, tuple[float, float]] = {}  # the ranges of those without a unit
     dimension: int  # of the unit cube
-    is_round = True
+    is_round = True  # whether it may fill the circle around a site of a hexagonal lattice
+
+    @classmethod
+    def with_symmetry(cls, name: str) -> "Shape":
+        """The members of the family that have at least the symmetry of this name."""
+        return cls()
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -82,7 +97,7 @@ class Hole(ABC):
         x, y = reach.amax(0).tolist()
         ends = self._by_length(x, y, float(reach.amin(1).max()), float(corner.max()))
         starts = self._by_length(least, least, least, float(corner.min()))
-        return {name: (starts[name], end) for name, end in ends.items()} | self.ratios
+        return {name: (starts[name], end) for name, end in ends.items()} | dict(self.ratios)
 
     def guess(self, outline: Tensor) -> list[float]:
         """Values to start a fit to these vertices from."""
@@ -91,27 +106,33 @@ class Hole(ABC):
         return [*lengths.values(), *(sum(span) / 4 for span in self.ratios.values())]
 
     def _by_length(self, x: float, y: float, radius: float, corner: float) -> dict[str, float]:
-        known = {"radius": radius, "corner": corner, "radius_x": x, "half_width": x}
-        return {name: known.get(name, y) for name in self.lengths}
+        measures = {"x": x, "y": y, "radius": radius, "corner": corner}
+        return {name: measures[measure] for name, measure in self.lengths.items()}
 
 
-class Circle(Hole):
-    family, symmetry, lengths, dimension = "circle", C4V, ("radius",), 1
+class Circle(Shape):
+    family, symmetry, dimension = "circle", C4V, 1
+    lengths: ClassVar = {"radius": "radius"}
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
-        return _sizes(cube, limits, limits.reach.amin(1, keepdim=True))
+        return limits.size(cube)
 
     def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
         return values * angle.cos(), values * angle.sin()
 
 
-class Ellipse(Hole):
-    family, symmetry, lengths, dimension = "ellipse", TWO_MIRRORS, ("radius_x", "radius_y"), 2
+class Ellipse(Shape):
+    family, symmetry, dimension = "ellipse", TWO_MIRRORS, 2
+    lengths: ClassVar = {"radius_x": "x", "radius_y": "y"}
+
+    @classmethod
+    def with_symmetry(cls, name: str) -> Shape:
+        return Circle() if name == "c4v" else cls()
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
         # The tips bend with the radii x²/y and y²/x.
         (widest, tallest), tightest = limits.reach.split(1, 1), limits.convex_radius
-        x = _sizes(cube[:, :1], limits, widest.minimum(tallest**2 / tightest))
+        x = limits.size(cube[:, :1], widest.minimum(tallest**2 / tightest))
         y = torch.lerp((tightest * x).sqrt(), tallest.minimum(x**2 / tightest), cube[:, 1:])
         return torch.cat([x, y], 1)
 
@@ -119,15 +140,19 @@ class Ellipse(Hole):
         return values[:, :1] * angle.cos(), values[:, 1:] * angle.sin()
 
 
-class Rectangle(Hole):
+class Rectangle(Shape):
     """Its corners are as tight as the rules allow."""
 
     family, symmetry, dimension, is_round = "rectangle", TWO_MIRRORS, 2, False
-    lengths: tuple[str, ...] = ("half_width", "half_height", "corner")
+    lengths: ClassVar = {"half_width": "x", "half_height": "y", "corner": "corner"}
+
+    @classmethod
+    def with_symmetry(cls, name: str) -> Shape:
+        return Square() if name == "c4v" else cls()
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
         return torch.cat(
-            [_sizes(cube, limits, limits.box[:, : self.dimension]), self.corner(limits)], 1
+            [limits.size(cube, limits.box[:, : self.dimension]), self.corner(limits)], 1
         )
 
     def corner(self, limits: Limits) -> Tensor:
@@ -136,23 +161,23 @@ class Rectangle(Hole):
     def points(self, values: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
         width, height, corner = values[:, :1], values[:, -2:-1], values.amin(1, keepdim=True)
         cos, sin = angle.cos(), angle.sin()
-        return (width - corner) * cos.sign() + corner * cos, (
-            height - corner
-        ) * sin.sign() + corner * sin
+        x = (width - corner) * cos.sign() + corner * cos
+        return x, (height - corner) * sin.sign() + corner * sin
 
     def bend(self, values: Tensor) -> Tensor:
         return values[:, len(self.lengths) - 1]
 
 
 class Square(Rectangle):
-    family, symmetry, lengths, dimension = "square", C4V, ("half_width", "corner"), 1
+    family, symmetry, dimension = "square", C4V, 1
+    lengths: ClassVar = {"half_width": "x", "corner": "corner"}
 
 
 class TiltedBar(Rectangle):
     """A rectangle, turned anticlockwise by `tilt` radians."""
 
     family, symmetry, dimension = "tilted-bar", NO_SYMMETRY, 3
-    ratios = {"tilt": (0.0, 0.6)}  # noqa: RUF012
+    ratios: Mapping[str, tuple[float, float]] = {"tilt": (0.0, 0.6)}
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
         """Its straight sides shrink until, turned, it fits."""
@@ -179,10 +204,10 @@ class TiltedBar(Rectangle):
         return x * tilt.cos() - y * tilt.sin(), x * tilt.sin() + y * tilt.cos()
 
 
-class Smooth(Hole):
+class Smooth(Shape):
     """r(θ) = radius (1 + Σ a cos kθ + b sin kθ), with the terms to k = 4 that symmetry allows."""
 
-    lengths = ("radius",)
+    lengths: ClassVar = {"radius": "radius"}
     _AMPLITUDES = ((2, 0.25), (3, 0.12), (4, 0.1))
 
     def __init__(self, symmetry_name: str) -> None:
@@ -198,6 +223,10 @@ class Smooth(Hole):
         rows = [(k, (wave == "sin") * math.pi / 2, most) for wave, k, most in terms]
         self._k, self._lag, self._most = torch.tensor(rows, dtype=torch.float64).T
 
+    @classmethod
+    def with_symmetry(cls, name: str) -> Shape:
+        return cls(name)
+
     def _allows(self, wave: str, k: int) -> bool:
         return not (
             (self.symmetry.mirror_y and wave == "sin")
@@ -210,8 +239,8 @@ class Smooth(Hole):
         return (amplitudes * self._k**derivative) @ phase.cos()
 
     def sized(self, cube: Tensor, limits: Limits) -> Tensor:
-        """The circle obeys the rules; its ripple is scaled down until the whole hole does."""
-        radius = _sizes(cube[:, :1], limits, limits.reach.amin(1, keepdim=True))
+        """The circle obeys the rules; its ripple is scaled down until the whole shape does."""
+        radius = limits.size(cube[:, :1])
         amplitudes = (2 * cube[:, 1:] - 1) * self._most
         angle = _angles(128)
         ripples = [radius * self._ripple(amplitudes, angle, order) for order in range(3)]
@@ -243,22 +272,9 @@ class Smooth(Hole):
         return values[:, 0] * (1 + values[:, 1:].abs() @ self._k**2)
 
 
-# For each name in a recipe, the holes that have at least its symmetry.
-FAMILIES: dict[str, Callable[[str], Hole]] = {
-    "circle": lambda symmetry: Circle(),
-    "ellipse": lambda symmetry: Circle() if symmetry == "c4v" else Ellipse(),
-    "rectangle": lambda symmetry: Square() if symmetry == "c4v" else Rectangle(),
-    "smooth": Smooth,
-}
-
-
 def _angles(count: int) -> Tensor:
     return (torch.arange(count, dtype=torch.float64) + 0.5) * 2 * math.pi / count
 
 
 def _half_extent(outline: Tensor) -> Tensor:
     return (outline.amax(-2) - outline.amin(-2)) / 2
-
-
-def _sizes(cube: Tensor, limits: Limits, reach: Tensor) -> Tensor:
-    return limits.convex_radius + cube * (reach - limits.convex_radius)

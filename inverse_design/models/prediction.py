@@ -10,9 +10,8 @@ from torch import Tensor
 
 from inverse_design.analysis.problem import focus
 from inverse_design.geometry.designs import Designs
-from inverse_design.geometry.fitting import fit_motif
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.motif import Motif, fit_motif
 from inverse_design.models.core import Core
 from inverse_design.models.embedding import Embedded
 from inverse_design.models.imported import Imported, by_name

@@ -8,7 +8,7 @@ import torch
 
 from inverse_design.fabrication.space import LEAST_CLEARANCE, SMALLEST_RADIUS
 from inverse_design.geometry.motif import Motif
-from inverse_design.geometry.shapes import Circle, Ellipse, Hole, Limits, Rectangle, Smooth, Square
+from inverse_design.geometry.shapes import Circle, Ellipse, Limits, Rectangle, Shape, Smooth, Square
 from inverse_design.models.library import FREEFORM_MODEL, Effort, build, home_of, stored_dataset
 from inverse_design.models.maps import FAMILY
 from inverse_design.models.training import resumed_training
@@ -45,7 +45,7 @@ _REFINING = (6000, 221, 17), (2500, 441, 101)  # more designs, their plane waves
 _REFINING_STEPS, _REFINING_SCHEDULE = 20000, Schedule(2e-3, (0.012, 0.004), 1.0)
 
 
-def silicon_membrane(hole: Hole, thickness: Interval, frequency: Interval) -> Domain:
+def silicon_membrane(hole: Shape, thickness: Interval, frequency: Interval) -> Domain:
     conditions = {"material": (3.4, 3.6), "substrate": (1.0, 1.0), "superstrate": (1.0, 1.0)}
     box = torch.full((1, 2), 0.5 - LEAST_CLEARANCE, dtype=torch.float64)
     bends = torch.tensor([SMALLEST_RADIUS, 0.15], dtype=torch.float64)

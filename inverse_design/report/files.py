@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-from inverse_design.fabrication.bias import biased
+from inverse_design.fabrication.rules import biased
 from inverse_design.io.folder import (
     ABSORPTION,
     BIASED_MASK,

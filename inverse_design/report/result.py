@@ -12,9 +12,8 @@ from inverse_design.analysis.tolerances import Tolerances
 from inverse_design.analysis.verification import Verification, outer_names
 from inverse_design.analysis.yields import Yield
 from inverse_design.fabrication.rules import Violation
-from inverse_design.geometry.fitting import shape_sizes
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.motif import Motif, shape_sizes
 from inverse_design.io.folder import FORMAT
 from inverse_design.objectives.targets import ResonanceTarget, SpectrumTarget
 from inverse_design.objectives.verdict import Resonance, Verdict

@@ -1,4 +1,4 @@
-"""NumPy and torch, imported on first use: they are slow to load, and `check` does without them.
+"""Packages that are imported on first use, as they are slow to load or may not be installed.
 
 `importlib.util.LazyLoader` would put a half-loaded torch into the `sys.modules` of users' programs,
 where other libraries look to see whether it is in use.
@@ -7,7 +7,7 @@ where other libraries look to see whether it is in use.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["np", "torch"]
+__all__ = ["distributed", "np", "torch"]
 
 
 class _Deferred:
@@ -19,7 +19,8 @@ class _Deferred:
 
 
 if TYPE_CHECKING:
+    import distributed
     import numpy as np
     import torch
 else:
-    np, torch = _Deferred("numpy"), _Deferred("torch")
+    distributed, np, torch = map(_Deferred, ("distributed", "numpy", "torch"))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import threadpoolctl
@@ -18,11 +18,7 @@ import torch
 
 from inverse_design.runtime.devices import chosen_device, computing, pin_arithmetic
 from inverse_design.runtime.errors import InputError
-from inverse_design.runtime.parcels import packed, unpacked
-from inverse_design.runtime.workers import Processes
-
-if TYPE_CHECKING:
-    from inverse_design.runtime.cluster import Cluster
+from inverse_design.runtime.workers import Cluster, Processes, pack, unpack
 
 MAX_WORKERS = 1024
 Task = TypeVar("Task")
@@ -88,16 +84,8 @@ class Executor:
         return 1 if self.device != "cpu" else self.workers or joblib.cpu_count()
 
     @functools.cached_property
-    def _pool(self) -> "Processes | Cluster":
-        if not self.scheduler:
-            return Processes(self._cores)
-        try:
-            from inverse_design.runtime.cluster import Cluster
-        except ImportError as error:
-            raise InputError(
-                'scheduler: a cluster needs Dask; pip install "dask[distributed]"'
-            ) from error
-        return Cluster(self.scheduler)
+    def _pool(self) -> Processes | Cluster:
+        return Cluster(self.scheduler) if self.scheduler else Processes(self._cores)
 
 
 @contextmanager
@@ -124,25 +112,25 @@ def executing(
 
 
 def _in_order(
-    pool: "Processes | Cluster", work: Callable[[Task], Answer], tasks: Iterable[Task]
+    pool: Processes | Cluster, work: Callable[[Task], Answer], tasks: Iterable[Task]
 ) -> Generator[Answer, None, None]:
     """Keeps two tasks under way for each worker, however long the earliest one takes."""
     tasks, width, counted = iter(tasks), pool.width, time.monotonic()
     futures: deque[Any] = deque()
     running: list[Any] = []
-    with pool.doing(packed(work)) as submit:
+    with pool.doing(pack(work)) as submit:
         try:
             while True:
                 if time.monotonic() - counted > _RECOUNT_SECONDS:
                     width, counted = pool.width, time.monotonic()
                 running = [each for each in running if not each.done()]
                 for task in itertools.islice(tasks, max(2 * width - len(running), 0)):
-                    futures.append(submit(packed(task)))
+                    futures.append(submit(pack(task)))
                     running.append(futures[-1])
                 if not futures:
                     return
                 if futures[0].done():
-                    yield unpacked(futures.popleft().result())
+                    yield unpack(futures.popleft().result())
                 elif running:
                     pool.wait_for_one(running)
         finally:

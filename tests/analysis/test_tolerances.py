@@ -12,12 +12,11 @@ import inverse_design as qd
 from inverse_design.analysis.tolerances import tolerances
 from inverse_design.analysis.verification import verify
 from inverse_design.analysis.yields import monte_carlo
-from inverse_design.fabrication.bias import biased
 from inverse_design.fabrication.repair import DesignRules
+from inverse_design.fabrication.rules import biased
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
-from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.layout import Layout, roughened
 from inverse_design.geometry.pixels import random_levels
-from inverse_design.geometry.roughness import roughened
 from inverse_design.io.gds import gds_bytes
 from inverse_design.runtime.executor import Executor
 from tests.support import SOI, disc, klayout_faults, klayout_region, recipe, slab_a, with_holes

@@ -11,14 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapely import affinity
 
-from inverse_design.fabrication.bias import biased
 from inverse_design.fabrication.repair import DesignRules, Surveyed
-from inverse_design.fabrication.rules import violations
+from inverse_design.fabrication.rules import biased, violations
 from inverse_design.fabrication.space import HoleSpace
-from inverse_design.geometry.fitting import fit_motif
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.levelset import LevelSet
+from inverse_design.geometry.motif import fit_motif
 from inverse_design.geometry.pixels import filtered, random_levels
 from inverse_design.io.gds import gds_bytes
 from tests.support import SOI, disc, klayout_faults, recipe, with_holes

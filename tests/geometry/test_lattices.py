@@ -14,9 +14,9 @@ from inverse_design.analysis.verification import structure_of, verify
 from inverse_design.fabrication.repair import DesignRules
 from inverse_design.fabrication.rules import violations
 from inverse_design.fabrication.space import HoleSpace
-from inverse_design.geometry.fitting import fit_motif
 from inverse_design.geometry.lattice import SYMMETRIES, Cell
 from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.motif import fit_motif
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.io.gds import gds_bytes
 from inverse_design.models.data import make_dataset

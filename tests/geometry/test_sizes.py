@@ -10,8 +10,7 @@ from shapely import affinity
 
 import inverse_design as qd
 from inverse_design.fabrication.space import HoleSpace
-from inverse_design.geometry.fitting import shape_sizes
-from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.motif import Motif, shape_sizes
 from inverse_design.io.gds import gds_bytes
 from tests.support import command, disc, recipe, recipe_file, slab_a, with_holes
 

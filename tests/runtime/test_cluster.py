@@ -21,7 +21,7 @@ from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.shapes import Circle
 from inverse_design.models.data import make_dataset
 from inverse_design.models.library import domain_of
-from inverse_design.runtime import cluster as dask_workers
+from inverse_design.runtime import workers as dask_workers
 from inverse_design.runtime.executor import Executor, executing
 from tests.support import Q200, command
 
@@ -160,7 +160,6 @@ def test_a_cluster_that_cannot_work_is_refused(monkeypatch):
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(qd.InputError, match="no Dask scheduler answers"):
             qd.run(Q200, scheduler=address)
-        monkeypatch.delitem(sys.modules, dask_workers.__name__)
         monkeypatch.setitem(sys.modules, "distributed", None)
         with pytest.raises(qd.InputError, match=r"dask\[distributed]"):
             qd.run(Q200, scheduler=address)

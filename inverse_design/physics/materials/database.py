@@ -8,13 +8,13 @@ import numpy as np
 import yaml
 
 from inverse_design.physics.materials.dispersion import (
+    FORMULAS,
     Dispersion,
     Formula,
     Tabulated,
     dispersion,
     tabulated,
 )
-from inverse_design.physics.materials.formulas import FORMULAS
 
 MAX_BYTES = 3_000_000
 _MAX_DEPTH, _MAX_ENTRIES = 20, 10_000  # a whole table is one entry
