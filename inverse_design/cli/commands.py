@@ -1,56 +1,48 @@
-"""The qnm-design command."""
+"""The commands. Most have the parameters of a Python call, and hand them on with `locals()`.
+
+A recipe is loaded before that call, and a summary is imported after it, so that a fault in the
+recipe is reported without waiting for torch.
+"""
 
 import json
 import re
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import inverse_design as qd
-from inverse_design.cli import cache, learning
-from inverse_design.cli.shared import (
+from inverse_design.cli.application import (
+    GEOMETRY,
+    CellName,
     Device,
     Force,
     GivenTone,
+    Layer,
+    Out,
+    Period,
+    PeriodY,
+    RecipeFile,
+    Reply,
     Rows,
     Scheduler,
     Seed,
+    Thickness,
     Tone,
     Workers,
-    leave,
-    statuses,
+    command,
 )
 from inverse_design.recipe.templates import templates, write_template
 
-app = typer.Typer(
-    help="From a short recipe to a verified GDS file of a photonic crystal or a metasurface.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A TOML recipe.")]
-Out = Annotated[Path | None, typer.Option(help="The folder; results/<recipe name> by default.")]
-Period = Annotated[float | None, typer.Option(help="The geometry's period.")]
-PeriodY = Annotated[float | None, typer.Option(help="Along y, on a rectangular lattice.")]
-Thickness = Annotated[float | None, typer.Option(help="The layer's thickness.")]
-Layer = Annotated[
-    str | None, typer.Option(help="Of a drawing with several: 1/0, or one less another, 1/0-2/0.")
-]
-CellName = Annotated[str | None, typer.Option(help="Of a drawing with several top cells.")]
-_GEOMETRY = "One cell: GDS, OASIS, DXF or SVG, or a pixel map in PNG, NPY or CSV."
 
-
-@app.command()
+@command
 def run(
     recipe: RecipeFile,
     out: Out = None,
     seed: Seed = None,
     force: Force = False,
-    start: Annotated[
-        Path | None, typer.Option(help=f"A pattern to begin from. {_GEOMETRY}")
-    ] = None,
+    start: Annotated[Path | None, typer.Option(help=f"A pattern to begin from. {GEOMETRY}")] = None,
     period_nm: Period = None,
     period_y_nm: PeriodY = None,
     rows: Rows = None,
@@ -60,34 +52,16 @@ def run(
     workers: Workers = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
-) -> None:
+) -> Reply:
     """Search for a design, verify it, and write its GDS file and report."""
-    with statuses():
-        loaded = qd.load_recipe(recipe)
-        _finish(
-            qd.run(
-                loaded,
-                out,
-                seed=seed,
-                force=force,
-                start=start,
-                period_nm=period_nm,
-                period_y_nm=period_y_nm,
-                rows=rows,
-                tone=tone,
-                layer=layer,
-                cell=cell,
-                workers=workers,
-                device=device,
-                scheduler=scheduler,
-            )
-        )
+    options = _with_loaded_recipe(locals())
+    return _summarise(qd.run(**options))
 
 
-@app.command()
+@command
 def simulate(
     recipe: RecipeFile,
-    geometry: Annotated[Path, typer.Option(help=_GEOMETRY)],
+    geometry: Annotated[Path, typer.Option(help=GEOMETRY)],
     out: Out = None,
     period_nm: Period = None,
     period_y_nm: PeriodY = None,
@@ -100,31 +74,13 @@ def simulate(
     workers: Workers = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
-) -> None:
+) -> Reply:
     """Solve a given geometry in the recipe's stack."""
-    with statuses():
-        loaded = qd.load_recipe(recipe)
-        _finish(
-            qd.simulate(
-                loaded,
-                geometry,
-                out,
-                period_nm=period_nm,
-                period_y_nm=period_y_nm,
-                thickness_nm=thickness_nm,
-                rows=rows,
-                tone=tone,
-                layer=layer,
-                cell=cell,
-                force=force,
-                workers=workers,
-                device=device,
-                scheduler=scheduler,
-            )
-        )
+    options = _with_loaded_recipe(locals())
+    return _summarise(qd.simulate(**options))
 
 
-@app.command()
+@command
 def sweep(
     recipe: RecipeFile,
     settings: Annotated[
@@ -136,7 +92,7 @@ def sweep(
         ),
     ],
     geometry: Annotated[
-        Path | None, typer.Option(help=f"Solve this instead of searching. {_GEOMETRY}")
+        Path | None, typer.Option(help=f"Solve this instead of searching. {GEOMETRY}")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(help="The folder; results/<recipe name>-sweep by default.")
@@ -153,38 +109,19 @@ def sweep(
     workers: Workers = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
-) -> None:
+) -> Reply:
     """Run or simulate a recipe for each value of one key."""
-    with statuses():
-        key, _, values = settings[0].partition("=")
-        if len(settings) > 1 or not (key and values):
-            raise qd.InputError("set: give one KEY=V1,V2,..., such as thickness_nm=200,220")
-        loaded = qd.load_recipe(recipe)
-        result = qd.sweep(
-            loaded,
-            key,
-            values,
-            out,
-            geometry=geometry,
-            seed=seed,
-            force=force,
-            period_nm=period_nm,
-            period_y_nm=period_y_nm,
-            thickness_nm=thickness_nm,
-            rows=rows,
-            tone=tone,
-            layer=layer,
-            cell=cell,
-            workers=workers,
-            device=device,
-            scheduler=scheduler,
-        )
-    from inverse_design.report.sweep_table import sweep_summary  # loads torch
+    options = _with_loaded_recipe(locals())
+    key, _, values = options.pop("settings")[0].partition("=")
+    if len(settings) > 1 or not (key and values):
+        raise qd.InputError("set: give one KEY=V1,V2,..., such as thickness_nm=200,220")
+    result = qd.sweep(key=key, values=values, **options)
+    from inverse_design.report.sweep_table import sweep_summary
 
-    leave(sweep_summary(result), result.met)
+    return Reply(sweep_summary(result), result.met)
 
 
-@app.command()
+@command
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
     formats: Annotated[
@@ -200,49 +137,162 @@ def export(
     pixels: Annotated[int, typer.Option(help="Along a side of a pixel map.")] = 256,
     out: Annotated[Path | None, typer.Option(help="The folder; DIR/export by default.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that differ.")] = False,
-) -> None:
+) -> Reply:
     """Write a finished design in other formats, or as an array."""
-    with statuses():
-        counts = re.fullmatch(r"\s*(\d{1,9})\s*[xX×*,]\s*(\d{1,9})\s*", array or "")
-        if array is not None and not counts:
-            raise qd.InputError(f"array: must be two counts, such as 30x20, not {array!r}")
-        size = (int(counts[1]), int(counts[2])) if counts else None
-        written = qd.export(
-            folder, formats or "gds", array=size, tone=tone, pixels=pixels, out=out, force=force
-        )
-    leave("\n".join(f"Wrote {path}" for path in written))
+    counts = re.fullmatch(r"\s*(\d{1,9})\s*[xX×*,]\s*(\d{1,9})\s*", array or "")
+    if array is not None and not counts:
+        raise qd.InputError(f"array: must be two counts, such as 30x20, not {array!r}")
+    size = (int(counts[1]), int(counts[2])) if counts else None
+    written = qd.export(
+        folder, formats or "gds", array=size, tone=tone, pixels=pixels, out=out, force=force
+    )
+    return Reply("\n".join(f"Wrote {path}" for path in written))
 
 
-@app.command()
-def check(recipe: RecipeFile) -> None:
+@command
+def check(recipe: RecipeFile) -> Reply:
     """Validate a recipe, and print it as JSON with every default filled in."""
-    with statuses():
-        loaded = qd.load_recipe(recipe)
+    loaded = qd.load_recipe(recipe)
     for note in loaded.notes:
         typer.echo(note, err=True)
-    typer.echo(json.dumps(loaded.as_dict(), indent=2))
+    return Reply(json.dumps(loaded.as_dict(), indent=2))
 
 
-@app.command()
+@command
 def new(
     template: Annotated[str | None, typer.Argument(help="Leave out to list them.")] = None,
     out: Annotated[Path | None, typer.Option(help="The file; <template>.toml by default.")] = None,
-) -> None:
+) -> Reply:
     """Write a commented recipe to start from."""
     if template is None:
-        for name, text in templates().items():
-            typer.echo(f"{name:<20}{text.splitlines()[0].removeprefix('# ')}")
-        return
-    with statuses():
-        path = write_template(template, out)
-    leave(f"Wrote {path}. Edit it, then give it to qnm-design run.")
+        titles = {name: text.splitlines()[0] for name, text in templates().items()}
+        return Reply("\n".join(f"{name:<20}{titles[name].removeprefix('# ')}" for name in titles))
+    return Reply(f"Wrote {write_template(template, out)}. Edit it, then give it to qnm-design run.")
 
 
-for command in (learning.dataset, learning.train, learning.evaluate, cache.cache):
-    app.command()(command)
+@command
+def dataset(
+    source: Annotated[
+        Path, typer.Argument(metavar="SOURCE", help="A recipe, or a folder with designs.csv.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="The file; <name>.safetensors by default.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that differs.")] = False,
+    samples: Annotated[int | None, typer.Option(help="Designs to solve; 500 by default.")] = None,
+    orders: Annotated[int | None, typer.Option(help="Plane waves; 121 by default.")] = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
+    time: Annotated[
+        str | None,
+        typer.Option(help="The files' time convention: +jwt (Touchstone's default) or -iwt."),
+    ] = None,
+    powers: Annotated[bool, typer.Option("--powers", help="Keep only |S|^2.")] = False,
+    skip_bad: Annotated[
+        bool,
+        typer.Option("--skip-bad", help="Leave out and list bad samples, instead of refusing."),
+    ] = False,
+    pixels: Annotated[
+        int | None, typer.Option(help="The side that maps are averaged to; 36 by default.")
+    ] = None,
+    periodic: Annotated[
+        bool, typer.Option("--periodic", help="Maps are unit cells, and a shift leaves S as it is.")
+    ] = False,
+    rows: Rows = None,
+    tone: Tone = "material",
+) -> Reply:
+    """Solve a recipe's designs, or import your own, as a data set."""
+    return Reply(qd.dataset(**locals()).summary)
 
 
-def _finish(result: "qd.Result | qd.UnverifiedResult") -> None:
-    from inverse_design.report.summary import summary  # loads torch
+@command
+def train(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A data set's file.")],
+    out: Annotated[Path | None, typer.Option(help="The folder; models/<name> by default.")] = None,
+    test: Annotated[
+        Path | None, typer.Option(help="A data set for the score; a tenth of DATA by default.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace another model, or changed files.")
+    ] = False,
+    device: Device = "cpu",
+    steps: Annotated[int | None, typer.Option(help="At most; 4000 by default.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Of the weights; 0 by default.")] = None,
+    head: Annotated[
+        str | None, typer.Option(help="hamiltonian (default), or poles, which is not reciprocal.")
+    ] = None,
+    encoder: Annotated[
+        str | None, typer.Option(help="dense, fourier or densenet; by the data.")
+    ] = None,
+    modes: Annotated[int | None, typer.Option(help="In each channel; by the data.")] = None,
+    width: Annotated[int | None, typer.Option(help="Of the layers; 64 by default.")] = None,
+    depth: Annotated[int | None, typer.Option(help="Layers; 3 by default.")] = None,
+    lossy: Annotated[
+        bool | None,
+        typer.Option("--lossy/--lossless", help="Whether power may be lost; by the data."),
+    ] = None,
+    delays: Annotated[
+        bool | None,
+        typer.Option("--delays/--no-delays", help="Port delays; on for imported phases."),
+    ] = None,
+    symmetry: Annotated[
+        list[str] | None,
+        typer.Option(help="none, mirror-z, mirror-x, mirror-y, mirror-xy, c4v; one or several."),
+    ] = None,
+) -> Reply:
+    """Fit a surrogate to a data set, and score it on held-out samples."""
+    return Reply(qd.train(**locals()).summary)
 
-    leave(summary(result), result.met)
+
+@command
+def evaluate(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model's folder, or a shipped model's name.")
+    ],
+    data: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DATA]", help="By default, the samples that train held out."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder; results/<model>-on-<data> by default.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace changed files.")] = False,
+    device: Device = "cpu",
+) -> Reply:
+    """Score a surrogate, and plot its errors, spectra and poles."""
+    return Reply(qd.evaluate(**locals()).summary)
+
+
+@command
+def cache(
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Remove every entry that no run is building.")
+    ] = False,
+) -> Reply:
+    """List or clear the models that runs have trained."""
+    from inverse_design.models import cache as store  # the other commands start sooner without it
+
+    limit, removed = store.limit_mb(), store.trim(0) if clear else []
+    entries, lines = store.entries(), []
+    if clear:
+        freed = sum(entry.megabytes for entry in removed)
+        lines.append(f"Removed {freed:.1f} MB." + " These are in use:" * bool(entries))
+    for entry in entries:
+        used = f"last used {datetime.fromtimestamp(entry.used):%Y-%m-%d %H:%M}"
+        state = "" if (entry.path / store.MODEL).exists() else "  (unfinished)"
+        lines.append(f"{entry.megabytes:8.1f} MB  {used}  {entry.path.name}{state}")
+    size = sum(entry.megabytes for entry in entries)
+    lines.append(f"{store.root()} holds {size:.1f} MB, of at most {limit} MB.")
+    return Reply("\n".join(lines))
+
+
+def _with_loaded_recipe(options: dict[str, Any]) -> dict[str, Any]:
+    return options | {"recipe": qd.load_recipe(options["recipe"])}
+
+
+def _summarise(result: "qd.Result | qd.UnverifiedResult") -> Reply:
+    from inverse_design.report.summary import summary
+
+    return Reply(summary(result), result.met)
