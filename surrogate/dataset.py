@@ -15,15 +15,21 @@ from pydantic import TypeAdapter
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from surrogate.domain import Channel, Domain, Record
-from surrogate.limits import MAX_PIXELS, ports_of, require_domain, require_file
-from surrogate.storage import FORMAT, DamagedFileError, read_record, write_whole
-from surrogate.symmetry import channels_of
+from surrogate.domain import (
+    MAX_PIXELS,
+    Channel,
+    Domain,
+    Record,
+    channels_of,
+    ports_of,
+    require_domain,
+)
+from surrogate.migrations import current_arrays, current_record
+from surrogate.storage import FORMAT, reading, require_file, write_whole
 
 MAX_BYTES = 8_000_000_000
 _AT_ONCE = 20_000  # frequencies, over all designs of a batch
 _REAL, _COMPLEX = ("parameters", "maps"), ("omega", "scattering", "poles", "radiation")
-_COMPLEX_TYPES = [torch.cdouble]
 _NAMES = TypeAdapter(tuple[str, ...])
 
 
@@ -140,33 +146,26 @@ class Dataset:
     def to_bytes(self) -> bytes:
         arrays = {name: torch.view_as_real(getattr(self, name)).contiguous() for name in _COMPLEX}
         arrays |= {name: getattr(self, name).contiguous() for name in _REAL}
-        described = self.description.model_copy(update={"format": FORMAT}).model_dump_json()
-        metadata = {"dataset": described} | (
-            {"names": json.dumps(self.names)} if self.names else {}
-        )
-        return _with_sorted_metadata(safetensors.torch.save(arrays, metadata))
+        if self.names:  # in an array, as safetensors orders entries of the metadata by chance
+            arrays["names"] = torch.tensor(list(json.dumps(self.names).encode()), dtype=torch.uint8)
+        return safetensors.torch.save(arrays, {"dataset": self.description.model_dump_json()})
 
     @staticmethod
     def load(path: str | Path) -> "Dataset":
-        try:
+        """Raises DamagedFileError."""
+        with reading(Path(path), "is not a readable data set"):
             require_file(Path(path), MAX_BYTES)
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata() or {}
-                description = read_record(Description, metadata["dataset"], Path(path))
-                names = _NAMES.validate_json(metadata.get("names", "[]"))
-                # Copies: the file aligns to 8 bytes, and torch's complex kernels crash below 16.
-                arrays = {
-                    name: file.get_tensor(name).to(torch.get_default_device(), copy=True)
-                    for name in (*_REAL, *_COMPLEX)
-                }
+            description = Description.model_validate(current_record(metadata["dataset"]))
+            stored = current_arrays(safetensors.torch.load_file(path), metadata)
+            names = _NAMES.validate_json(stored["names"].numpy(force=True).tobytes())
+            # Copies: the file aligns to 8 bytes, and torch's complex kernels crash below 16.
+            device = torch.get_default_device()
+            arrays = {name: stored[name].to(device, copy=True) for name in (*_REAL, *_COMPLEX)}
             arrays |= {name: torch.view_as_complex(arrays[name]) for name in _COMPLEX}
             data = Dataset(description, names=names, **arrays)
             data._require_sound()
-        except DamagedFileError:
-            raise
-        except (OSError, KeyError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise DamagedFileError(f"{path} is not a readable data set ({cause})") from error
         return data
 
     def _require_sound(self) -> None:
@@ -175,11 +174,8 @@ class Dataset:
         ports = ports_of(self.description.channels)
         if (self.omega.ndim, self.poles.ndim, self.maps.ndim) != (2, 2, 3):
             raise ValueError("omega and poles need two axes, and maps three")
-        (samples, frequencies), poles, side = (
-            self.omega.shape,
-            self.poles.shape[1],
-            self.maps.shape[1],
-        )
+        samples, frequencies = self.omega.shape
+        poles, side = self.poles.shape[1], self.maps.shape[1]
         if not samples * frequencies or len(self.names) not in (0, samples):
             raise ValueError("it has no spectrum, or not one name for each")
         if side > MAX_PIXELS:
@@ -187,10 +183,10 @@ class Dataset:
         wanted = {
             "parameters": ((samples, len(domain.parameters)), [torch.double]),
             "maps": ((samples, side, side), [torch.float, torch.double]),
-            "omega": ((samples, frequencies), _COMPLEX_TYPES),
-            "scattering": ((samples, frequencies, ports, ports), _COMPLEX_TYPES),
-            "poles": ((samples, poles), _COMPLEX_TYPES),
-            "radiation": ((samples, poles, ports), _COMPLEX_TYPES),
+            "omega": ((samples, frequencies), [torch.cdouble]),
+            "scattering": ((samples, frequencies, ports, ports), [torch.cdouble]),
+            "poles": ((samples, poles), [torch.cdouble]),
+            "radiation": ((samples, poles, ports), [torch.cdouble]),
         }
         for name, (shape, types) in wanted.items():
             array = getattr(self, name)
@@ -203,16 +199,37 @@ class Dataset:
             raise ValueError("a sample's scattering is nothing but NaN")
 
 
-def _with_sorted_metadata(file: bytes) -> bytes:
-    """safetensors orders it by chance. The header is JSON, after its length in eight bytes."""
-    length = int.from_bytes(file[:8], "little")
-    header = json.loads(file[8 : 8 + length])
-    header["__metadata__"] = dict(sorted(header["__metadata__"].items()))
-    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
-    return b"".join([file[:8], text.ljust(length), memoryview(file)[8 + length :]])
-
-
 def _stacked(name: str, rows: Sequence[Tensor], domain: Domain) -> Tensor:
     """A shorter spectrum goes on at the top of the band, as not known."""
     filler = {"omega": domain.omega[1], "scattering": math.nan}.get(name, 0.0)
     return pad_sequence(list(rows), batch_first=True, padding_value=filler)
+
+
+def augmented(data: Dataset) -> Dataset:
+    """Shifts each map at random, and turns all alike by one of the lattice's symmetries.
+
+    The ports come in pairs, E along x and then along y. The map of a hexagonal lattice is a rhombus
+    whose sides are mirror images in x.
+    """
+    maps, scattering, domain = data.maps, data.scattering, data.description.domain
+    if domain.lattice == "none":
+        return data
+    pixels, ports = maps.shape[-1], torch.arange(scattering.shape[-1])
+    orders = torch.fft.fftfreq(pixels, 1 / pixels)
+    x, y = torch.exp(2j * math.pi * torch.rand(2, len(maps), 1, device="cpu").to(orders) * orders)
+    maps = torch.fft.ifft2(torch.fft.fft2(maps) * x[:, :, None] * y[:, None]).real
+    if domain.is_imported:  # its ports may be anything
+        return replace(data, maps=maps)
+    mirror_x, mirror_y, diagonal = (torch.rand(3, device="cpu") < 0.5).tolist()
+    lattice = domain.lattice
+    for axis, mirrored in enumerate((mirror_x, mirror_y)):
+        if mirrored:
+            sign = 1 - 2 * (ports % 2 == axis)
+            scattering = scattering * sign * sign[:, None]
+            if lattice == "hexagonal":
+                maps = maps.mT.flip(1, 2) if axis else maps.mT
+            else:
+                maps = maps.flip(1 + axis)
+    if diagonal and lattice == "square":
+        maps, scattering = maps.mT, scattering[..., ports ^ 1, :][..., ports ^ 1]
+    return replace(data, maps=maps, scattering=scattering)

@@ -15,7 +15,7 @@ Time goes as exp(−iωt). Absorption is a negative imaginary part of H, and a p
 then passive.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import torch
@@ -24,6 +24,7 @@ from torch import Tensor
 _OFF_AXIS = 1e-13j  # keeps a frequency that hits an eigenvalue of H finite
 _LEAST_DECAY = 1e-12  # rounding may put a dark mode on the axis, or above it
 _DEGENERATE = 1e-7  # poles closer than this do not turn each other's eigenvectors
+_RIDGE = 1e-11  # keeps M regular where two modes coincide
 
 
 @dataclass(frozen=True)
@@ -121,3 +122,83 @@ def cayley(reactance: Tensor) -> Tensor:
     if ports == 1:
         return 1 - 2 / (1 - 1j * reactance)
     return torch.eye(ports) - 2 * torch.linalg.inv(torch.eye(ports) - 1j * reactance)
+
+
+@dataclass(frozen=True)
+class IndependentPoles:
+    """The expansion in its published form, whose poles and amplitudes are given one by one. It is
+    unitary and causal for any D, but not reciprocal."""
+
+    frequencies: Tensor  # (..., modes)
+    amplitudes: Tensor  # (..., modes, ports): Dᵀ, where |d|² is a mode's rate of radiation
+    background: Tensor  # (..., ports, ports): K₀
+    absorption: Tensor | float = 0.0  # (..., 1): one rate for all modes, which keeps S passive
+
+    def double(self) -> "IndependentPoles":
+        """M is too ill-conditioned for anything less, so it always is."""
+        return self
+
+    def scattering(self, omega: Tensor) -> Tensor:
+        d, poles = self.amplitudes.mT, self._radiative
+        overlap = d.mH @ d / (1j * (poles[..., None, :] - poles.conj()[..., None]))
+        inward = torch.linalg.solve(
+            overlap + _RIDGE * torch.eye(poles.shape[-1]), d.mH @ self.direct
+        )
+        detuning = (omega + 1j * self.absorption)[..., None] - poles[..., None, :]
+        products = self.amplitudes[..., None] * inward[..., None, :]
+        resonant = (-1j / detuning) @ products.flatten(-2)
+        return self.direct[..., None, :, :] + resonant.unflatten(-1, products.shape[-2:])
+
+    @property
+    def direct(self) -> Tensor:
+        return cayley(self.background)
+
+    def modes(self) -> Modes:
+        poles = self._radiative - 1j * self.absorption
+        return Modes(poles, self.amplitudes, torch.ones_like(poles).diag_embed())
+
+    @property
+    def _radiative(self) -> Tensor:
+        rate = torch.view_as_real(self.amplitudes).square().sum((-2, -1))
+        return torch.complex(self.frequencies, -rate - _LEAST_DECAY)
+
+
+@dataclass(frozen=True)
+class Delayed:
+    """Port delays, and a background that changes with frequency.
+
+        S(ω) = U(ω) S₀(ω) U(ω)ᵀ      U = exp(i (φ + δ τ)) (I + iδB) (I − iδB)⁻¹      δ = ω − ω₀
+
+    φ and τ are diagonal, and B is real and symmetric. So U is unitary: S keeps the poles, the
+    energy balance and the reciprocity of S₀, and its background is U C Uᵀ.
+    """
+
+    inner: Form
+    centre: float  # ω₀
+    phase: Tensor  # (..., ports)
+    delay: Tensor  # (..., ports)
+    slope: Tensor  # (..., ports, ports): B
+
+    def double(self) -> "Delayed":
+        parts = (each.double() for each in (self.phase, self.delay, self.slope))
+        return Delayed(self.inner.double(), self.centre, *parts)
+
+    def scattering(self, omega: Tensor) -> Tensor:
+        passage, inner = self._passage(omega), self.inner.scattering(omega)
+        return passage @ inner.to(passage.dtype) @ passage.mT
+
+    @property
+    def direct(self) -> Tensor:
+        """At ω₀."""
+        turn = torch.exp(1j * self.phase)
+        return turn[..., None] * self.inner.direct * turn[..., None, :]
+
+    def modes(self) -> Modes:
+        modes = self.inner.modes()
+        passed = self._passage(modes.poles.real) * modes.amplitudes[..., None, :]
+        return replace(modes, amplitudes=passed.sum(-1))
+
+    def _passage(self, omega: Tensor) -> Tensor:
+        offset = (omega - self.centre)[..., None]
+        turn = torch.exp(1j * (self.phase[..., None, :] + offset * self.delay[..., None, :]))
+        return -turn[..., None] * cayley(offset[..., None] * self.slope[..., None, :, :])

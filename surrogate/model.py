@@ -1,6 +1,7 @@
 """A trained network with its card. Saved as a folder: card.json and weights.safetensors."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,18 +17,17 @@ from torch import Tensor
 
 from surrogate.convolutional import ConvolutionalNetwork
 from surrogate.dense import DenseNetwork
-from surrogate.domain import Domain, Record
-from surrogate.doubt import Calibration, ErrorEstimator
+from surrogate.domain import Domain, Record, ports_of, require_domain
+from surrogate.estimator import Calibration, ErrorEstimator
 from surrogate.evaluation import Errors
 from surrogate.expansion import Form, Modes
-from surrogate.limits import ports_of, require_domain, require_file
+from surrogate.migrations import WHITENING, current_card, current_weights
 from surrogate.network import Architecture, Network
-from surrogate.storage import FORMAT, DamagedFileError, read_record, write_together
+from surrogate.storage import FORMAT, DamagedFileError, reading, require_file, write_together
 
 PRETRAINED = Path(__file__).parent / "pretrained"
 CARD, WEIGHTS = "card.json", "weights.safetensors"
 MAX_CARD_BYTES, MAX_WEIGHT_BYTES = 10_000_000, 2_000_000_000
-_WHITENING = "doubt.whitening"
 _SEEDING = threading.RLock()  # a process has one generator, however many threads it has
 
 
@@ -43,6 +43,21 @@ def seeded_generators(seed: int) -> Iterator[None]:
         yield
 
 
+def shipped_models() -> dict[str, Path]:
+    """Their folders, by name."""
+    return {folder.name: folder for folder in sorted(PRETRAINED.glob("*/"))}
+
+
+def model_folder(name: str | Path) -> Path:
+    """The folder of that name if there is one, and otherwise that of the shipped model."""
+    if os.path.isdir(name):  # noqa: PTH112 (unlike Path.is_dir, it takes a name of any length)
+        return Path(name)
+    if found := shipped_models().get(str(name).strip().lower()):
+        return found
+    known = ", ".join(shipped_models())
+    raise DamagedFileError(f"{name}: no model's folder, nor one of those shipped: {known}")
+
+
 def new_network(domain: Domain, architecture: Architecture) -> Network:
     reads_fourier = architecture.pixels and not architecture.densenet
     return (ConvolutionalNetwork if reads_fourier else DenseNetwork)(domain, architecture)
@@ -56,25 +71,18 @@ class Card(Record):
     tested_on: str
     errors: Errors
     unlearnt: tuple[tuple[int, int], ...] = ()  # entries of S, from 0, that the data lacked
-    calibration: Calibration | None = None  # of the error estimate
+    calibration: Calibration  # of the error estimate
 
     @staticmethod
     def load(folder: Path) -> "Card":
-        path = folder / CARD
-        try:
+        with reading(path := folder / CARD, "is not a readable card"):
             require_file(path, MAX_CARD_BYTES)
-            card = read_record(Card, path.read_text("utf-8", "replace"), path)
+            card = Card.model_validate(current_card(path.read_text("utf-8", "replace")))
             require_domain(card.domain)
             card.architecture.least_weights()
             ports = range(ports_of(card.architecture.channels))
             if not all(port in ports for entry in card.unlearnt for port in entry):
                 raise ValueError("unlearnt names a port that it lacks")
-        except DamagedFileError:
-            raise
-        except OSError as error:
-            raise DamagedFileError(f"{path}: {error.strerror}") from error
-        except (ValueError, RecursionError) as error:
-            raise DamagedFileError(f"{path}: {error}") from error
         return card
 
 
@@ -94,7 +102,7 @@ class Prediction:
 
     def error(self, omega: Tensor) -> Tensor:
         """The expected mean squared error of S, as (designs, frequencies)."""
-        return self.model.doubt(self.model.network, self.expansion, self.features, omega)
+        return self.model.estimator(self.model.network, self.expansion, self.features, omega)
 
     @property
     def direct(self) -> Tensor:
@@ -118,9 +126,11 @@ class Answer:
 
 @dataclass(frozen=True)
 class Model:
+    """A trained network, what it may be asked, and the estimator of its error."""
+
     card: Card
     network: Network
-    doubt: ErrorEstimator
+    estimator: ErrorEstimator
 
     def __call__(self, parameters: Tensor, maps: Tensor | None = None) -> Prediction:
         """For parameters (designs, parameters) inside the domain, and any maps (designs, x, y)."""
@@ -135,7 +145,8 @@ class Model:
         pixels: ArrayLike | None = None,
         period_nm: float | None = None,
     ) -> Answer:
-        """A model that was trained in units of the period needs it."""
+        """The spectrum and the poles of one design, from its parameters by name and any map of
+        `pixels`. A model that was trained in units of the period needs `period_nm`."""
         domain = self.card.domain
         named = {name: low for name, (low, high) in domain.parameters.items() if low == high}
         if (named := named | dict(parameters)).keys() != domain.parameters.keys():
@@ -168,40 +179,28 @@ class Model:
 
     def files(self) -> dict[str, bytes]:
         """What `save` writes, by name. The card comes last, and marks a whole model."""
-        weights = self.network.state_dict() | {_WHITENING: self.doubt.whitening}
+        weights = self.network.state_dict() | {WHITENING: self.estimator.whitening}
         weights = {name: value.float().contiguous() for name, value in weights.items()}
-        card = self.card.model_copy(
-            update={"format": FORMAT, "calibration": self.doubt.calibration}
-        )
-        return {
-            WEIGHTS: safetensors.torch.save(weights),
-            CARD: (card.model_dump_json(indent=1) + "\n").encode(),
-        }
+        card = self.card.model_dump_json(indent=1) + "\n"
+        return {WEIGHTS: safetensors.torch.save(weights), CARD: card.encode()}
 
     @staticmethod
     def load(folder: str | Path) -> "Model":
-        card, path = Card.load(Path(folder)), Path(folder, WEIGHTS)
-        try:
+        """From a folder, or by the name of a shipped model. Raises DamagedFileError."""
+        card = Card.load(folder := model_folder(folder))
+        with reading(path := folder / WEIGHTS, "does not hold this model's weights"):
             if require_file(path, MAX_WEIGHT_BYTES) < card.architecture.least_weights():
                 raise ValueError("it is too small for the network that card.json describes")
-            weights = safetensors.torch.load_file(path)
-            if not all(w.is_floating_point() and w.isfinite().all() for w in weights.values()):
-                raise ValueError("some are not finite real numbers")
             with seeded_generators(0):  # a new network draws its first weights
                 network = new_network(card.domain, card.architecture).requires_grad_(False)
-            doubt = ErrorEstimator.constant(network, card.errors.scattering_mse)
-            if card.calibration:
-                doubt = ErrorEstimator(
-                    card.calibration, doubt.whitening.copy_(weights.pop(_WHITENING))
-                )
+            stored, is_even = safetensors.torch.load_file(path), not card.calibration.by_novelty
+            weights = current_weights(stored, network.features, is_even)
+            if not all(w.is_floating_point() and w.isfinite().all() for w in weights.values()):
+                raise ValueError("some are not finite real numbers")
+            whitening = torch.eye(network.features + 1).copy_(weights.pop(WHITENING))
             network.load_state_dict(weights)
-            model = Model(card, network, doubt)
+            model = Model(card, network, ErrorEstimator(card.calibration, whitening))
             model._require_answer()
-        except (OSError, KeyError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise DamagedFileError(
-                f"{path} does not hold this model's weights ({cause})"
-            ) from error
         return model
 
     def _require_answer(self) -> None:

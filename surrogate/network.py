@@ -7,11 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from surrogate.delays import Delayed
-from surrogate.domain import Channel, Domain, Record
-from surrogate.expansion import Expansion, Form, Modes
-from surrogate.independent import IndependentPoles
-from surrogate.limits import MAX_PIXELS, ports_of
+from surrogate.domain import MAX_PIXELS, Channel, Domain, Record, ports_of
+from surrogate.expansion import Delayed, Expansion, Form, IndependentPoles, Modes
 
 MAX_MODES, MAX_WIDTH, MAX_DEPTH = 128, 1024, 32
 MAX_WEIGHTS = 200_000_000

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from surrogate.convolutional import SHELL_SIZES
 from surrogate.dataset import Dataset
-from surrogate.domain import Channel, Record
+from surrogate.domain import Channel, Record, Symmetry, channels_of
 from surrogate.network import MAX_DEPTH, MAX_MODES, MAX_WIDTH, Architecture, Head
 from surrogate.rational import fitted_poles
-from surrogate.symmetry import Symmetry, channels_of
 
 _SPARE_MODES = 5  # for each port of a channel: they shape the background
 _INSPECTED = 12  # samples whose poles are counted
@@ -20,6 +19,8 @@ _UNLIKE = 0.1  # an rms difference between entries that should be equal, which i
 
 
 class Options(Record):
+    """How to train. The data decide whatever is None. docs/data.md explains each."""
+
     steps: int = Field(default=4000, ge=0, le=10_000_000)
     seed: int = Field(default=0, ge=0, lt=2**32)
     head: Head = "hamiltonian"
@@ -31,17 +32,22 @@ class Options(Record):
     delays: bool | None = None
     symmetry: tuple[Symmetry, ...] | None = None
 
-    def architecture(self, data: Dataset) -> Architecture:
-        """Raises ValueError where the data contradict the choices."""
-        described, encoder = data.description, self._encoder(data)
-        channels = described.channels
+    def channels(self, data: Dataset) -> tuple[Channel, ...]:
+        """Raises ValueError, which names the sample, if one contradicts the symmetry or head."""
+        channels = data.description.channels
         if self.symmetry is not None:
             channels = channels_of(data.ports, self.symmetry)
-            if encoder == "fourier" and len(channels) > 1:
+            if self._encoder(data) == "fourier" and len(channels) > 1:
                 raise ValueError("symmetry: for maps it needs the encoder densenet")
             _require_symmetric(data, channels)
         if self.head == "hamiltonian":
-            _require_reciprocal(data)
+            cause = "is not reciprocal, which only the head poles allows"
+            _require_equal(data, data.scattering.mT, cause)
+        return channels
+
+    def architecture(self, data: Dataset) -> Architecture:
+        """Raises ValueError where the data contradict the choices."""
+        described, encoder, channels = data.description, self._encoder(data), self.channels(data)
         if encoder == "fourier":
             modes = next((n for n in SHELL_SIZES if n >= (self.modes or math.inf)), SHELL_SIZES[-1])
         else:
@@ -89,10 +95,6 @@ def _may_lose_power(data: Dataset) -> bool:
     powers = data.scattering.real if data.description.powers else data.scattering.abs() ** 2
     lost = 1 - powers[data.omega.imag == 0].sum(-2).nanmean()
     return not lost < _LOST
-
-
-def _require_reciprocal(data: Dataset) -> None:
-    _require_equal(data, data.scattering.mT, "is not reciprocal, which only the head poles allows")
 
 
 def _require_symmetric(data: Dataset, channels: tuple[Channel, ...]) -> None:

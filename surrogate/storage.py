@@ -1,34 +1,37 @@
 """The version stamp that data sets and models carry, and writes that are never half done."""
 
 import glob
-import json
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
-from surrogate.domain import Record
+from safetensors import SafetensorError
 
-FORMAT = 2  # format 1 is the same, with the later keys at their defaults
+FORMAT = 2
 PARTIAL = ".partial"
-R = TypeVar("R", bound=Record)
 
 
 class DamagedFileError(ValueError):
     """A data set or model that can't be read."""
 
 
-def read_record(kind: type[R], text: str, path: Path) -> R:
-    """Parses JSON, and refuses a newer format by name before looking at anything else."""
+class NewerFormatError(ValueError):
+    """Its argument is the format that a file states."""
+
+
+@contextmanager
+def reading(path: Path, fault: str) -> Iterator[None]:
+    """Turns whatever a damaged file raises into one error that names it."""
     try:
-        fields = json.loads(text)
-        version = fields["format"]
-        if version in range(1, FORMAT + 1):
-            return kind.model_validate(fields)
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedFileError(f"{path}: its description is damaged ({error})") from error
-    raise DamagedFileError(too_new(path, version, FORMAT))
+        yield
+    except NewerFormatError as error:
+        raise DamagedFileError(too_new(path, error.args[0], FORMAT)) from None
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200]
+        raise DamagedFileError(f"{path} {fault} ({cause})") from error
 
 
 def too_new(path: Path, version: object, known: int) -> str:
@@ -58,3 +61,13 @@ def write_together(contents: Mapping[Path, bytes], outdated: Iterable[Path] = ()
         for path in contents:  # also what a killed process left
             for partial in path.parent.glob(f".{glob.escape(path.name)}.????????{PARTIAL}"):
                 partial.unlink(missing_ok=True)
+
+
+def require_file(path: Path, limit: int) -> int:
+    """Returns its size, or raises ValueError. A pipe or a device could block, or never end."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError("it is a folder, a pipe or a device, not a file")
+    if status.st_size > limit:
+        raise ValueError(f"it is past the limit of {limit} bytes")
+    return status.st_size

@@ -1,31 +1,52 @@
-"""Fits a network to spectra, and to poles where the data list them."""
+"""Fits a network to spectra, and to poles where the data list them.
+
+Sharp lines give no gradient until they overlap. So training starts with every line made broad, and
+sharpens them. Data above the real axis are broad already; other spectra are blurred, along with the
+prediction. Once the lines are nearly placed, any listed poles pull on the predicted ones, and spare
+modes are pushed out of the band, where a search would take them for real.
+"""
 
 import copy
 import hashlib
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from surrogate.augmentation import moved
-from surrogate.dataset import Dataset
-from surrogate.delays import typical_delays
-from surrogate.doubt import ErrorEstimator
-from surrogate.evaluation import evaluate, squared_errors
-from surrogate.loss import Schedule, loss
+from surrogate.dataset import Dataset, augmented
+from surrogate.estimator import ErrorEstimator
+from surrogate.evaluation import distance, evaluate, pair_poles, residuals, squared_errors
 from surrogate.model import Card, Model, new_network, seeded_generators
-from surrogate.network import Network
+from surrogate.network import Architecture, Network
 from surrogate.optimiser import Soap
 from surrogate.options import Options
 from surrogate.rational import with_fitted_poles
 from surrogate.storage import DamagedFileError, write_whole
 
-BATCH, _FREQUENCIES, _STEPS_PER_CHECKPOINT = 32, 64, 500
+BATCH, _FREQUENCIES, STEPS_PER_CHECKPOINT = 32, 64, 500
 _WATCHED = 200  # designs
 _LOOKS, _PATIENCE = 40, 12  # at the validation error: in all, and in a row without a gain
+_FAINT = 0.02  # an amplitude whose phase may be that of noise
+_POLES_FROM = 0.15  # the share of the training after which poles count
+_PULL, _PUSH = 3.0, 0.07  # weights of true and of false poles, beside the spectra's 1
+_BLURS = 0.25, 0.004  # the first and last width, in halves of the band
+_WINDOWS = 48  # places at which a blurred spectrum is compared
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rate: float
+    heights: tuple[float, float]  # the first and last Im ω / Re ω below which spectra count less
+    descent: float  # the share of the training that comes down
+    poles_until: float = 1.0  # rough poles only guide the first part
+
+    def between(self, ends: tuple[float, float], progress: float) -> float:
+        return ends[0] * (ends[1] / ends[0]) ** min(progress / self.descent, 1)
+
+
 # A map has many more lines, and its narrowest would drown the gradient in noise.
 _FOR_SHAPES, _FOR_MAPS = Schedule(5e-3, (0.04, 8e-4), 0.6), Schedule(3e-3, (0.1, 0.006), 1.0)
 _CORRECTING = Schedule(1.5e-4, (0.004, 0.004), 1.0)
@@ -37,6 +58,7 @@ def train(
     options: Options | None = None,
     *,
     validation: Dataset | None = None,
+    architecture: Architecture | None = None,
     start: Model | None = None,
     schedule: Schedule | None = None,
     checkpoint: Path | None = None,
@@ -45,13 +67,13 @@ def train(
     """Trains on `data`, and writes the errors on `test` in the card. `advance` marks each step.
 
     With `validation`, training stops once its error no longer falls, and keeps the best weights.
-    `start` gives the architecture and the first weights. Training that finds its `checkpoint` goes
-    on from there, to the same weights as unbroken training.
+    The architecture is the options' unless one is given, and `start` gives both it and the first
+    weights. Training that finds its `checkpoint` goes on to the same weights as unbroken training.
     """
     domain, options = data.description.domain, options or Options()
     if not (options.steps or start):
         raise ValueError("steps: must be at least 1, or the model would be untrained")
-    architecture = start.card.architecture if start else options.architecture(data)
+    architecture = start.card.architecture if start else architecture or options.architecture(data)
     schedule = schedule or (_FOR_MAPS if architecture.pixels else _FOR_SHAPES)
     mixes_channels = data.description.powers and len(architecture.channels) > 1
     if data.description.min_q is None and not (architecture.pixels or mixes_channels):
@@ -61,10 +83,8 @@ def train(
         network = new_network(domain, architecture)
         if start:
             weights = network.state_dict()
-            for (
-                name,
-                known,
-            ) in start.network.state_dict().items():  # either may have more parameters
+            # Either network may have more parameters than the other.
+            for name, known in start.network.state_dict().items():
                 shared = tuple(map(slice, map(min, known.shape, weights[name].shape)))
                 weights[name][shared] = known[shared]
         elif architecture.delays and not data.description.powers:
@@ -72,10 +92,10 @@ def train(
         # A few designs to validate on may, by luck, favour weights that have learnt little.
         watched = [validation[:_WATCHED], data[:_WATCHED]] if validation else []
         fit = _Fit(network, schedule, options.steps, watched)
-        fit.run(lambda: drawn(data, BATCH), checkpoint, advance)
+        fit.run(lambda: draw_batch(data, BATCH), checkpoint, advance)
     for weight in network.parameters():
         weight.copy_(weight.float())  # as it will be stored
-    doubt = ErrorEstimator.fitted(network, data, validation or test)
+    estimator = ErrorEstimator.fit(network, data, validation or test)
     card = Card(
         domain=domain,
         architecture=architecture,
@@ -86,12 +106,12 @@ def train(
         tested_on=f"{len(test)} other designs, {test.description.source}",
         errors=evaluate(network, test),
         unlearnt=tuple(data.scattering.isnan().all(0).all(0).nonzero().tolist()),
-        calibration=doubt.calibration,
+        calibration=estimator.calibration,
     )
-    return Model(card, network, doubt)
+    return Model(card, network, estimator)
 
 
-def corrected(model: Model, lessons: Dataset, others: Dataset, steps: int) -> Model:
+def corrected(model: Model, samples: Dataset, others: Dataset, steps: int) -> Model:
     """A copy that has learnt a few more designs. On the designs of `others` it is held to its own
     answers, so that it forgets little. The card stays that of the original."""
     with torch.no_grad():
@@ -99,25 +119,23 @@ def corrected(model: Model, lessons: Dataset, others: Dataset, steps: int) -> Mo
     others, network = replace(others, scattering=held), copy.deepcopy(model.network)
 
     def batch() -> Dataset:
-        unmoved = lessons[torch.randint(len(lessons), (BATCH // 2,), device="cpu")]
-        return Dataset.joined([unmoved, drawn(others, BATCH // 4)])
+        unmoved = samples[torch.randint(len(samples), (BATCH // 2,), device="cpu")]
+        return Dataset.joined([unmoved, draw_batch(others, BATCH // 4)])
 
     with seeded_generators(0):
         _Fit(network, _CORRECTING, steps, []).run(batch, None, lambda: None)
     return replace(model, network=network)
 
 
-def drawn(data: Dataset, count: int) -> Dataset:
-    """By the CPU's generator, whose state a checkpoint holds."""
+def draw_batch(data: Dataset, count: int) -> Dataset:
+    """It uses the CPU's generator, whose state a checkpoint holds."""
     some = data[torch.randint(len(data), (count,), device="cpu")]
     if some.omega.shape[1] > _FREQUENCIES:
-        places = torch.arange(_FREQUENCIES) + torch.rand(count, _FREQUENCIES, device="cpu").to(
-            some.parameters
-        )
-        rows = torch.arange(count)[:, None]
+        jitter = torch.rand(count, _FREQUENCIES, device="cpu").to(some.parameters)
+        places, rows = torch.arange(_FREQUENCIES) + jitter, torch.arange(count)[:, None]
         kept = (places / _FREQUENCIES * some.known.any(-1).sum(1, keepdim=True)).long()
         some = replace(some, omega=some.omega[rows, kept], scattering=some.scattering[rows, kept])
-    return moved(some) if some.maps.numel() else some
+    return augmented(some) if some.maps.numel() else some
 
 
 def rate_at(progress: float) -> float:
@@ -154,7 +172,7 @@ class _Fit:
             self._step(batch())
             if (self._steps - self.done) % -(-self._steps // _LOOKS) == 0:
                 self._look()
-            if checkpoint and self.done % _STEPS_PER_CHECKPOINT == 0:
+            if checkpoint and self.done % STEPS_PER_CHECKPOINT == 0:
                 state = self._state | {"random": torch.get_rng_state()}
                 write_whole(checkpoint, safetensors.torch.save(state | {"digest": _digest(state)}))
             advance()
@@ -187,7 +205,7 @@ class _Fit:
     def _restore(self, checkpoint: Path) -> None:
         try:
             saved: dict[str, Tensor] = safetensors.torch.load_file(checkpoint)
-            if "digest" in saved and not saved.pop("digest").equal(_digest(saved)):
+            if not saved.pop("digest").equal(_digest(saved)):
                 raise DamagedFileError(f"{checkpoint} is damaged")
             torch.set_rng_state(saved.pop("random").clone())
             for name, value in saved.items():
@@ -199,3 +217,48 @@ class _Fit:
 def _digest(state: dict[str, Tensor]) -> Tensor:
     digest = hashlib.sha256(safetensors.torch.save(state)).digest()
     return torch.tensor(list(digest), dtype=torch.uint8, device="cpu")
+
+
+def typical_delays(data: Dataset) -> Tensor:
+    """For each port, to begin training from: between lines, S_pq turns at the rate τ_p + τ_q."""
+    scattering, steps = data.scattering, data.omega.real.diff()[..., None, None]
+    turned = scattering[:, 1:] * scattering[:, :-1].conj()
+    on_axis = (data.omega.imag == 0)[..., None, None]
+    pairs = (steps > 0) & on_axis[:, 1:] & on_axis[:, :-1]
+    usable = pairs & (turned.abs() > _FAINT**2)
+    rates = torch.where(usable, turned.angle() / steps, torch.nan).flatten(0, 1).nanmedian(0).values
+    seen = 2 * usable.sum((0, 1)) > pairs.sum()  # the others show only on the lines
+    ports = torch.eye(len(rates), dtype=rates.dtype)
+    return torch.linalg.pinv((ports[:, None] + ports)[seen]) @ rates[seen]
+
+
+def loss(network: Network, data: Dataset, progress: float, schedule: Schedule) -> Tensor:
+    expansion = network(data.parameters, data.maps)
+    misses, known = residuals(network.scattering(expansion, data.omega), data)
+    if data.omega.imag.any():
+        height = schedule.between(schedule.heights, progress)
+        weight = ((data.omega.imag / data.omega.real + 1e-3) / height).clamp(max=1) ** 2
+    elif progress < schedule.descent:
+        width = network.scale * schedule.between(_BLURS, progress)
+        misses, weight = _blurred(misses, known, data.omega.real, width)
+    else:
+        weight = known.any(-1)
+    error = (torch.view_as_real(misses).square().mean((-1, -2)) + 1e-5).sqrt()
+    total = (weight * error).sum() / weight.sum()
+    if not _POLES_FROM <= progress < schedule.poles_until or data.description.min_q is None:
+        return total
+    poles = pair_poles(network, expansion.modes().poles, data)
+    pull = _PULL * distance(poles.predicted, poles.true).sum()
+    push = _PUSH * (data.description.domain.omega[1] - poles.false.real).sum() / network.scale
+    return total + (pull + push) / len(data) / len(network.blocks)
+
+
+def _blurred(misses: Tensor, known: Tensor, omega: Tensor, width: float) -> tuple[Tensor, Tensor]:
+    """Lorentzian means around some of each design's own frequencies, and equal weights."""
+    present = known.any(-1)
+    places = torch.arange(_WINDOWS) + torch.rand(len(omega), 1, device="cpu").to(omega)
+    centres = omega.gather(1, (places / _WINDOWS * present.sum(1, keepdim=True)).long())
+    kernel = present[:, None] / ((centres[..., None] - omega[:, None]).square() + width**2)
+    kernel = kernel / kernel.sum(-1, keepdim=True)
+    means = kernel @ torch.view_as_real(misses).flatten(2).to(kernel.dtype)
+    return torch.view_as_complex(means.unflatten(2, (-1, 2))), torch.ones_like(centres)

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from benchmarks.studies.families import FAMILIES, spectra_alone
 from inverse_design.runtime.executor import Executor
 from surrogate import Dataset, Model, Options, train
+from surrogate.domain import channels_of
 from surrogate.storage import write_whole
-from surrogate.symmetry import channels_of
 
 SEEDS = range(3)
 

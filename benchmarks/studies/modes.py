@@ -13,7 +13,7 @@ from benchmarks.studies.jobs import SEEDS, Job, Study, draw, spread
 from inverse_design.models.data import hole_structure
 from inverse_design.solver.solve import solve
 from surrogate import Dataset
-from surrogate.independent import IndependentPoles
+from surrogate.expansion import IndependentPoles
 
 COUNTS = 1, 2, 3, 4, 6, 8
 _WIDE, _BROADEST_Q = (0.3, 0.995 * 2 * math.pi), 0.5  # all poles below diffraction

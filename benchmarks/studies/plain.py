@@ -14,9 +14,8 @@ from torch import Tensor, nn
 from benchmarks.studies.families import FAMILIES, spectra_alone
 from benchmarks.studies.jobs import SEEDS, Study
 from surrogate import Dataset
-from surrogate.augmentation import moved
-from surrogate.dense import perceptron
-from surrogate.densenet import DenseNet
+from surrogate.dataset import augmented
+from surrogate.dense import DenseNet, perceptron
 from surrogate.optimiser import Soap
 from surrogate.training import BATCH, rate_at
 
@@ -53,7 +52,7 @@ class Plain:
         optimiser = Soap(network.parameters())
         for step in range(self.steps):
             batch = data[torch.randint(len(data), (BATCH,))]
-            squares = network.squared_errors(moved(batch) if batch.maps.numel() else batch)
+            squares = network.squared_errors(augmented(batch) if batch.maps.numel() else batch)
             (squares.mean(1) + 1e-5).sqrt().mean().backward()
             nn.utils.clip_grad_norm_(network.parameters(), 0.1)
             optimiser.step(self.rate * rate_at(step / self.steps))

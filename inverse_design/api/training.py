@@ -97,15 +97,21 @@ def train(
     with executing(1, device) as executor, executor.here():
         whole = as_dataset(data)
         rest, held_out = _held_out(whole, source, test)
-        with blamed_on(source):
-            options.architecture(whole)  # names any sample that contradicts the options
         learnt, validation = rest.split()
+        with blamed_on(source):
+            options.channels(whole)  # the samples that are held out must fit the options too
+            architecture = options.architecture(learnt)
         job = fingerprint(rest, held_out, options.model_dump_json(), executor.device)
         checkpoint = folder / f"checkpoint-{job}.safetensors"
         with file_errors(folder), _claimed(folder, job, force, source):
             with blamed_on(source):
                 model = resumed_training(
-                    learnt, held_out, options, checkpoint, validation=validation
+                    learnt,
+                    held_out,
+                    options,
+                    checkpoint,
+                    validation=validation,
+                    architecture=architecture,
                 )
             record = {"format": FORMAT, "fingerprint": job, "designs": designs(rest)}
             files = {RECORD: json.dumps(record).encode(), HELD_OUT: held_out.to_bytes()}

@@ -23,8 +23,7 @@ from inverse_design.runtime.errors import SolverError
 from inverse_design.runtime.executor import Executor
 from inverse_design.solver.solve import solve
 from surrogate.dataset import Dataset, Description
-from surrogate.domain import Channel, Domain, Interval
-from surrogate.symmetry import channels_of
+from surrogate.domain import Channel, Domain, Interval, channels_of
 
 _MIN_Q = 5.0  # of the poles that are listed; maps are learnt from their spectra alone
 ON_AXIS, _ABOVE_AXIS = 12, 20  # frequencies for each design

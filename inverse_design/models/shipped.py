@@ -16,8 +16,8 @@ from inverse_design.runtime import progress
 from inverse_design.runtime.executor import Executor
 from surrogate import Dataset, Model, Options, train
 from surrogate.domain import Domain, Interval
-from surrogate.loss import Schedule
 from surrogate.model import PRETRAINED
+from surrogate.training import Schedule
 
 # Thickness / period, and period / wavelength.
 _WIDE, _USUAL = ((0.2, 0.55), (0.3, 0.65)), ((0.24, 0.45), (0.32, 0.58))

@@ -27,7 +27,7 @@ from inverse_design.optimise.freeform.polish import Draft, Solved, Stage
 from inverse_design.physics.response import frequencies
 from inverse_design.runtime.executor import Executor
 from inverse_design.solver.solve import respond, solve
-from surrogate.augmentation import moved
+from surrogate.dataset import augmented
 from tests.io.test_export import region
 from tests.support import (
     SOI,
@@ -181,7 +181,7 @@ def test_a_mirrored_training_sample_is_the_mirrored_patterns_own(device, monkeyp
             "rand",
             lambda *size, c=choice, **_: tensor(c) if size == (3,) else torch.zeros(size),
         )
-        turned, true = moved(plain), sample(*signs)
+        turned, true = augmented(plain), sample(*signs)
         assert (turned.scattering - true.scattering).abs().max() < 1e-3
         ratio = torch.fft.fft2(turned.maps)[0, :2, :2] / torch.fft.fft2(true.maps)[0, :2, :2]
         shift = ratio[1, 0] ** torch.arange(2)[:, None] * ratio[0, 1] ** torch.arange(2)

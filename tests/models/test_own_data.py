@@ -304,7 +304,7 @@ def test_a_trained_model_finds_the_resonance_and_is_scored_in_other_units():
 
 def test_training_resumes_only_its_own_checkpoint(monkeypatch):
     data = family("notch", np.linspace(1530, 1570, 10), powers=True)
-    monkeypatch.setattr(training, "_STEPS_PER_CHECKPOINT", 5)
+    monkeypatch.setattr(training, "STEPS_PER_CHECKPOINT", 5)
     options = [each for key, value in TINY.items() for each in (f"--{key}", value)]
     with monkeypatch.context() as patch:
         interrupting(patch, after=12)

@@ -28,7 +28,7 @@ from inverse_design.optimise.freeform.polish import Draft, Solved, Stage
 from inverse_design.optimise.journal import Journal
 from inverse_design.runtime.devices import computing
 from inverse_design.runtime.executor import Executor
-from surrogate.augmentation import moved
+from surrogate.dataset import augmented
 from surrogate.evaluation import evaluate
 from surrogate.model import PRETRAINED, Model
 from tests.support import (
@@ -66,7 +66,7 @@ def brief(monkeypatch):
 def test_the_shipped_model_predicts_unseen_designs_however_they_are_turned():
     data = make_dataset(None, SILICON_ON_OXIDE, 16, 221, seed=100, executor=Executor(1))
     torch.manual_seed(0)
-    for each in (data, *(moved(data) for _ in range(5))):
+    for each in (data, *(augmented(data) for _ in range(5))):
         assert evaluate(MODEL.network, each).scattering_mse < 5e-3
 
 

@@ -13,7 +13,7 @@ from inverse_design.models import library
 from inverse_design.optimise.freeform import exploring, methods, search
 from inverse_design.runtime import devices as hardware
 from surrogate import Dataset
-from surrogate.densenet import pooled_to
+from surrogate.dense import pooled_to
 from tests.remote import DEVICE, Remote
 from tests.support import SOI, recipe, slab_a
 

@@ -16,11 +16,11 @@ from inverse_design.models.data import make_dataset
 from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.runtime.executor import Executor
 from surrogate import Dataset, Model, Options, train, training
-from surrogate.delays import typical_delays
 from surrogate.evaluation import squared_errors
-from surrogate.independent import IndependentPoles
+from surrogate.expansion import IndependentPoles
 from surrogate.model import PRETRAINED, new_network
 from surrogate.rational import fitted_poles
+from surrogate.training import typical_delays
 from tests.support import assert_physical, tensor
 
 GRID = np.linspace(1500, 1600, 64)

@@ -41,12 +41,8 @@ class ErrorEstimator:
     whitening: Tensor  # (features + 1, features + 1)
 
     @staticmethod
-    def constant(network: Network, error: float) -> "ErrorEstimator":
-        return ErrorEstimator(Calibration(scale=error), torch.eye(network.features + 1))
-
-    @staticmethod
     @torch.no_grad()
-    def fitted(network: Network, learnt: Dataset, unseen: Dataset) -> "ErrorEstimator":
+    def fit(network: Network, learnt: Dataset, unseen: Dataset) -> "ErrorEstimator":
         learnt, unseen = learnt[:_MOST_DESIGNS], unseen[:_MOST_DESIGNS]
         features = torch.cat([network.read(p.parameters, p.maps)[1] for p in learnt.batches()])
         moments = _padded(features).T @ _padded(features) / len(features)
@@ -89,9 +85,9 @@ def _likeliest(novelty: np.ndarray, sharpness: np.ndarray, errors: np.ndarray) -
     def shape(fit: np.ndarray) -> np.ndarray:
         return fit[0] * np.log(novelty) + fit[1] * np.log(sharpness + np.exp(fit[2]))
 
-    def misses(fit: np.ndarray) -> np.ndarray:
+    def residuals(fit: np.ndarray) -> np.ndarray:
         return (apart := logs - shape(fit)) - apart.mean()
 
-    fit = scipy.optimize.least_squares(misses, [1, 1, -6], bounds=([0, 0, -14], [2, 2, 0])).x
+    fit = scipy.optimize.least_squares(residuals, [1, 1, -6], bounds=([0, 0, -14], [2, 2, 0])).x
     scale = errors.mean() / np.exp(shape(fit)).mean()
     return Calibration(scale=scale, by_novelty=fit[0], by_sharpness=fit[1], floor=np.exp(fit[2]))
