@@ -1,6 +1,8 @@
 """The [model] table: a user's own surrogate. Nothing here reads it, as that would load torch."""
 
 import hashlib
+import importlib.util
+from os.path import isdir, isfile
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -29,8 +31,8 @@ class OwnModel(Table):
     header: ClassVar = "[model]"
 
     folder: str = key(
-        "The model's folder. A run is known by the content of its files, so a retrained model "
-        "makes a different run."
+        "The model's folder, or the name of a shipped model. A run is known by the content of its "
+        "files, so a retrained model makes a different run."
     )
     ports: tuple[_Port, ...] | None = key(
         "Which of the model's ports, from 1, are `[top]`, `[top, bottom]` or "
@@ -53,7 +55,9 @@ class OwnModel(Table):
 
     @model_validator(mode="after")
     def _resolved(self, info: ValidationInfo) -> Self:
-        self.settle(path=beside(info.context, self.folder))
+        path = beside(info.context, self.folder)
+        shipped = None if isdir(path) else _shipped().get(self.folder.strip().lower())  # noqa: PTH112
+        self.settle(path=shipped or path)
         if self.ports is not None and len(self.ports) not in {1, 2, 4} & {len(set(self.ports))}:
             raise ValueError(
                 "ports must be [top], [top, bottom] or [top x, top y, bottom x, bottom y], "
@@ -71,10 +75,28 @@ class OwnModel(Table):
         return [self.path / name for name in ("card.json", "weights.safetensors")]
 
     @property
+    def fault(self) -> str | None:
+        """Why the folder can't be a model's."""
+        for path in self.files:
+            if not isfile(path):  # noqa: PTH113 (unlike Path's, it takes a name of any length)
+                return (
+                    f"{self.path} holds no {path.name}; give the folder of a trained model, "
+                    f"or one of those shipped: {', '.join(_shipped())}"
+                )
+        return None
+
+    @property
     def identity(self) -> dict[str, Any]:
         """The keys, with the files' content in place of their folder."""
         keys = self.model_dump(mode="json", exclude={"folder"})
         return keys | {"content": list(map(_digest, self.files))}
+
+
+def _shipped() -> dict[str, Path]:
+    """As `surrogate.model.shipped_models`, but without importing that package."""
+    package = importlib.util.find_spec("surrogate")
+    assert package and package.origin
+    return {each.name: each for each in sorted(Path(package.origin).parent.glob("pretrained/*/"))}
 
 
 def _digest(path: Path) -> str:

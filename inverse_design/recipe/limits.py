@@ -1,7 +1,6 @@
 """What the keys must satisfy together: physics that the solver describes, and room for a design."""
 
 import math
-import os
 from collections.abc import Iterator
 
 from inverse_design.analysis.problem import around_targets, judged
@@ -101,10 +100,8 @@ def require_searchable(recipe: Recipe) -> None:
 def _with_usable_model(recipe: Recipe) -> Recipe:
     if not (model := recipe.model):
         return recipe
-    for path in model.files(recipe.source):
-        if not os.path.isfile(path):  # noqa: PTH113 (unlike Path's, it takes any name)
-            cause = f"{path.parent} holds no {path.name}; give the folder of a trained model"
-            raise recipe.refusal("model.folder", cause)
+    if model.fault:
+        raise recipe.refusal("model.folder", model.fault)
     if not recipe.has_device:
         if model.verify and "verify" in model.model_fields_set:
             raise recipe.refusal("model.verify", "our solver can verify only a [device]")

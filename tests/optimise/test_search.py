@@ -50,9 +50,9 @@ def test_both_faces_and_both_responders_give_one_objective():
     solver = Objective(wanted, surrogate.space, Solver(wanted, surrogate.space, 221))
     points = descend(surrogate, np.random.default_rng(0).random((4, 2)), 30).points
     assert solver(points) == pytest.approx(surrogate(points), abs=0.3)
-    assert surrogate(points) == pytest.approx(surrogate.training(torch.tensor(points)).numpy())
+    assert surrogate(points) == pytest.approx(surrogate.loss(torch.tensor(points)).numpy())
     inside = torch.tensor(points.clip(0.01, 0.99), requires_grad=True)
-    assert torch.autograd.gradcheck(surrogate.training, inside, eps=1e-7, atol=1e-4)
+    assert torch.autograd.gradcheck(surrogate.loss, inside, eps=1e-7, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", METHODS)
