@@ -24,7 +24,7 @@ SHAPES = [
 
 
 def hidden_targets(recipe: qd.Recipe, count: int, random: np.random.Generator) -> list[dict]:
-    space = HoleSpace(recipe)
+    space = HoleSpace(recipe.device, recipe.fabrication)
     while True:
         point = space.whole_nanometres(random.uniform(0.03, 0.97, space.dimension))[0]
         design = space.designs(torch.tensor(point[None]))

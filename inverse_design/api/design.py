@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from inverse_design.api.inputs import Geometry, Given, Layer, as_recipe, describes_a_file
-from inverse_design.api.jobs import Design, Simulation
+from inverse_design.api.jobs import Run, Simulation
 from inverse_design.io.folder import RunFolder, claim
 from inverse_design.recipe.reading import revised
 from inverse_design.recipe.schema import Recipe
@@ -40,7 +40,7 @@ def run(
         raise InputError(
             "period_nm, period_y_nm, rows, tone, layer and cell describe a start, but none is given"
         )
-    job = Design.of(
+    job = Run.of(
         recipe, Given(start, rows, tone, layer, cell) if start else None, period_nm, period_y_nm
     )
     with executing(workers, device, scheduler) as executor:
@@ -81,6 +81,6 @@ def simulate(
 
 
 def _claimed(
-    job: Design | Simulation, out: str | Path | None, force: bool
+    job: Run | Simulation, out: str | Path | None, force: bool
 ) -> contextlib.AbstractContextManager[RunFolder]:
     return claim(out, job.recipe.source.stem, job.identity, force, job.inputs)

@@ -43,7 +43,7 @@ from surrogate.model import Model
 
 
 @dataclass(frozen=True)
-class Design:
+class Run:
     """A search whose input has been checked."""
 
     recipe: Recipe
@@ -56,15 +56,15 @@ class Design:
         start: Given | None = None,
         period_nm: float | None = None,
         period_y_nm: float | None = None,
-    ) -> "Design":
+    ) -> "Run":
         require_searchable(recipe)
         if recipe.model:
             recipe = fitted(recipe, own_model(recipe))
         if not start:
-            return Design(recipe, None, recipe.files)
+            return Run(recipe, None, recipe.files)
         require_device(recipe, "a start")
         recipe, first = start.as_start(recipe, period_nm, period_y_nm)
-        return Design(recipe, first, _inputs(recipe, start.geometry))
+        return Run(recipe, first, _inputs(recipe, start.geometry))
 
     @property
     def identity(self) -> list[object]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inverse_design.api.inputs import Geometry, Given, Layer, as_recipe, describes_a_file
-from inverse_design.api.jobs import Design, Simulation
+from inverse_design.api.jobs import Run, Simulation
 from inverse_design.io.folder import STATE, RunFolder, claim, own_state, require_replaceable
 from inverse_design.recipe.limits import require_verified
 from inverse_design.recipe.reading import revised
@@ -21,7 +21,7 @@ from inverse_design.runtime.errors import InputError, SolverError
 from inverse_design.runtime.executor import Executor, executing
 from surrogate.model import Model
 
-Job = Design | Simulation
+Job = Run | Simulation
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def sweep(
         with _naming(variation.key, value):
             case = revised(variation.at(value), search={"seed": seed})
             require_verified(case, "a sweep")
-            jobs[value] = Simulation.of(case, given, **sizes) if given else Design.of(case)
+            jobs[value] = Simulation.of(case, given, **sizes) if given else Run.of(case)
     identity = ["sweep", variation.key, values, [job.identity for job in jobs.values()]]
     inputs = [path for job in jobs.values() for path in job.inputs]
     with (

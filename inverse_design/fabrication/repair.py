@@ -18,7 +18,7 @@ from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell, Lattice, Symmetry
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.levelset import Edge, LevelSet
-from inverse_design.runtime.leastsquares import Box, Linear, Proposal, minimised
+from inverse_design.runtime.leastsquares import Box, Linear, Proposal, minimise
 
 MARGIN_NM = 1.5  # on each radius, for the polygon's chords and the 1 nm grid
 _LEAST_PIXELS, _MOST_PIXELS = 96, 256
@@ -110,7 +110,7 @@ class DesignRules:
         def measure(each: LevelSet) -> EdgeSurvey:
             return EdgeSurvey(self, each, period, margin_nm)
 
-        return minimised(measure, level, steps=15, reach=self.finest_nm / 8, close=0.1)[0]
+        return minimise(measure, level, steps=15, reach=self.finest_nm / 8, close=0.1)[0]
 
 
 @dataclass(frozen=True)

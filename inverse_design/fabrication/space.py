@@ -1,4 +1,4 @@
-"""The parametrisation: points of a unit cube to designs that obey the recipe's rules."""
+"""The holes and pillars that obey the rules, as the points of a unit cube."""
 
 import math
 
@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from inverse_design.fabrication.process import ROUNDING_NM
+from inverse_design.fabrication.process import ROUNDING_NM, Fabrication
 from inverse_design.geometry.designs import Designs
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout, nearest_on_grid, outline_normals
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.shapes import Limits
-from inverse_design.recipe.schema import Recipe
 
 _SAGITTA_NM = 0.15  # between a hole's curve and its polygon
 _MAX_VERTICES = 1024
@@ -31,13 +30,13 @@ def sizes_at(device: Device, places: Tensor) -> Tensor:
 class HoleSpace:
     """The cube's axes are the motif's, then those of the sizes that are searched."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.device, self.motif = recipe.device, Motif.of(recipe.device)
+    def __init__(self, device: Device, fabrication: Fabrication) -> None:
+        self.device, self.motif = device, Motif.of(device)
         self._searched = [span for span in self.device.sizes if span[0] < span[1]]
         self._convex, self._concave = (
-            each / 2 + ROUNDING_NM for each in recipe.fabrication.room(self.motif.pillars)
+            each / 2 + ROUNDING_NM for each in fabrication.room(self.motif.pillars)
         )
-        self._corner = recipe.fabrication.room(self.motif.pillars, widening=1)[0] / 2 + ROUNDING_NM
+        self._corner = fabrication.room(self.motif.pillars, widening=1)[0] / 2 + ROUNDING_NM
         self.dimension = self.motif.dimension + len(self._searched)
 
     def designs(self, cube: Tensor) -> Designs:

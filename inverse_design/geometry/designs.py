@@ -5,7 +5,15 @@ from typing import Protocol
 
 from torch import Tensor
 
+from inverse_design.geometry.layout import Layout
 from inverse_design.physics.response import Response
+
+
+@dataclass(frozen=True)
+class Design(Layout):
+    """A layout that knows the thickness of its layer."""
+
+    thickness_nm: float
 
 
 @dataclass(frozen=True)

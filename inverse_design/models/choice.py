@@ -189,7 +189,10 @@ def _reach(problem: Problem) -> dict[str, Interval]:
     device = problem.device
     reach = dict[str, Interval](zip(SIZES, (*device.sizes[:2], device.periods_y), strict=True))
     if device.kind == "phc":
-        space, ends = HoleSpace(problem), torch.tensor([[0.0] * 3, [1.0] * 3], dtype=torch.float64)
+        space, ends = (
+            HoleSpace(problem.device, problem.fabrication),
+            torch.tensor([[0.0] * 3, [1.0] * 3], dtype=torch.float64),
+        )
         ranges = space.motif.ranges(space.limits(sizes_at(device, ends)[:, ::2]))
         reach |= zip(space.motif.size_names, ranges.values(), strict=True)
     return reach

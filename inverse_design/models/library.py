@@ -86,7 +86,7 @@ def domain_of(problem: Problem, band: Wavelengths) -> Domain:
     def in_periods(low: float, high: float) -> Interval:
         return _outward(low / long, high / short)
 
-    space = HoleSpace(problem) if device.kind == "phc" else None
+    space = HoleSpace(problem.device, problem.fabrication) if device.kind == "phc" else None
     named = _shape_ranges(space, problem.fabrication.edge_error_nm) if space else {}
     named["thickness"] = in_periods(*device.thicknesses)
     named |= {name: (index, index) for name, index in core.indices.items()}

@@ -190,7 +190,10 @@ def _reach(recipe: Recipe) -> dict[str, Interval]:
     device = recipe.device
     reach = dict[str, Interval](zip(SIZES, (*device.sizes[:2], device.periods_y), strict=True))
     if device.kind == "phc":
-        space, ends = HoleSpace(recipe), torch.tensor([[0.0] * 3, [1.0] * 3], dtype=torch.float64)
+        space, ends = (
+            HoleSpace(recipe.device, recipe.fabrication),
+            torch.tensor([[0.0] * 3, [1.0] * 3], dtype=torch.float64),
+        )
         ranges = space.motif.ranges(space.limits(sizes_at(device, ends)[:, ::2]))
         reach |= zip(space.motif.size_names, ranges.values(), strict=True)
     return reach

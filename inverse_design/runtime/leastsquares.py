@@ -78,7 +78,7 @@ class Measured(Protocol[Point]):
     def proposal(self, reach: float) -> Proposal[Point]: ...
 
 
-def minimised(
+def minimise(
     measure: Callable[[Point], Measured[Point]],
     point: Point,
     steps: int,

@@ -114,7 +114,10 @@ def test_whatever_klayout_finds_too_narrow_is_reported(seed):
 def test_rounded_holes_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls(shape, symmetry):
     rules = {"min_width_nm": 70, "min_gap_nm": 90}
     wanted = recipe(hole=shape, symmetry=symmetry, period_nm=[500, 700], rules=rules)
-    space, generator = HoleSpace(wanted), torch.Generator().manual_seed(0)
+    space, generator = (
+        HoleSpace(wanted.device, wanted.fabrication),
+        torch.Generator().manual_seed(0),
+    )
     cube = (1.6 * torch.rand(10, space.dimension, generator=generator).double() - 0.3).clamp(0, 1)
     cube[:, -1] = (200 * cube[:, -1]).round() / 200
     for point in cube:

@@ -66,7 +66,7 @@ def honeycomb(period, radius=150):
 def test_rounded_motifs_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls(device):
     rules = {"min_width_nm": 70, "min_gap_nm": 90}
     wanted = recipe(**device, period_nm=[600, 800], substrate=1.45, rules=rules, targets=[LINE])
-    space, random = HoleSpace(wanted), np.random.default_rng(0)
+    space, random = HoleSpace(wanted.device, wanted.fabrication), np.random.default_rng(0)
     for point in random.uniform(-0.3, 1.3, (6, space.dimension)).clip(0, 1):
         point = space.whole_nanometres(point)[0][None]
         design = space.designs(torch.tensor(point))

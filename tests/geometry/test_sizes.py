@@ -69,7 +69,8 @@ def test_drawn_shapes_are_measured_and_others_have_no_sizes(hole, drawn, sizes):
     ids=str,
 )
 def test_every_shape_of_the_search_is_measured(device):
-    space = HoleSpace(recipe(**device, period_nm=900, substrate=1.45))
+    wanted = recipe(**device, period_nm=900, substrate=1.45)
+    space = HoleSpace(wanted.device, wanted.fabrication)
     for point in np.random.default_rng(0).uniform(-0.1, 1.1, (4, 1, space.dimension)).clip(0, 1):
         design = space.designs(torch.tensor(point))
         layout = space.layout(space.rounded(point, space.vertices(design))[0])

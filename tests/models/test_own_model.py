@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import inverse_design as qd
-from inverse_design.api.jobs import Design
+from inverse_design.api.jobs import Run
 from inverse_design.fabrication.repair import DesignRules
 from inverse_design.fabrication.space import HoleSpace
 from inverse_design.models.imported import Imported
@@ -190,7 +190,9 @@ def test_the_solver_sees_the_maps_that_the_model_is_surest_of(models, brief_map_
 def test_holes_are_ranked_with_the_doubt_and_kept_to_the_box(models):
     recipe = qd.load_recipe(written(models / "slab", "", device(period=620) + LINE))
     model = doubting(own_model(recipe), lambda values, _: 1e3 * (values[:, 1] < 150))
-    objective = Objective(recipe, HoleSpace(recipe), Predictor(model, recipe).of_shapes)
+    objective = Objective(
+        recipe, HoleSpace(recipe.device, recipe.fabrication), Predictor(model, recipe).of_shapes
+    )
     points = np.linspace(0, 1, 101)[:, None]
     radius = objective.space.designs(tensor(points)).values[:, 0]
     assert 120 < radius[objective(points).argmin()] < 150
@@ -271,7 +273,7 @@ def test_a_model_of_one_port_or_of_powers_answers_for_reflection(models, name):
 def test_a_target_on_an_entry_that_the_data_lacked_is_refused():
     through = [notch(1540 + n, 80) * [[np.nan, np.nan], [1, np.nan]] for n in range(10)]
     folder = saved(Path("through"), {"length": range(10)}, through)
-    assert Design.of(qd.load_recipe(written(folder, rest=MASK.format("transmission"))))
+    assert Run.of(qd.load_recipe(written(folder, rest=MASK.format("transmission"))))
     with pytest.raises(qd.InputError, match="S11, which the model's data lacked"):
         qd.run(written(folder, rest=MASK.format("reflection")))
 
@@ -291,7 +293,7 @@ def test_a_run_is_known_by_the_models_content_and_a_newer_model_is_named(models)
     card.write_text(json.dumps(json.loads(card.read_text()) | {"format": 99}))
     assert recipe.identity != before
     with pytest.raises(qd.InputError, match=r"card\.json has format 99"):
-        Design.of(recipe)
+        Run.of(recipe)
 
 
 def test_check_prints_the_table_without_loading_torch(models):

@@ -40,7 +40,10 @@ from tests.support import (
 
 
 def surrogate_objective(wanted):
-    space, model = HoleSpace(wanted), model_for(wanted, focus(wanted), Executor(1))
+    space, model = (
+        HoleSpace(wanted.device, wanted.fabrication),
+        model_for(wanted, focus(wanted), Executor(1)),
+    )
     return Objective(wanted, space, Predictor(model, wanted).of_shapes)
 
 

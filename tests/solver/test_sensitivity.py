@@ -45,7 +45,7 @@ def test_nudged_spectra_and_poles_match_finite_differences(device):
     sizes = {"period_nm": [840, 900], "thickness_nm": [200, 240]}
     keys = SOI | sizes | {"kind": "phc", "hole": "smooth"} | device
     wanted = recipe(**{key: value for key, value in keys.items() if value})
-    space = HoleSpace(wanted)
+    space = HoleSpace(wanted.device, wanted.fabrication)
     solver, point = Solver(wanted, space, 121), np.linspace(0.45, 0.6, space.dimension)
     numbers, tangents = space.numbers(point[None], 96)[0], space.tangents(point, 96)
 

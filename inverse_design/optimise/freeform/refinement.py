@@ -17,7 +17,7 @@ from inverse_design.objectives.verdict import Fit, Verdict
 from inverse_design.optimise.freeform.polish import Draft, Solved, Stage
 from inverse_design.optimise.linearisation import BLUR
 from inverse_design.optimise.rounds import Counts, Finished
-from inverse_design.runtime.leastsquares import minimised
+from inverse_design.runtime.leastsquares import minimise
 
 RANKING = Stage(121, BLUR, strictness=0, steps=0, reach=0)
 _FOR_LINES = [Stage(121, BLUR, 0.5, 20, 0.12)]
@@ -104,7 +104,7 @@ class Refinement:
             functools.partial(self.measured, stage),
             stage.reach * self.workshop.finest_nm,
         )
-        return minimised(measure, draft, stage.steps, reach, _CLOSE, _PATIENCE)
+        return minimise(measure, draft, stage.steps, reach, _CLOSE, _PATIENCE)
 
     def _stepped(self, solved: Solved) -> Draft:
         return solved.proposal(_FINAL.reach * self.workshop.finest_nm).point

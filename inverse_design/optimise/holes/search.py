@@ -22,7 +22,7 @@ from inverse_design.physics.response import Response
 from inverse_design.recipe.schema import Recipe
 from inverse_design.runtime import progress
 from inverse_design.runtime.errors import InputError
-from inverse_design.runtime.leastsquares import minimised
+from inverse_design.runtime.leastsquares import minimise
 
 _QUICK_ORDERS, _FINER_ORDERS = 121, 221
 _ROUNDS = 4  # the last looks with the solver alone, for what the surrogate can't see
@@ -36,7 +36,7 @@ _PROMISING = 2.0  # a sum of squared misses that a correction may still turn int
 class HoleSearch(Search):
     @functools.cached_property
     def _space(self) -> HoleSpace:
-        return HoleSpace(self._recipe)
+        return HoleSpace(self._recipe.device, self._recipe.fabrication)
 
     def _predicted(self, designs: Designs) -> Response:
         predictor, motif = Predictor(self._model, self._recipe), self._space.motif
@@ -121,15 +121,15 @@ class HoleSearch(Search):
 
 
 def _polish(recipe: Recipe, _: np.random.Generator, start: list[float], counts: Counts) -> Any:
-    space = HoleSpace(recipe)
+    space = HoleSpace(recipe.device, recipe.fabrication)
 
     def measure(orders: int, blur: float, point: np.ndarray) -> Solved:
         counts.solver += len(recipe.fabrication.erosions)
         return Solved(Solver(recipe, space, orders), blur, point)
 
     quick = functools.partial(measure, _QUICK_ORDERS, BLUR)
-    point, squares = minimised(quick, np.array(start), _STEPS, _FIRST_REACH, _CLOSE)
+    point, squares = minimise(quick, np.array(start), _STEPS, _FIRST_REACH, _CLOSE)
     if recipe.target.curves:  # the blur hides narrow lines
         sharp = functools.partial(measure, _FINER_ORDERS, 0)
-        point, squares = minimised(sharp, point, _STEPS, _FIRST_REACH / 10, _CLOSE)
+        point, squares = minimise(sharp, point, _STEPS, _FIRST_REACH / 10, _CLOSE)
     return point.tolist(), squares
