@@ -28,8 +28,11 @@ _SPOILED = re.compile(
 )
 _REAL = r"[-+]?[\d.,]{1,30}(?:e[-+]?\d{1,3})?"
 _COMPLEX = re.compile(
-    rf"\(?({_REAL}) ?(?:∠ ?({_REAL})°?|([-+]) ?({_REAL}) ?\*?[ij])\)?", re.IGNORECASE
+    rf"\(?(?P<real>{_REAL}) ?(?:∠ ?(?P<angle>{_REAL})°?"
+    rf"|(?P<sign>[-+]) ?(?:(?P<imag>{_REAL}) ?\*?[ij]|[ij]\*?(?P<after>{_REAL})))\)?",
+    re.IGNORECASE,
 )
+_SPACED_SIGN = re.compile(rf"(?<=\d) {{1,9}}([-+]) ?(?={_REAL}[ij]\b|[ij]\*?\d)", re.IGNORECASE)
 _NO_PHASE = 1e-6  # an imaginary part below this share of the real one is rounding
 _OTHER = {".": ",", ",": "."}
 
@@ -57,7 +60,7 @@ def row_of(line: int, text: str, separator: str) -> Row:
 
 def cells_of(text: str, separator: str) -> list[str]:
     if separator == " ":
-        text = text.replace("\t", " ").strip()
+        text = _SPACED_SIGN.sub(r"\1", text.replace("\t", " ").strip())  # 3.48 + 0.01i is one cell
     try:
         cut = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # a cell past the reader's limit
@@ -86,19 +89,17 @@ def separator_of(lines: list[str]) -> str:
 
 
 class Numeral(NamedTuple):
-    value: float  # NaN where the cell is no finite number
+    value: float  # NaN where the cell is no finite, real number
     mark: str = ""  # the decimal mark that it shows to be in use
     doubt: str = ""  # a mark that was taken as decimal, but may separate thousands
+    complex_value: complex | None = None  # where it is written as one
 
 
 @lru_cache(maxsize=1 << 16)
 def numeral(cell: str) -> Numeral:
     text = cell.replace("−", "-").removeprefix("'")  # a spreadsheet's mark for text
     if parts := _COMPLEX.fullmatch(text):
-        real, other = numeral(parts[1]), numeral(parts[2] or parts[4]).value
-        z = cmath.rect(real.value, math.radians(other)) if parts[2] else complex(real.value, other)
-        is_real = abs(z.imag) <= _NO_PHASE * max(abs(z.real), _NO_PHASE)
-        return real._replace(value=z.real) if is_real else Numeral(math.nan)
+        return _complex(parts)
     found = _NUMERAL.fullmatch(text)
     if not found or (found["mark"] and found["mark"] == found["group"]):
         return Numeral(math.nan)
@@ -113,8 +114,24 @@ def numeral(cell: str) -> Numeral:
     return Numeral(value, found["mark"] or _OTHER.get(found["group"], ""))
 
 
+def _complex(parts: re.Match[str]) -> Numeral:
+    real, other = numeral(parts["real"]), numeral(parts["angle"] or parts["imag"] or parts["after"])
+    if parts["angle"]:
+        z = cmath.rect(real.value, math.radians(other.value))
+    else:
+        z = complex(real.value, -other.value if parts["sign"] == "-" else other.value)
+    if cmath.isnan(z):
+        return Numeral(math.nan)
+    if abs(z.imag) <= _NO_PHASE * max(abs(z.real), _NO_PHASE):
+        return real._replace(value=z.real, complex_value=z)
+    return Numeral(math.nan, real.mark or other.mark, complex_value=z)
+
+
 def is_number(cell: str) -> bool:
-    return bool(_PLAIN.fullmatch(cell)) or not math.isnan(numeral(cell).value)
+    """Whether it is a finite number, real or complex."""
+    if _PLAIN.fullmatch(cell):
+        return True
+    return not math.isnan(numeral(cell).value) or numeral(cell).complex_value is not None
 
 
 def is_word(cell: str) -> bool:

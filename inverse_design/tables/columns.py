@@ -21,10 +21,11 @@ class Column:
     place: int  # in the file, from 1: columns of text count, but are left out
     name: str  # empty where the file gives none
     sample: str  # what stands above the name, or the name of the sheet
-    values: np.ndarray  # NaN where a cell holds no number
+    values: np.ndarray  # NaN where a cell holds no real number
     lines: np.ndarray  # of the values, in the file
     block: int = 0  # the table that it is part of: a file may hold several
     is_given_axis: bool = False  # by a key of the recipe
+    complex_values: np.ndarray | None = None  # if any cell is written as a complex number
 
     def __str__(self) -> str:
         label = " ".join(filter(None, (self.sample, self.name)))[:100]
@@ -37,6 +38,10 @@ class Column:
     @property
     def counts_rows(self) -> bool:
         return self.values[0] in (0, 1) and bool((np.diff(self.values) == 1).all())
+
+    def take(self, rows: slice | np.ndarray) -> "Column":
+        whole = None if self.complex_values is None else self.complex_values[rows]
+        return replace(self, values=self.values[rows], lines=self.lines[rows], complex_values=whole)
 
     def gap(self, row: int) -> str:
         return f"line {self.lines[row]} has no finite, real number in {self}"
@@ -125,9 +130,7 @@ class Numbers:
     def untangled(self) -> "Numbers":
         """Curves that follow each other over the same wavelengths are set side by side."""
         parts = (
-            [replace(each, values=each.values[rows], lines=each.lines[rows]) for each in block]
-            for block in self.blocks
-            for rows in _scans(block)
+            [each.take(rows) for each in block] for block in self.blocks for rows in _scans(block)
         )
         return replace(self, columns=_renumbered(parts))
 

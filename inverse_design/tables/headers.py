@@ -90,7 +90,8 @@ _AXES = {
     "wavenumber": _WAVENUMBERS,
 }
 _EPSILON = (
-    r"(rel(ative|\.)? )?((var)?epsilon|eps|ε|permittivity|dielectric( constant| function)?)( ?r)?"
+    r"(complex )?(rel(ative|\.)? )?"
+    r"((var)?epsilon|eps|ε|permittivity|dielectric( constant| function)?)( ?r)?"
 )
 _WAVELENGTH = (
     r"wave.?lengths?|(lambda|lam|lda|λ) ?0?|wl|wvl|wavel|wave(?!.?number)"
@@ -120,6 +121,8 @@ _TERMS: dict[str, dict[str, str]] = {
     "return loss": {"quantity": "R", "part": "loss"},
     "insertion loss": {"quantity": "T", "part": "loss"},
     "loss|attenuation": {"part": "loss"},
+    r"n ?[-+] ?[ij]\*?[kκ]|complex (refractive )?index": {"quantity": "n"},
+    rf"({_EPSILON}|e)(1|') ?[-+] ?[ij]\*?({_EPSILON}|e)(2|'')": {"quantity": "permittivity"},
     rf"({_EPSILON}|e)[ {{]*(2|''|\"|i)": {"quantity": "permittivity", "part": "imaginary"},
     rf"({_EPSILON}|e)[ {{]*(1|'|r)": {"quantity": "permittivity", "part": "real"},
     rf"{_EPSILON}|n\^2": {"quantity": "permittivity"},

@@ -1,17 +1,16 @@
-"""Finds the table among a file's lines, and the header above it. No damaged row is passed over."""
+"""Finds the table among a file's lines. No damaged row is passed over."""
 
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from inverse_design.tables.cells import (
+    Numeral,
     Row,
-    cells_of,
     decimal_marks,
     is_number,
     is_word,
@@ -27,19 +26,18 @@ from inverse_design.tables.columns import (
     require_few_columns,
     side_by_side,
 )
-from inverse_design.tables.headers import is_declaration, may_be_axis, meaning
+from inverse_design.tables.headers import may_be_axis
+from inverse_design.tables.preamble import (
+    MAX_HEADER,
+    MAX_SETTINGS,
+    Preamble,
+    read_preamble,
+)
 
 _LARGE = 1_000_000  # characters, from which NumPy's reader is tried first
 _TYPICAL = 200  # rows that decide where the numbers begin in each
-_MAX_SETTINGS = 300  # lines
-_MAX_HEADER = 3  # rows of names: a quantity, its unit and a remark
 _DATA_FOLLOW = re.compile(r"\W*((xy)?data|begin [a-z ]*data)\W*", re.IGNORECASE)
-
-
-class Preamble(NamedTuple):
-    names: list[str]  # one for each cell of a row, as are the samples
-    samples: list[str]
-    notes: list[str]
+_DIGITS = re.compile(r"\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 
 
 def scan(lines: list[str], separator: str = "") -> Numbers | None:
@@ -56,7 +54,7 @@ def scan(lines: list[str], separator: str = "") -> Numbers | None:
     lead = min(firsts, key=lambda at: (-firsts[at], at))
     # Titles and footers have a word where the rows have their first number.
     sound = [at for at in sound if not is_word(rows[at].cell(lead))]
-    mark = _announcement(rows, range(sound[0], sound[-1])[:_MAX_SETTINGS])
+    mark = _announcement(rows, range(sound[0], sound[-1])[:MAX_SETTINGS])
     start, end = next(at for at in sound if at > mark), sound[-1] + 1
     width = len(rows[start].cells)
     while start and _has_gaps(rows[start - 1], lead, width, separator):
@@ -123,7 +121,7 @@ def _plain(lines: list[str], separator: str) -> Numbers | None:
     if values.shape[1] < 2 or not np.isfinite(values).all():
         return None
     numbered = np.array(filled) + 1
-    preamble = _preamble(above, values.shape[1], separator)
+    preamble = read_preamble(above, values.shape[1], separator)
     return _numbers(preamble, dict(enumerate(values.T)), numbered)
 
 
@@ -138,6 +136,8 @@ def _require_clean_edges(rows: list[Row], start: int, end: int, lead: int, separ
         is_first = row in before
         if is_word(row.cell(lead)) or (separator == " " and len(row.cells) > width):
             damaged = is_first and under_header and row.numbers and len(row.cells) == width
+            is_alone = is_first and all(each.is_comment or each is row for each in rows[:start])
+            damaged = damaged or _is_like_data(row, rows[start:end], lead, is_alone)
         elif len(row.cells) > 1:
             damaged = row.numbers > 0
         else:
@@ -147,6 +147,33 @@ def _require_clean_edges(rows: list[Row], start: int, end: int, lead: int, separ
         if damaged:
             other = ", nor a header of names and units" * is_first
             raise _damaged(row, rows[start].numbers, other)
+
+
+def _is_like_data(row: Row, body: list[Row], lead: int, is_alone: bool) -> bool:
+    """Whether a row with a word for its first number is one of the table's all the same.
+
+    It then ends in a value like theirs. It also names a wavelength near theirs, as "about 1500,0.9"
+    does, or is all that stands above them. A footer may name one inside their range, as of a peak.
+    """
+    width, own = len(body[0].cells), numeral(row.cells[-1]).value
+    sample = body[:: len(body) // _TYPICAL + 1] + body[-1:]
+    at, values = (_finite(each.cell(place) for each in sample) for place in (lead, width - 1))
+    if not (at.size and values.size):
+        return False
+    if not abs(own - values.mean()) <= 2 * max(np.ptp(values), abs(values.mean()), 0.5):
+        return False
+    if named := _DIGITS.findall(" ".join(row.cells[: lead + 1 - width])):
+        first, low, high = numeral(named[0]).value, at.min(), at.max()
+        is_new = row.line < body[0].line or not low <= first <= high
+        is_short = len(named) == 1 and len(row.cells) <= width + 2
+        return is_short and is_new and low / 2 < first < 2 * high
+    is_count = own.is_integer() and (own == len(body) or (values % 1).any())
+    return is_alone and len(row.cells) == width and not (is_count or may_be_axis(row.cell(lead)))
+
+
+def _finite(cells: Iterable[str]) -> np.ndarray:
+    values = np.array([numeral(cell).value for cell in cells])
+    return values[np.isfinite(values)]
 
 
 def _blocks(above: list[Row], body: list[Row], lead: int) -> list[tuple[list[Row], list[Row]]]:
@@ -182,12 +209,12 @@ def _table(above: list[Row], body: list[Row], separator: str) -> Numbers:
     if len(body) * max(len(row.cells) for row in body) > MAX_CELLS:
         raise ValueError(f"it is past the limit of {MAX_CELLS} cells")
     cells = list(itertools.zip_longest(*(row.cells for row in body), fillvalue=""))
-    headed = max((len(row.cells) for row in above[-_MAX_HEADER:] if not row.numbers), default=0)
+    headed = max((len(row.cells) for row in above[-MAX_HEADER:] if not row.numbers), default=0)
     lengths = _lengths(cells, body, separator, headed)
     numerals = {at: list(map(numeral, cells[at][:length])) for at, length in lengths.items()}
     marks = decimal_marks(itertools.chain.from_iterable(numerals.values()))
     values = {at: np.array(settled(each, marks), float) for at, each in numerals.items()}
-    preamble = _preamble(above, max(lengths) + 1, separator)
+    preamble = read_preamble(above, max(lengths) + 1, separator)
     for at in lengths:
         rows = np.flatnonzero(np.isfinite(values[at])).tolist()
         signs = [cells[at][row].endswith("%") for row in rows]
@@ -196,7 +223,15 @@ def _table(above: list[Row], body: list[Row], separator: str) -> Numbers:
             raise ValueError(f"at line {line}, only some cells of column {at + 1} end in %")
         if any(signs) and "%" not in preamble.names[at]:
             preamble.names[at] = f"{preamble.names[at]} (%)".strip()
-    return _numbers(preamble, values, np.array([row.line for row in body]))
+    table = _numbers(preamble, values, np.array([row.line for row in body]))
+    return replace(table, columns=list(map(_with_complex, table.columns, numerals.values())))
+
+
+def _with_complex(column: Column, numerals: list[Numeral]) -> Column:
+    if all(each.complex_value is None for each in numerals):
+        return column
+    whole = [each.complex_value or real for each, real in zip(numerals, column.values, strict=True)]
+    return replace(column, complex_values=np.array(whole, complex))
 
 
 def _lengths(
@@ -247,95 +282,3 @@ def _numbers(preamble: Preamble, values: dict[int, np.ndarray], lines: np.ndarra
 def _damaged(row: Row, numbers: int, other: str = "") -> ValueError:
     wanted = f"a row of {max(numbers, 2)} finite numbers{other}"
     return ValueError(f"line {row.line} is not {wanted}: {row.text[:60]!r}")
-
-
-def _preamble(above: list[Row], width: int, separator: str) -> Preamble:
-    """`width` counts the cells up to the last column of numbers."""
-    above = [row for row in above if re.search(r"[^-=_*+|:\s,;]", row.text)]  # no rules
-    above = above[:_MAX_SETTINGS] + above[_MAX_SETTINGS:][-_MAX_SETTINGS:]
-    named = _header(above, width, separator)
-    top = min(named, default=0)
-    if not named and above and separator != " " and _is_misfit(above[-1]):
-        raise ValueError(
-            f"the header {above[-1].text[:60]!r} does not fit the columns under it; "
-            "do its numbers hold commas, as decimal marks or between thousands?"
-        )
-    stacked = itertools.zip_longest([""] * width, *named.values())
-    names = [" ".join(part for part in parts if part and part != "-") for parts in stacked]
-    samples = _samples(above[top - 1], names) if top else [""] * width
-    notes = [" ".join(filter(None, row.cells)) for at, row in enumerate(above) if at not in named]
-    return Preamble(names, samples, notes)
-
-
-def _header(above: list[Row], width: int, separator: str) -> dict[int, list[str]]:
-    """The rows of names, by their places. Remarks may stand between them and the numbers."""
-    fitted = {at: names for at, row in enumerate(above) if (names := _names(row, width, separator))}
-    plain = max((at for at, row in enumerate(above) if not row.is_comment), default=0)
-
-    def understood(at: int) -> int:
-        said = list(map(meaning, fitted[at][:_TYPICAL]))
-        return any(m.is_axis for m in said) * (1 + any(m.quantity and m.is_value for m in said))
-
-    near = [at for at in fitted if at > plain - _MAX_HEADER and any(map(may_be_axis, fitted[at]))]
-    far = [at for at in fitted if understood(at) == 2]
-    last = fitted.keys() & {plain, len(above) - 1}
-    if not (tops := near or far or last):
-        return {}
-    top = max(tops, key=lambda at: (understood(at), not above[at].is_comment, at))
-    while top - 1 in near and _is_unit_row(fitted[top]):
-        top -= 1
-    under = [at for at in range(top + 1, top + _MAX_HEADER) if at in fitted]
-    under = [at for at in under if not above[at].is_comment or _is_unit_row(fitted[at])]
-    return {at: fitted[at] for at in (top, *under)}
-
-
-def _names(row: Row, width: int, separator: str) -> list[str]:
-    """Empty unless the row has a name for each column."""
-    if is_declaration(" ".join(row.cells)) or (row.numbers and not may_be_axis(row.cell(0))):
-        return []
-    if separator != " " and len(row.cells) >= width:
-        is_setting = width == 2 and is_number(row.cells[1])  # such as "Start (nm),400"
-        return [] if is_setting else row.cells
-    if separator != " " and row.text.count(separator) >= width - 1 and _is_unit_row(row.cells):
-        return [row.cell(at) for at in range(width)]
-    # A header is often cut otherwise than its numbers. A unit stays with its name.
-    text = row.text.strip()
-    cuts = [
-        [cell.strip('" ') for cell in re.split(r"\s*\t\s*|\s{2,}", text)],
-        *(cells_of(text, by) for by in ";,"),
-        cells_of(re.sub(r"(?<! ) +(?=[(\[/%])|(?<=/) +", "", text), " "),
-    ]
-    if width == 2:  # the values are named by all that follows the name of the axis
-        words = text.split(maxsplit=8)
-        halves = ([" ".join(words[:at]), " ".join(words[at:])] for at in range(len(words))[:0:-1])
-        cuts += [each for each in halves if meaning(each[0]).is_axis and meaning(each[1]).quantity]
-    fitting = [cells for cells in cuts if len(cells) == width and not any(map(is_number, cells))]
-    return next((cells for cells in fitting if any(map(_is_telling, cells))), [])
-
-
-def _is_telling(name: str) -> bool:
-    """Of a name that a title of a few words would not have."""
-    return may_be_axis(name) or name.lower() in (*"xfelwtrnk", "tx", "rx", "re", "im")
-
-
-def _is_unit_row(cells: list[str]) -> bool:
-    """Such as "nm" and "%" under the names."""
-    said = [meaning(cell) for cell in cells]
-    return any(not (m.quantity or m.unknown or m.condition) and (m.unit or m.scale) for m in said)
-
-
-def _is_misfit(row: Row) -> bool:
-    is_prose = row.is_comment and not may_be_axis(row.cell(0))
-    is_header = len(row.cells) > 1 and not row.numbers and not is_prose
-    return is_header and not is_declaration(" ".join(row.cells))
-
-
-def _samples(row: Row, names: list[str]) -> list[str]:
-    """Where an axis comes again and again, the name above it is that of the columns after it."""
-    samples = [row.cell(at) for at in range(len(names))]
-    if names.count(names[0]) < 2:
-        return [""] * len(names)
-    for at in range(1, len(names)):
-        if not samples[at] and names[at] != names[0]:
-            samples[at] = samples[at - 1]
-    return samples

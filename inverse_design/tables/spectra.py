@@ -1,6 +1,5 @@
 """From a user's table to wavelengths in nanometres, and fractions of the power or a phase."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,14 +49,14 @@ class Wanted(NamedTuple):
         return f"set scale to {', '.join(names[:-1])} or {names[-1]}"
 
 
-class Reading(NamedTuple):
+class SpectrumReading(NamedTuple):
     wavelength_nm: list[float]  # ascending
     values: list[float]  # fractions, unclipped; or a phase in degrees, unwrapped
     how: str  # the file was read, in words
     flaws: tuple[Flaw, ...]  # where rows were left out
 
 
-def read_spectrum(path: Path, wanted: Wanted) -> Reading:
+def read_spectrum(path: Path, wanted: Wanted) -> SpectrumReading:
     table = read_columns(path)
     with blamed_on(path):
         axis, data, table = _columns(table, wanted)
@@ -65,7 +64,7 @@ def read_spectrum(path: Path, wanted: Wanted) -> Reading:
             raise ValueError(f"a spectrum has 2 to {MAX_POINTS} rows, not {rows}")
         at, in_unit = in_nanometres(axis.values, axis.name, table.notes, wanted.unit)
         order = np.argsort(at, kind="stable")[: np.isfinite(at).sum()]
-        data = replace(data, values=data.values[order], lines=data.lines[order])
+        data = data.take(order)
         at, values, in_scale, flaws = _sound_rows(at[order], data, table, wanted)
         values = np.unwrap(values, period=360) if wanted.is_phase else values
         rows, (at, values, merged) = len(at), _without_repeats(at, values, wanted.is_phase)
@@ -74,7 +73,7 @@ def read_spectrum(path: Path, wanted: Wanted) -> Reading:
         f"{path.name} was read as {rows} rows from {at[0]:g} to {at[-1]:g} nm: "
         f"{data} as {in_scale}, against {axis} {in_unit}{merged}{left_out}."
     )
-    return Reading(at.tolist(), values.tolist(), how, flaws)
+    return SpectrumReading(at.tolist(), values.tolist(), how, flaws)
 
 
 def _columns(table: Numbers, wanted: Wanted) -> tuple[Column, Column, Numbers]:

@@ -417,3 +417,23 @@ def test_touchstone_as_its_specification_allows(content):
 def test_an_unclear_option_line_is_refused(line):
     with pytest.raises(qd.InputError, match="option line"):
         sample(f"{line}\n{POINTS}", "a.s2p")
+
+
+@pytest.mark.parametrize("form", ["{:f}{:+f}i", "({:f}{:+f}j)", "{:f} + {:f}i", "{:f}+i{:e}"])
+@pytest.mark.parametrize("separator", ",;\t ")
+@pytest.mark.parametrize(("name", "values"), [("", N), ("n", N), ("n+ik", N), ("eps", EPS)])
+def test_a_complex_cell_is_an_index_with_its_loss(name, values, separator, form):
+    cells = [form.format(each.real, each.imag) for each in values]
+    rows = [f"nm,{name}"] * bool(name) + list(map("{},{}".format, NM, cells))
+    content = "\n".join(rows).replace(",", separator).replace(".", ".,"[separator == ";"])
+    assert material(content).index(NM) == pytest.approx(N, abs=1e-6)
+
+
+def test_a_complex_cell_with_the_other_sign_or_beside_a_loss_is_asked_about():
+    rows = "".join(map("{},{:f}\n".format, NM, N.conj()))
+    with pytest.raises(qd.InputError, match=r'other sign.*"n-ik"'):
+        material("nm,n\n" + rows)
+    assert material("nm,n-jk\n" + rows).index(NM) == pytest.approx(N)
+    assert material(rows, columns=["nm", "n-ik"]).index(NM) == pytest.approx(N)
+    with pytest.raises(qd.InputError, match="both give k"):
+        material("nm,n,k\n" + rows.replace("\n", ",0.01\n"))

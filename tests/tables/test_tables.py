@@ -254,3 +254,28 @@ def test_real_spectra(name, column, rows, points):
 def test_a_real_file_of_many_samples_lists_them():
     with pytest.raises(InputError, match=r"600LP, 600LP1, 600LP2, 550LP, .* 530SP_HI"):
         read(SAMPLES / "cary50_filters.csv")
+
+
+@pytest.mark.parametrize("first", ["about 1450.5", "~1450", "ca. 1450 nm", "lost"])
+@pytest.mark.parametrize("separator", ",;\t ")
+def test_a_damaged_first_row_is_no_title(first, separator):
+    with pytest.raises(InputError, match="line 1 is not a row"):
+        read(f"{first},0.9\n{ROWS}".replace(",", separator))
+
+
+def test_a_damaged_row_is_an_error_under_a_title_and_at_the_end():
+    for content, line in ((f"Film\nabout 1450,0.9\n{ROWS}", 2), (ROWS + "about 1650,0.9", 4)):
+        with pytest.raises(InputError, match=f"line {line} is not a row"):
+            read(content)
+
+
+@pytest.mark.parametrize(
+    "title", ["Points,3", "Start,1500", "Range 1500,1600", "Film\nSlit,0.5", "# about 1450,0.9"]
+)
+def test_a_setting_above_a_table_without_a_header_is_no_row(title):
+    assert_clean(read(f"{title}\n{ROWS}Peak at 1600,0.8"))
+
+
+def test_a_title_or_a_header_that_ends_in_a_number_is_no_row():
+    assert_clean(read("Scan 1500 to 1600 step 1\n" + ROWS.replace(",", " ")))
+    assert_clean(read("nm,0.5,1.5\n" + ROWS.replace("\n", ",1\n"), 2, scale="fraction"))

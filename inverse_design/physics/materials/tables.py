@@ -39,16 +39,18 @@ def from_table(path: Path, unit: str | None, names: Sequence[str] | None) -> Dis
     table = read_columns(path).untangled()
     table = _renamed(table, names) if names else table
     parts = _by_name(table) if any(each.name for each in table.columns) else _by_place(table)
-    real, *loss = parts
+    real, *loss = parts = _with_imaginary_part(parts)
     axes = {part: table.axis_of(column) for part, column in parts.items()}
     if rival := table.rival_of(axes[real], parts[real]):
         raise ValueError(f"its axis may be {axes[real]}, or another such as {rival}; {_ASK}")
     values = {part: -c.values if c.name[:1] == "-" else c.values for part, c in parts.items()}
     for part in loss:
         if np.nanmax(values[part]) <= 0 and (without_noise(values[part]) < 0).any():
+            is_one = parts[part].place == parts[real].place
+            other = f'"{real}-i{part}"' if is_one else f'"{real}", "-{part}"'
             raise ValueError(
                 f"{part} is never positive, but loss is {part} > 0; for the other sign, "
-                f'set columns to names such as ["nm", "{real}", "-{part}"]'
+                f'set columns to names such as ["nm", {other}]'
             )
     if real == "e1":
         require_alike(list(parts.values()))
@@ -117,6 +119,21 @@ def _by_name(table: Numbers) -> dict[str, Column]:
         if others := [each for each in curves if each is not found[real][0]]:
             raise ValueError(f"beside {real} it has {_listed(others)}, but no {loss}; {_ASK}")
     return {part: found[part][0] for part in (real, loss) if part in found}
+
+
+def _with_imaginary_part(parts: dict[str, Column]) -> dict[str, Column]:
+    """Cells such as 3.48+0.01i hold the loss too. Under a name such as "n-ik", its sign turns."""
+    (real, column), *others = parts.items()
+    if (whole := column.complex_values) is None or (others and not whole.imag.any()):
+        return parts
+    loss = "k" if real == "n" else "e2"
+    if others:
+        raise ValueError(f"the complex {column} and {others[0][1]} both give {loss}; {_ASK}")
+    name = "-" * bool(re.search("[-−] ?[ij]", column.name.lower())) + "imaginary part"
+    return {
+        real: replace(column, values=whole.real),
+        loss: replace(column, values=whole.imag, name=name),
+    }
 
 
 def _part(name: str) -> str:
