@@ -12,7 +12,8 @@ import shapely
 from shapely import affinity
 
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import Layout, extent
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.polygons import extent
 from inverse_design.io.drawing import Drawing, read_drawing
 from inverse_design.io.gds import cell_of
 from inverse_design.io.maps import SUFFIXES, PixelFile, read_map

@@ -16,7 +16,8 @@ from shapely import MultiPolygon, affinity
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.fabrication.rules import faults
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import Layout, canonical, extent
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.polygons import canonical, extent
 from inverse_design.runtime.errors import InputError
 
 _FAULTY = "array: the design itself breaks the rules, so no array of it keeps them"

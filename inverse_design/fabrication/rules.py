@@ -12,14 +12,8 @@ from shapely import MultiPolygon, affinity
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import (
-    Layout,
-    enclosed,
-    nearest_on_grid,
-    outline_normals,
-    outline_of,
-    rings,
-)
+from inverse_design.geometry.layout import Layout, nearest_on_grid, outline_normals, outline_of
+from inverse_design.geometry.polygons import enclosed, rings
 
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
 _AT_ONCE = 256  # edges whose neighbours are looked up

@@ -1,8 +1,6 @@
 """One cell as a mask holds it: polygons of material, in whole nanometres."""
 
-import functools
 import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +12,7 @@ from torch import Tensor
 
 from inverse_design.geometry.lattice import Cell, Symmetry
 from inverse_design.geometry.pattern import Polygons
+from inverse_design.geometry.polygons import canonical, enclosed, rings
 
 _WAVES = 200  # that make up the noise on a rough edge
 
@@ -111,18 +110,6 @@ class Layout:
         return self.pattern_of(self.tiled(self.material).buffer(-depth)) if depth else self.pattern
 
 
-def rings(shape: MultiPolygon) -> list[np.ndarray]:
-    """Every closed outline as (vertices + 1, 2), with the inside on its left."""
-    parts = shapely.get_parts(shapely.orient_polygons(shape))
-    return [shapely.get_coordinates(ring) for ring in shapely.get_rings(parts)]
-
-
-def enclosed(contours: Iterable[np.ndarray]) -> shapely.Geometry:
-    """What lies inside an odd number of closed contours."""
-    shapes = [valid(shapely.Polygon(contour)) for contour in contours if len(contour) >= 4]
-    return functools.reduce(shapely.symmetric_difference, shapes, shapely.Polygon())
-
-
 def nearest_on_grid(points: Tensor, normals: Tensor, centre: Tensor) -> Tensor:
     """Points (..., 2) of a curve, measured from the cell's centre, moved to the 1 nm grid. `centre`
     is ½ along an axis whose period is odd, or else 0.
@@ -143,25 +130,10 @@ def outline_of(cell: Cell) -> shapely.Polygon:
     return shapely.box(0, 0, cell.x, cell.y)
 
 
-def canonical(shape: shapely.Geometry) -> MultiPolygon:
-    """Only the areas, in a fixed order and without vertices on a straight line."""
-    areas = [part for part in shapely.get_parts(shape) if part.area > 0]
-    return MultiPolygon([area.normalize().simplify(0) for area in areas]).normalize()
-
-
 def outline_normals(outline: Tensor) -> Tensor:
     """For vertices (..., vertices, 2): square to the chord between each one's neighbours."""
     tangent = torch.nn.functional.normalize(outline.roll(-1, -2) - outline.roll(1, -2), dim=-1)
     return tangent.flip(-1) * torch.tensor([1, -1])
-
-
-def valid(shape: shapely.Geometry | np.ndarray) -> shapely.Geometry:
-    return shapely.make_valid(shape, method="structure", keep_collapsed=False)
-
-
-def extent(shape: shapely.Geometry) -> tuple[int, int]:
-    left, bottom, right, top = shape.bounds
-    return round(right - left), round(top - bottom)
 
 
 def roughened(

@@ -14,7 +14,7 @@ from skimage import measure
 from torch import Tensor
 
 from inverse_design.geometry.lattice import SQUARE, Cell, Lattice, Symmetry
-from inverse_design.geometry.layout import Layout, enclosed, nearest_on_grid
+from inverse_design.geometry.layout import Layout, nearest_on_grid
 from inverse_design.geometry.pattern import Coverage
 from inverse_design.geometry.pixels import (
     eroded,
@@ -26,6 +26,7 @@ from inverse_design.geometry.pixels import (
     wavenumbers,
     weighted,
 )
+from inverse_design.geometry.polygons import enclosed
 
 _MOST_DIRECTIONS = 240
 _POINTS_PER_DIRECTION = 3.5

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import shapely
 
-from inverse_design.geometry.layout import valid
+from inverse_design.geometry.polygons import valid
 
 MAX_VERTICES, MAX_DEPTH, FARTHEST_NM = 100_000, 100, 2**31
 MAX_OUTLINES = 1000  # pieces and holes, once the polygons are merged
@@ -109,10 +109,6 @@ def placed(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     if not (abs(moved) < FARTHEST_NM).all():
         raise ValueError(f"a coordinate is past the limit of {FARTHEST_NM} nm; check its units")
     return moved.round(6)
-
-
-def outlines(shape: shapely.Geometry) -> int:
-    return len(shapely.get_rings(shapely.get_parts(shape)))
 
 
 def listing(names: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from inverse_design.geometry.layout import valid
+from inverse_design.geometry.polygons import merged, outlines, valid
 from inverse_design.io import gds_reader
 from inverse_design.io.canvas import (
     MAX_OUTLINES,
@@ -20,7 +20,6 @@ from inverse_design.io.canvas import (
     Canvas,
     TooManyVerticesError,
     listing,
-    outlines,
 )
 from inverse_design.io.gds_reader import DAMAGED, GDS_START, OASIS_START
 from inverse_design.io.svg_reader import draw_svg
@@ -66,11 +65,6 @@ def require_simple(shape: shapely.Geometry, path: Path) -> None:
         raise InputError(f"{path}: {TOO_MANY_OUTLINES}")
     if shapely.get_num_coordinates(shape.simplify(0, preserve_topology=False)) > MAX_CORNERS:
         raise InputError(f"{path}: merged, it is past the limit of {MAX_CORNERS} corners")
-
-
-def merged(polygons: list[shapely.Geometry] | np.ndarray) -> shapely.Geometry:
-    """On the 1 nm grid."""
-    return shapely.union_all(valid(np.array(polygons, object)), grid_size=1)
 
 
 def answer(path: str, choices: str) -> None:

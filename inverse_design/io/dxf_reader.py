@@ -10,7 +10,7 @@ import ezdxf.path
 import numpy as np
 import shapely
 
-from inverse_design.geometry.layout import valid
+from inverse_design.geometry.polygons import valid
 from inverse_design.io.canvas import SAGITTA_NM, Canvas, listing, placed, placement
 
 # By the header's $INSUNITS. A drawing without a unit is in micrometres, as it is to KLayout.

@@ -13,10 +13,11 @@ import numpy as np
 import shapely
 
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import Layout, canonical, extent, rings
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.polygons import canonical, extent, merged, rings
 from inverse_design.io import gds_reader
 from inverse_design.io.canvas import Canvas
-from inverse_design.io.drawing import merged, read_drawing
+from inverse_design.io.drawing import read_drawing
 from inverse_design.runtime.disk import file_errors
 from inverse_design.runtime.errors import InputError
 

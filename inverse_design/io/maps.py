@@ -15,7 +15,8 @@ import shapely
 from skimage import measure
 
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import Layout, enclosed, valid
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.polygons import enclosed, valid
 from inverse_design.io.canvas import MAX_OUTLINES, MAX_VERTICES, TOO_MANY_OUTLINES
 from inverse_design.io.drawing import require_simple
 from inverse_design.runtime.errors import InputError

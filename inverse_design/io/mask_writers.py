@@ -12,7 +12,7 @@ from shapely import affinity
 
 from inverse_design.fabrication.array import Block
 from inverse_design.geometry.lattice import Cell
-from inverse_design.geometry.layout import rings
+from inverse_design.geometry.polygons import rings
 from inverse_design.io.gds import keyholed, new_cell, new_library, saved
 from inverse_design.io.gds_reader import CELL
 

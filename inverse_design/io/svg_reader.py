@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 
-from inverse_design.geometry.layout import valid
+from inverse_design.geometry.polygons import valid
 from inverse_design.io.canvas import Canvas, listing, placement
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"

@@ -11,7 +11,7 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from inverse_design.geometry.layout import rings
+from inverse_design.geometry.polygons import rings
 from inverse_design.io.mask_writers import MATERIAL_COLOUR
 from inverse_design.report.featured import featured
 from inverse_design.report.panels import Panel, Trace

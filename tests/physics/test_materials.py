@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from inverse_design.physics.materials.reading import BUILT_IN, built_in, read_material
+from inverse_design.physics.materials.material import BUILT_IN, built_in, read_material
 from inverse_design.runtime.errors import InputError
 from inverse_design.runtime.files import blamed_on
 
@@ -230,7 +230,7 @@ def test_a_table_loads_no_slow_library():
     Path("m.csv").write_text(ROWS)
     script = (
         f"import sys, pathlib; sys.path.insert(0, {str(ROOT)!r})\n"
-        "from inverse_design.physics.materials.reading import read_material\n"
+        "from inverse_design.physics.materials.material import read_material\n"
         "read_material(pathlib.Path('m.csv'), None)\n"
         "assert not {'torch', 'yaml', 'openpyxl'} & set(sys.modules)"
     )

@@ -23,7 +23,7 @@ from inverse_design.io.gds import read_material as read_gds
 from inverse_design.io.maps import map_bytes, read_map
 from inverse_design.models.importing.folder import Reading, import_folder
 from inverse_design.models.stored import as_dataset, file_errors
-from inverse_design.physics.materials.reading import read_material
+from inverse_design.physics.materials.material import read_material
 from inverse_design.recipe.variation import read_values
 from inverse_design.runtime.files import blamed_on
 from inverse_design.tables.spectra import Wanted, read_spectrum

@@ -1,0 +1,44 @@
+"""Operations on shapely's polygons. The process that reads a drawing needs no torch for them."""
+
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+import shapely
+from shapely import MultiPolygon
+
+
+def rings(shape: MultiPolygon) -> list[np.ndarray]:
+    """Every closed outline as (vertices + 1, 2), with the inside on its left."""
+    parts = shapely.get_parts(shapely.orient_polygons(shape))
+    return [shapely.get_coordinates(ring) for ring in shapely.get_rings(parts)]
+
+
+def enclosed(contours: Iterable[np.ndarray]) -> shapely.Geometry:
+    """What lies inside an odd number of closed contours."""
+    shapes = [valid(shapely.Polygon(contour)) for contour in contours if len(contour) >= 4]
+    return functools.reduce(shapely.symmetric_difference, shapes, shapely.Polygon())
+
+
+def canonical(shape: shapely.Geometry) -> MultiPolygon:
+    """Only the areas, in a fixed order and without vertices on a straight line."""
+    areas = [part for part in shapely.get_parts(shape) if part.area > 0]
+    return MultiPolygon([area.normalize().simplify(0) for area in areas]).normalize()
+
+
+def valid(shape: shapely.Geometry | np.ndarray) -> shapely.Geometry:
+    return shapely.make_valid(shape, method="structure", keep_collapsed=False)
+
+
+def extent(shape: shapely.Geometry) -> tuple[int, int]:
+    left, bottom, right, top = shape.bounds
+    return round(right - left), round(top - bottom)
+
+
+def outlines(shape: shapely.Geometry) -> int:
+    return len(shapely.get_rings(shapely.get_parts(shape)))
+
+
+def merged(polygons: list[shapely.Geometry] | np.ndarray) -> shapely.Geometry:
+    """On the 1 nm grid."""
+    return shapely.union_all(valid(np.array(polygons, object)), grid_size=1)
