@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inverse_design.runtime.disk import file_errors, read_record
+from inverse_design.runtime.disk import file_errors
 from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.files import read_record
 from surrogate.dataset import Dataset
 
 FORMAT = 1

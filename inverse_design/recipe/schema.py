@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from inverse_design.analysis.problem import Band, MonteCarlo, Problem
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.geometry.device import Device
+from inverse_design.io.migrations import identifying_keys
 from inverse_design.models.settings import OwnModel
 from inverse_design.objectives.targets import Targets
 from inverse_design.optimise.settings import Search
@@ -110,9 +111,9 @@ class Recipe(Table):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """All that decides a result. A key that changes nothing is left out, so that a run's folder
-        is still recognised after a release has added keys."""
-        fields = _without_idle_keys(self.as_dict())
+        """All that decides a result, by which a run's folder is recognised in any release."""
+        changed = self.model_dump(mode="json", exclude_defaults=True)
+        fields = identifying_keys(self.as_dict(), changed)
         if self.model:
             fields["model"] = self.model.identity
         if self.has_device and self.device.fill == self.device.superstrate:
@@ -134,20 +135,3 @@ class RecipeWithoutDevice(Recipe):
 
     def as_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True, exclude={"fabrication"})
-
-
-_IDLE = {
-    "above": [],
-    "below": [],
-    "analyzer": "all",
-    "edge_error_nm": 0,
-    "bias_nm": 0,
-    "starts": 32,
-}
-
-
-def _without_idle_keys(value: Any) -> Any:
-    if isinstance(value, dict):
-        kept = (item for item in value.items() if item not in _IDLE.items())
-        return {name: _without_idle_keys(each) for name, each in kept}
-    return list(map(_without_idle_keys, value)) if isinstance(value, list) else value

@@ -9,20 +9,18 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from inverse_design.runtime import progress
 from inverse_design.runtime.errors import InputError
-from inverse_design.runtime.files import read_bytes
+from inverse_design.runtime.files import read_record
 from surrogate import storage
 
 LOCK, CHECKSUMS = ".lock", ".checksums.json"
 LEASE_SECONDS = 20.0
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)
 _CHECKSUMS_FORMAT = 1
-_MAX_BYTES = 300_000_000  # of a record
 
 
 class InUseError(InputError):
@@ -154,17 +152,6 @@ def _checksums_now(folder: Path, names: Iterable[str]) -> dict[str, str]:
 def _record(folder: Path, checksums: dict[str, list[str]]) -> None:
     record = {"format": _CHECKSUMS_FORMAT, "files": _checksums(folder) | checksums}
     write_whole(folder / CHECKSUMS, json.dumps(record).encode())
-
-
-def read_record(path: Path, known: int) -> dict[str, Any]:
-    """Empty unless the file holds JSON in a format up to `known`. A newer one is refused."""
-    record = None
-    with file_errors(path), suppress(ValueError, RecursionError):
-        record = json.loads(read_bytes(path, _MAX_BYTES)) if path.is_file() else None
-    version = record.get("format") if isinstance(record, dict) else None
-    if isinstance(version, int) and version > known:
-        raise InputError(storage.too_new(path, version, known))
-    return record if isinstance(record, dict) and version in range(1, known + 1) else {}
 
 
 def is_intact(path: Path) -> bool:

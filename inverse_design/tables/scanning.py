@@ -173,7 +173,7 @@ def _is_like_data(row: Row, body: list[Row], lead: int, is_alone: bool) -> bool:
 
 def _finite(cells: Iterable[str]) -> np.ndarray:
     values = np.array([numeral(cell).value for cell in cells])
-    return values[np.isfinite(values)]
+    return values[abs(values) < 1e99]  # so that no sum of them overflows
 
 
 def _blocks(above: list[Row], body: list[Row], lead: int) -> list[tuple[list[Row], list[Row]]]:

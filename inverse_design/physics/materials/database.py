@@ -8,7 +8,6 @@ import numpy as np
 import yaml
 
 from inverse_design.physics.materials.dispersion import (
-    FORMULAS,
     Dispersion,
     Formula,
     Tabulated,
@@ -18,6 +17,8 @@ from inverse_design.physics.materials.dispersion import (
 
 MAX_BYTES = 3_000_000
 _MAX_DEPTH, _MAX_ENTRIES = 20, 10_000  # a whole table is one entry
+# The coefficients of each formula. Files leave out the last ones where they are 0.
+_SIZES = {1: 17, 2: 17, 3: 17, 4: 17, 5: 11, 6: 11, 7: 6, 8: 4, 9: 6}
 
 
 class _Loader(yaml.BaseLoader):
@@ -115,7 +116,7 @@ def _formula(number: int, entry: dict) -> Formula:
     ends = _numbers(entry.get("wavelength_range", entry.get("range", "")), "wavelength_range")
     if len(ends) != 2 or not 0 < ends[0] < ends[1] < 1e9:
         raise ValueError("a formula needs a wavelength_range: two wavelengths in µm, low then high")
-    given, size = _numbers(entry.get("coefficients", ""), "coefficients"), FORMULAS[number].size
+    given, size = _numbers(entry.get("coefficients", ""), "coefficients"), _SIZES[number]
     if not 0 < len(given) <= size:
         raise ValueError(f"formula {number} has 1 to {size} coefficients, not {len(given)}")
     coefficients = (*given, *[0.0] * (size - len(given)))

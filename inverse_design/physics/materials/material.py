@@ -32,6 +32,22 @@ if TYPE_CHECKING:
 
 MAX_FILMS = 40  # on each side
 _CLEAR = 1e-10  # a tabulated k below this would show in no Q that the solver can find
+_ALIASES = {
+    "Si": ("silicon", "c-Si", "crystalline silicon"),
+    "a-Si": ("a-Si:H", "α-Si", "amorphous silicon", "amorphous Si"),
+    "SiO2": ("silica", "fused silica", "oxide", "silicon dioxide", "silicon oxide"),
+    "Si3N4": ("SiN", "nitride", "silicon nitride"),
+    "TiO2": ("titania", "titanium dioxide", "titanium oxide"),
+    "GaAs": ("gallium arsenide",),
+    "sapphire": ("Al2O3",),
+    "PMMA": ("acrylic",),
+    "water": ("H2O",),
+    "air": ("vacuum",),
+    "Au": ("gold",),
+    "Ag": ("silver",),
+    "Al": ("aluminium", "aluminum"),
+}
+BUILT_IN = tuple(_ALIASES)
 
 
 class Material(Table):
@@ -137,24 +153,6 @@ class Film(Table):
 
 
 Films = Annotated[tuple[Film, ...], Field(max_length=MAX_FILMS), BeforeValidator(listed)]
-
-
-_ALIASES = {
-    "Si": ("silicon", "c-Si", "crystalline silicon"),
-    "a-Si": ("a-Si:H", "α-Si", "amorphous silicon", "amorphous Si"),
-    "SiO2": ("silica", "fused silica", "oxide", "silicon dioxide", "silicon oxide"),
-    "Si3N4": ("SiN", "nitride", "silicon nitride"),
-    "TiO2": ("titania", "titanium dioxide", "titanium oxide"),
-    "GaAs": ("gallium arsenide",),
-    "sapphire": ("Al2O3",),
-    "PMMA": ("acrylic",),
-    "water": ("H2O",),
-    "air": ("vacuum",),
-    "Au": ("gold",),
-    "Ag": ("silver",),
-    "Al": ("aluminium", "aluminum"),
-}
-BUILT_IN = tuple(_ALIASES)
 
 
 def built_in(name: str) -> tuple[str, Dispersion] | None:
