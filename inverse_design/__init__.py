@@ -15,9 +15,8 @@ if TYPE_CHECKING:
     from inverse_design.api.training import train
     from inverse_design.recipe.reading import load_recipe
     from inverse_design.recipe.schema import Recipe
-    from inverse_design.report.result import Result
+    from inverse_design.report.result import Result, UnverifiedResult
     from inverse_design.report.sweep_table import Sweep
-    from inverse_design.report.unverified import UnverifiedResult
 
 __all__ = [
     "ConvergenceWarning",
@@ -43,7 +42,7 @@ _HOMES = {
     "Sweep": "report.sweep_table",
     "dataset": "api.datasets",
     "evaluate": "api.scoring",
-    "UnverifiedResult": "report.unverified",
+    "UnverifiedResult": "report.result",
     "export": "api.exporting",
     "load_recipe": "recipe.reading",
     "run": "api.design",

@@ -8,8 +8,7 @@ from inverse_design.api.jobs import Run, Simulation
 from inverse_design.io.folder import RunFolder, claim
 from inverse_design.recipe.reading import revised
 from inverse_design.recipe.schema import Recipe
-from inverse_design.report.result import Result
-from inverse_design.report.unverified import UnverifiedResult
+from inverse_design.report.result import Result, UnverifiedResult
 from inverse_design.runtime.errors import InputError
 from inverse_design.runtime.executor import executing
 

@@ -4,27 +4,24 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from inverse_design.analysis.problem import focus
-from inverse_design.analysis.tolerances import tolerances
 from inverse_design.analysis.verification import (
     TOP_WITHOUT_MIRRORS,
     Verification,
     quick_response,
     verify,
 )
-from inverse_design.analysis.yields import monte_carlo
 from inverse_design.api.inputs import Geometry, Given
-from inverse_design.fabrication.rules import violations
+from inverse_design.api.results import add_yield, predicted_result, verified_result, write_result
 from inverse_design.geometry.layout import Layout
 from inverse_design.io.folder import DESIGN, RunFolder, replace_outputs
 from inverse_design.io.gds import as_exported, gds_bytes
-from inverse_design.models.forecast import Forecast
+from inverse_design.models.choice import ready_surrogate
 from inverse_design.models.library import model_for, shipped_model
-from inverse_design.models.own import disagreement, fitted, own_model
-from inverse_design.models.prediction import Predictor
+from inverse_design.models.own import fitted, own_model
 from inverse_design.optimise.alone import Found, LoneSearch
 from inverse_design.optimise.freeform.search import FreeformSearch
 from inverse_design.optimise.holes.search import HoleSearch
@@ -32,10 +29,8 @@ from inverse_design.optimise.journal import Journal
 from inverse_design.optimise.leader import Drawing, Incumbent
 from inverse_design.recipe.limits import require_device, require_searchable, require_verified
 from inverse_design.recipe.schema import Recipe
-from inverse_design.report.files import write_files
-from inverse_design.report.result import Drawn, Effort, Result
+from inverse_design.report.result import Effort, Result, UnverifiedResult
 from inverse_design.report.summary import summary
-from inverse_design.report.unverified import UnverifiedResult
 from inverse_design.runtime import progress
 from inverse_design.runtime.errors import InputError, SolverError
 from inverse_design.runtime.executor import Executor
@@ -119,8 +114,7 @@ class Run:
             return described(found, folder.for_interrupted) if found else None
 
         with _keeping_the_best(search.leader, folder, so_far):
-            write_files(result := described(search.best_design(), folder.path))
-            return result
+            return write_result(described(search.best_design(), folder.path))
 
     def _journal(self, folder: RunFolder) -> Journal:
         if folder.steps:
@@ -204,8 +198,7 @@ def _keeping_the_best(
             drawing = as_exported(drawing[0]), drawing[1]
             try:
                 if result := described(drawing, leader.verification_of(drawing)):
-                    write_files(result := replace(result, interrupted=True))
-                    said = summary(result)
+                    said = summary(write_result(result, interrupted=True))
             except SolverError:
                 replace_outputs(home := folder.for_interrupted, {DESIGN: gds_bytes(drawing[0])})
                 said = f"NOT VERIFIED: {home / DESIGN} keeps the rules, but could not be solved."
@@ -221,28 +214,18 @@ def _result(
     effort: Effort,
     folder: Path,
 ) -> Result:
-    predicted = Predictor(model, recipe).spectrum(*drawing) if model else None
-    if model and recipe.model:
-        recipe = recipe.noting(*disagreement(recipe, model, predicted, verification.spectrum))
-    broken, slopes = violations(drawing[0], recipe), tolerances(recipe, *drawing, verification)
-    return Result(recipe, *drawing, broken, verification, slopes, None, predicted, effort, folder)
+    surrogate = ready_surrogate(recipe.problem, recipe.model) if model else None
+    return verified_result(recipe, drawing, verification, surrogate, effort, folder)
 
 
 def _written(result: Result, executor: Executor) -> Result:
     """With the Monte Carlo, if the recipe asks for one."""
-    rough = monte_carlo(
-        result.recipe, result.layout, result.thickness_nm, result.verification, executor
-    )
-    write_files(result := replace(result, monte_carlo=rough))
-    return result
+    return write_result(add_yield(result, executor))
 
 
 def _unverified(
     recipe: Recipe, found: Found, of_powers: bool, effort: Effort, folder: Path
 ) -> UnverifiedResult:
     parameters, response, layout, thickness = found
-    drawn = Drawn(recipe, layout, thickness, violations(layout, recipe)) if layout else None
-    if drawn:
-        parameters = parameters | drawn.layers[0].sizes
-    forecast = Forecast.of(recipe, response)
-    return UnverifiedResult(recipe, parameters, drawn, forecast, of_powers, effort, folder)
+    drawing = (layout, thickness) if layout else None
+    return predicted_result(recipe, drawing, response, parameters, effort, folder, None, of_powers)

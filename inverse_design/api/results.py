@@ -12,36 +12,41 @@ from inverse_design.analysis.verification import Verification
 from inverse_design.analysis.yields import monte_carlo
 from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.motif import Motif, shape_sizes
+from inverse_design.io.folder import replace_outputs
 from inverse_design.models.forecast import Forecast
-from inverse_design.models.own import disagreement
-from inverse_design.models.prediction import Predictor
+from inverse_design.models.simulators import Surrogate
 from inverse_design.physics.response import Response
 from inverse_design.recipe.schema import Recipe
-from inverse_design.report.files import write_files
-from inverse_design.report.result import Drawn, Effort, Result
-from inverse_design.report.unverified import UnverifiedResult
+from inverse_design.report.files import file_contents
+from inverse_design.report.result import Drawn, Effort, PatternedLayer, Result, UnverifiedResult
 from inverse_design.runtime.executor import Executor
-from surrogate.model import Model
 
-AnyResult = TypeVar("AnyResult", bound=Result | UnverifiedResult)
+SomeResult = TypeVar("SomeResult", bound=Result | UnverifiedResult)
 
 
 def verified_result(
     recipe: Recipe,
     drawing: tuple[Layout, float],
     verification: Verification,
-    model: Model | None,
+    model: Surrogate | None,
     effort: Effort,
     folder: Path,
     loss: float | None = None,
 ) -> Result:
     """The result for a layout and its thickness. Any `model` adds its own curve to the report."""
-    predicted = Predictor(model, recipe).spectrum(*drawing) if model else None
+    predicted = model.spectrum(*drawing) if model else None
     if model and recipe.model:
-        recipe = recipe.noting(*disagreement(recipe, model, predicted, verification.spectrum))
-    broken, slopes = violations(drawing[0], recipe), tolerances(recipe, *drawing, verification)
+        recipe = recipe.noting(*model.disagreement(predicted, verification.spectrum))
     return Result(
-        recipe, *drawing, broken, verification, slopes, None, predicted, effort, folder, loss=loss
+        recipe=recipe,
+        search=effort,
+        folder=folder,
+        drawn=_drawn(recipe, *drawing),
+        loss=loss,
+        verification=verification,
+        tolerances=tolerances(recipe, *drawing, verification),
+        predicted=predicted,
     )
 
 
@@ -60,15 +65,18 @@ def predicted_result(
     `parameters` name the design; if they are empty, the drawing's cell and thickness do.
     `of_powers` says that the model learnt |S|² alone.
     """
-    drawn = None
-    if drawing:
-        layout, thickness = drawing
-        drawn = Drawn(recipe, layout, thickness, violations(layout, recipe))
-        sizes = {"period_nm": layout.cell.x, "period_y_nm": layout.cell.y}
-        parameters = (parameters or sizes | {"thickness_nm": thickness}) | drawn.layers[0].sizes
-    forecast = Forecast.of(recipe, response)
+    if drawn := _drawn(recipe, *drawing) if drawing else None:
+        (x, y), first = drawn.layout.cell.size, drawn.layers[0]
+        sizes = {"period_nm": x, "period_y_nm": y, "thickness_nm": first.thickness_nm}
+        parameters = (parameters or sizes) | first.sizes
     return UnverifiedResult(
-        recipe, parameters, drawn, forecast, of_powers, effort, folder, loss=loss
+        recipe=recipe,
+        search=effort,
+        folder=folder,
+        drawn=drawn,
+        loss=loss,
+        parameters=parameters,
+        forecast=Forecast.of(recipe.problem, response, of_powers),
     )
 
 
@@ -80,7 +88,15 @@ def add_yield(result: Result, executor: Executor) -> Result:
     return replace(result, monte_carlo=rough)
 
 
-def write_result(result: AnyResult, interrupted: bool = False) -> AnyResult:
+def write_result(result: SomeResult, interrupted: bool = False) -> SomeResult:
     """Writes every file into the result's folder. `interrupted` marks the best design so far."""
-    write_files(result := replace(result, interrupted=interrupted))
-    return result
+    contents = file_contents(result := replace(result, interrupted=interrupted))
+    replace_outputs(result.folder, contents)
+    return replace(result, picture=contents["summary.png"])
+
+
+def _drawn(recipe: Recipe, layout: Layout, thickness: float) -> Drawn:
+    device = recipe.device
+    sizes = shape_sizes(Motif.of(device), layout) if device.shapes else {}
+    broken = violations(layout, recipe.fabrication, device)
+    return Drawn(layout, [PatternedLayer(thickness, sizes)], broken)

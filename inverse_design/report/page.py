@@ -1,96 +1,135 @@
 """report.html: one page that needs nothing else."""
 
-import functools
+import io
 import re
-from collections.abc import Iterable
-from importlib import resources
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
 
-import jinja2
 import matplotlib
+import tomli_w
 from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 
-from inverse_design.io.folder import ABSORPTION, BIASED_MASK
+from inverse_design.io.folder import ABSORPTION, BIASED_MASK, DESIGN, RESULT, TOUCHSTONE
 from inverse_design.physics.materials.material import Material
-from inverse_design.report import images, plots, unverified, wording
+from inverse_design.recipe.schema import Recipe
+from inverse_design.report import plots
 from inverse_design.report.advice.advice import advice
 from inverse_design.report.advice.sizes import was_searched
-from inverse_design.report.featured import featured, target_modes
-from inverse_design.report.listing import listing
-from inverse_design.report.panels import close_ups, panels, predicted_panels
-from inverse_design.report.result import Result
-from inverse_design.report.summary import rule_lines
+from inverse_design.report.markup import data_address, render
+from inverse_design.report.panels import close_ups, featured, panels, target_modes
+from inverse_design.report.result import AnyResult, Drawn, Result
+from inverse_design.report.wording import material_name, rules_text
 
 _CONTENTS = {
-    "design.gds": "One cell, UNIT, with the material on layer 1/0. Every figure here is of this.",
+    DESIGN: "One cell, UNIT, with the material on layer 1/0. Every figure here is of this.",
     BIASED_MASK: "The design with the etch bias allowed for. Send this one for fabrication.",
     "spectrum.csv": "Transmission and reflection, for E along x and along y.",
     ABSORPTION: "Absorption, for E along x and along y.",
-    "scattering.s4p": "The complex scattering matrix, in Touchstone format.",
+    TOUCHSTONE: "The complex scattering matrix, in Touchstone format.",
     "summary.png": "The design beside its spectrum.",
     "report.html": "This page.",
-    "result.json": "The figures and the resolved recipe, for scripts.",
+    RESULT: "The figures and the resolved recipe, for scripts.",
 }
+_WIDTH = 4.2  # inches: on a phone, 10 points then come to 12 pixels
+_SVG: dict = {"svg.fonttype": "none", "svg.hashsalt": "report"}
+_FIELD_PIXELS = 280
 
 
-def report(result: Result, files: Iterable[str]) -> bytes:
+def report(result: AnyResult, files: Iterable[str]) -> bytes:
     whole, places = panels(result), featured(result)
     spectra = [*whole, *close_ups(result, whole)]
-    page = _template("report.html").render(
+    return render(
+        "report.html",
+        _solver_parts(result, places) if result.verification is not None else {},
         result=result,
-        recipe=result.recipe,
-        verified=result.verification,
-        words=wording,
-        searched=was_searched(result),
-        advice=advice(result),
-        design=images.design_image(result),
-        stack=_stack(result),
-        spectra=[(each, images.plot_image(plots.draw_panel, each)) for each in spectra],
+        material_name=material_name,
+        rules_text=rules_text,
+        design=result.drawn and _design_image(result.drawn),
+        stack=result.drawn and _stack(result.recipe, result.drawn),
+        spectra=[(each, _plot_image(plots.draw_panel, each)) for each in spectra],
         featured=places,
         target_modes=target_modes(result),
-        poles=places and images.plot_image(plots.draw_poles, result),
-        fields=[(place, images.field_image(result, place)) for place in places],
-        field_colours=[to_hex(matplotlib.colormaps[plots.FIELD_COLOURS](n / 8)) for n in range(9)],
-        convergence=places and images.plot_image(plots.draw_convergence, result),
+        poles=result.resonances and _plot_image(plots.draw_poles, result),
         listing=listing(result.recipe),
         files={name: _CONTENTS[name] for name in files},
-    )
-    return _tidied(page)
+    ).encode()
 
 
-def unverified_report(result: unverified.UnverifiedResult) -> bytes:
-    whole = predicted_panels(result)
-    spectra = [*whole, *close_ups(result, whole)]
-    page = _template("unverified.html").render(
-        result=result,
-        words=unverified,
-        design=result.drawn and images.design_image(result.drawn),
-        rules=rule_lines(result.drawn) if result.drawn else [],
-        spectra=[(each, images.plot_image(plots.draw_panel, each)) for each in spectra],
-        listing=listing(result.recipe),
-    )
-    return _tidied(page)
+def listing(recipe: Recipe) -> str:
+    """The resolved recipe as TOML, without tables of values or the folders of its files."""
+    shown = tomli_w.dumps(_abridged(tables := recipe.as_dict()))
+    listed = (each for targets in tables["target"].values() for each in targets)
+    note = "\n# The tables of values are in result.json.\n"
+    return shown + note * any("values" in each for each in listed)
 
 
-def _tidied(page: str) -> bytes:
-    page = re.sub(r"\n +\n(?: *\n)*", "\n", page.strip())
-    return wording.printable(page).replace(" ± ", "\u00a0±\u00a0").encode()
+def _abridged(value: Any, key: str = "") -> Any:
+    if isinstance(value, list):
+        return [_abridged(each) for each in value]
+    if not isinstance(value, dict):
+        return Path(value).name if key in ("file", "folder") else value
+    if isinstance(value.get("name"), str):  # a built-in material
+        return value["name"]
+    derived = ("wavelength_nm", "values") * ("values" in value) + ("n", "k") * ("file" in value)
+    return {
+        name: _abridged(each, name)
+        for name, each in value.items()
+        if name not in derived and each not in ([], {})
+    }
 
 
-@functools.cache
-def _template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"figures": wording.figures, "as": format}
-    return environment.from_string((resources.files(__package__) / name).read_text("utf-8"))
+def _solver_parts(result: Result, places: list[int]) -> dict[str, Any]:
+    """What the page can show only of a full solve."""
+    return {
+        "searched": was_searched(result) or result.loss is not None,
+        "advice": advice(result),
+        "fields": [(place, _field_image(result, place)) for place in places],
+        "field_colours": [to_hex(plots.FIELD_COLOURS(n / 8)) for n in range(9)],
+        "convergence": places and _plot_image(plots.draw_convergence, result),
+    }
 
 
-def _stack(result: Result) -> list[tuple[str, float | None, Material]]:
+def _stack(recipe: Recipe, drawn: Drawn) -> list[tuple[str, float | None, Material]]:
     """From the top down: each layer's name, any thickness, and its material."""
-    device = result.recipe.device
+    device = recipe.device
+    parts = ("Pattern", device.material), ("Its gaps", device.fill)
     return [
         ("Superstrate", None, device.superstrate),
         *(("Above", film.thickness_nm, film.material) for film in reversed(device.above)),
-        ("Pattern", result.thickness_nm, device.material),
-        ("Its gaps", result.thickness_nm, device.fill),
+        *((name, layer.thickness_nm, each) for layer in drawn.layers for name, each in parts),
         *(("Below", film.thickness_nm, film.material) for film in device.below),
         ("Substrate", None, device.substrate),
     ]
+
+
+def _plot_image(draw: Callable[..., None], subject: object) -> str:
+    figure = Figure(figsize=(_WIDTH, 3.0))
+    draw(figure.add_axes((0.125, 0.155, 0.815, 0.71)), subject)
+    return _svg(figure)
+
+
+def _design_image(drawn: Drawn) -> str:
+    height = 0.8 * _WIDTH * min(drawn.layout.cell.lattice.aspect, 1.2)
+    figure = Figure(figsize=(_WIDTH, whole := height + 0.55))
+    plots.draw_design(figure.add_axes((0.17, 0.5 / whole, 0.8, height / whole)), drawn)
+    return _svg(figure)
+
+
+def _field_image(result: Result, place: int) -> str:
+    sides = result.layout.cell.size
+    x, y = (round(_FIELD_PIXELS * each / max(sides)) for each in sides)
+    figure = Figure(figsize=(x / 100, y / 100))
+    plots.draw_field(axes := figure.add_axes((0, 0, 1, 1)), result, place)
+    axes.set_aspect("auto")
+    figure.savefig(file := io.BytesIO(), format="jpeg", dpi=100, pil_kwargs={"quality": 80})
+    return data_address(file.getvalue(), "jpeg")
+
+
+def _svg(figure: Figure) -> str:
+    with matplotlib.rc_context(_SVG):
+        figure.savefig(file := io.StringIO(), format="svg", dpi=200, metadata={"Date": None})
+    # Paths need no more than a hundredth of a point.
+    text = re.sub(r' d="[^"]*"', lambda d: re.sub(r"(\.\d\d)\d+|\n", r"\1", d[0]), file.getvalue())
+    return data_address(re.sub(r"\n +", "\n", text).encode(), "svg+xml")

@@ -1,4 +1,4 @@
-"""Which spectra to plot, and over which wavelengths."""
+"""What a report shows: which resonances, which spectra, and over which wavelengths."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,17 +9,12 @@ from inverse_design.analysis.verification import Verification
 from inverse_design.models.forecast import Forecast
 from inverse_design.objectives.targets import CurveTarget, ResonanceTarget, Wavelengths
 from inverse_design.objectives.verdict import Resonance
-from inverse_design.recipe.conflicts import loses_light
-from inverse_design.report.featured import featured
-from inverse_design.report.result import Result
-from inverse_design.report.unverified import UnverifiedResult
+from inverse_design.report.result import AnyResult, powers_by_name
 
-_POWERS = "transmission", "reflection", "absorption"
+_FEW = 3  # resonances, where no target names any
 _NARROW = 1 / 25  # of the band: anything narrower gets a close-up
 _CLOSE_UPS = 6
 _OPAQUE = 0.02  # a stack that never transmits more shows its lines in reflection
-
-AnyResult = Result | UnverifiedResult
 
 
 @dataclass(frozen=True)
@@ -36,8 +31,8 @@ class Panel:
 
     label: str
     span: Wavelengths
-    solved: list[Trace]
-    predicted: list[Trace]
+    found: list[Trace]
+    predicted: list[Trace]  # by the surrogate, beside a solve
     outer: list[Trace]  # of the eroded and the dilated pattern
     curves: list[CurveTarget]
     lines: list[ResonanceTarget]
@@ -56,43 +51,52 @@ class Panel:
         return bool(self.curves or self.lines)
 
 
-def panels(result: Result) -> list[Panel]:
-    """Across the band: T, R, any A, and whatever else a target measures."""
-    recipe, verified = result.recipe, result.verification
-    powers = _POWERS if loses_light(recipe) else _POWERS[:2]
+def target_modes(result: AnyResult) -> dict[int, int]:
+    """For each resonance that a target has, by its place in the list, that target's number."""
+    places = {id(line): place for place, line in enumerate(result.resonances)}
+    return {
+        places[id(verdict.reached)]: number
+        for number, verdict in enumerate(result.targets, 1)
+        if isinstance(verdict.reached, Resonance)
+    }
+
+
+def featured(result: AnyResult) -> list[int]:
+    """The places of the targets' resonances, or else of the few that shape the spectrum most."""
+    places = list(range(len(result.resonances)))
+    wants_y = any(curve.polarization == "y" for curve in result.recipe.target.curves)
+    is_turned = result.drawn and result.drawn.layout.symmetry.diagonal
+    if is_turned and not wants_y:  # a line along y is one along x, turned
+        places = [place for place in places if result.resonances[place].x_share > 0.5]
+    ranked = sorted(places, key=lambda place: -_influence(result, result.resonances[place]))
+    return list(target_modes(result)) or ranked[:_FEW]
+
+
+def _influence(result: AnyResult, line: Resonance) -> float:
+    """Its contrast, weighed by how much of it reaches the nearest spectrum or mask target."""
+    weights = []
+    for curve in result.recipe.target.curves:
+        start, end = curve.span(result.recipe.band.wavelength_nm)
+        away = max(start - line.wavelength_nm, line.wavelength_nm - end, 0)
+        weights.append(line.share(curve.polarization) / (1 + (2 * away / line.linewidth_nm) ** 2))
+    return line.contrast * max(weights, default=1)
+
+
+def panels(result: AnyResult) -> list[Panel]:
+    """Across the band: T unless it is nil, R, any A, and whatever else a target measures."""
+    targets, quantity = result.recipe.target, line_quantity(result)
+    powers = [quantity, "reflection", *["absorption"] * result.absorbs]
     return [
         Panel(
             label,
-            recipe.band.wavelength_nm,
-            solved=_traces(result, verified, label),
+            result.recipe.band.wavelength_nm,
+            found=[_shaded(result, each) for each in _traces(result, result.findings, label)],
             predicted=_of_table(result.predicted, label),
-            outer=[trace for each in verified.outer for trace in _traces(result, each, label)],
-            curves=[each for each in recipe.target.curves if _label(each) == label],
-            lines=list(recipe.target.resonance) if label == line_quantity(result) else [],
+            outer=[trace for each in _outer(result) for trace in _traces(result, each, label)],
+            curves=[each for each in targets.curves if _label(each) == label],
+            lines=list(targets.resonance) if label == quantity else [],
         )
-        for label in dict.fromkeys([*powers, *map(_label, recipe.target.curves)])
-    ]
-
-
-def predicted_panels(result: UnverifiedResult) -> list[Panel]:
-    """Across the band: T unless it is nil, R, and whatever else a target measures."""
-    recipe, error, quantity = result.recipe, result.forecast.error, line_quantity(result)
-
-    def shaded(trace: Trace) -> Trace:
-        of_amplitude = 2 * error * np.sqrt(np.abs(trace.values)) + error**2
-        return replace(trace, uncertainty=error if result.of_powers else of_amplitude)
-
-    return [
-        Panel(
-            label,
-            recipe.band.wavelength_nm,
-            solved=list(map(shaded, _traces(result, result.forecast, label))),
-            predicted=[],
-            outer=[],
-            curves=[each for each in recipe.target.curves if _label(each) == label],
-            lines=list(recipe.target.resonance) if label == quantity else [],
-        )
-        for label in dict.fromkeys([quantity, "reflection", *map(_label, recipe.target.curves)])
+        for label in dict.fromkeys([*powers, *map(_label, targets.curves)])
     ]
 
 
@@ -112,14 +116,14 @@ def close_ups(result: AnyResult, whole: list[Panel]) -> list[Panel]:
 
 def line_quantity(result: AnyResult) -> str:
     """The one that shows the resonances."""
-    return "reflection" if result.spectrum[:, [1, 3]].max() < _OPAQUE else "transmission"
+    passed = powers_by_name(result.spectrum)["transmission"].values()
+    return "reflection" if max(map(np.max, passed)) < _OPAQUE else "transmission"
 
 
 def _details(result: AnyResult) -> Iterator[tuple[str, str, Wavelengths, float]]:
     """The quantity, a name, the wavelengths that must be seen, and the margin around them."""
     band, quantity = result.recipe.band.wavelength_nm, line_quantity(result)
     narrow = _NARROW * (band[1] - band[0])
-    outer = result.verification.outer if isinstance(result, Result) else ()
     for index, verdict in sorted(enumerate(result.targets), key=lambda each: each[1].met):
         target, about = verdict.wanted, f"target {index + 1}"
         if isinstance(target, CurveTarget):
@@ -129,7 +133,7 @@ def _details(result: AnyResult) -> Iterator[tuple[str, str, Wavelengths, float]]
                 margin = max(end - start, min(3 * min(near, default=narrow), narrow))
                 yield _label(target), about, (start, end), margin
         elif isinstance(target, ResonanceTarget) and isinstance(line := verdict.reached, Resonance):
-            patterns = [each.verdicts[index].reached for each in outer]
+            patterns = [each.verdicts[index].reached for each in _outer(result)]
             places = [
                 each.wavelength_nm
                 for each in (line, target, *patterns)
@@ -138,8 +142,7 @@ def _details(result: AnyResult) -> Iterator[tuple[str, str, Wavelengths, float]]
             ]
             if line.linewidth_nm < narrow or patterns:
                 yield quantity, about, (min(places), max(places)), 4 * line.linewidth_nm
-    places_featured = featured(result) if isinstance(result, Result) and not result.targets else []
-    for line in (result.resonances[n] for n in places_featured):
+    for line in (result.resonances[place] for place in featured(result) if not result.targets):
         if line.linewidth_nm < narrow:
             at = line.wavelength_nm
             yield quantity, f"the line at {at:.2f} nm", (at, at), 4 * line.linewidth_nm
@@ -149,14 +152,25 @@ def _reaches(line: Resonance, start: float, end: float) -> bool:
     return start - 3 * line.linewidth_nm < line.wavelength_nm < end + 3 * line.linewidth_nm
 
 
+def _outer(result: AnyResult) -> tuple[Verification, ...]:
+    return result.verification.outer if result.verification else ()
+
+
+def _shaded(result: AnyResult, trace: Trace) -> Trace:
+    """A prediction's uncertainty is its estimated error."""
+    if not result.forecast:
+        return trace
+    return replace(trace, uncertainty=result.forecast.power_error(trace.values))
+
+
 def _label(curve: CurveTarget) -> str:
     return curve.label + ", circular light" * (curve.polarization in ("left", "right"))
 
 
-def _traces(result: AnyResult, verified: Verification | Forecast, label: str) -> list[Trace]:
-    traces = {each.light: each for each in _of_table(verified.spectrum, label)}
+def _traces(result: AnyResult, findings: Verification | Forecast, label: str) -> list[Trace]:
+    traces = {each.light: each for each in _of_table(findings.spectrum, label)}
     measured: dict[str, Trace] = {}
-    for curve, spectrum in zip(result.recipe.target.curves, verified.curves, strict=True):
+    for curve, spectrum in zip(result.recipe.target.curves, findings.curves, strict=True):
         grid, (start, end) = spectrum.wavelength_nm, curve.span(result.recipe.band.wavelength_nm)
         for column, light in enumerate(curve.lights if _label(curve) == label else ()):
             values = spectrum.values[:, column]
@@ -168,11 +182,8 @@ def _traces(result: AnyResult, verified: Verification | Forecast, label: str) ->
 
 
 def _of_table(rows: np.ndarray | None, label: str) -> list[Trace]:
-    """From rows of wavelength, Tx, Rx, Ty and Ry."""
-    if rows is None or label not in _POWERS:
+    """From rows of wavelength and powers, if they hold that quantity."""
+    if rows is None:
         return []
-    wavelength, tx, rx, ty, ry = rows.T
-    return [
-        Trace(light, wavelength, (t, r, 1 - t - r)[_POWERS.index(label)])
-        for light, t, r in (("x", tx, rx), ("y", ty, ry))
-    ]
+    found = powers_by_name(rows).get(label, {})
+    return [Trace(light, rows[:, 0], values) for light, values in found.items()]

@@ -4,6 +4,7 @@ import io
 import warnings
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,16 +12,16 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.polygons import rings
 from inverse_design.io.mask_writers import MATERIAL_COLOUR
-from inverse_design.report.featured import featured
-from inverse_design.report.panels import Panel, Trace
-from inverse_design.report.result import Drawn, Result
+from inverse_design.report.panels import Panel, Trace, featured
+from inverse_design.report.result import AnyResult, Drawn, Result
 from inverse_design.report.wording import figures
 from inverse_design.solver.fields import intensity
 
 GOOD, BAD, UNSURE = "#1a7f37", "#c62828", "#9a6700"
-FIELD_COLOURS = "inferno"
+FIELD_COLOURS = matplotlib.colormaps["inferno"]
 _TARGET = "#009e73"
 _COLOURS = {"x": "#0072b2", "y": "#d55e00", "left": "#7b3294", "right": "#b8860b", "any": _TARGET}
 _NAMES = {"x": "E along x", "y": "E along y", "left": "left-circular", "right": "right-circular"}
@@ -36,12 +37,12 @@ def png_bytes(figure: Figure) -> bytes:
     return file.getvalue()
 
 
-def draw_design(axes: Axes, result: Drawn) -> None:
-    (x, y), pattern = result.layout.cell.size, _tiled(result)
+def draw_design(axes: Axes, drawn: Drawn) -> None:
+    (x, y), pattern = drawn.layout.cell.size, _tiled(drawn.layout)
     is_intricate = len(pattern) > _VERTICES
     axes.add_artist(PathPatch(pattern, color=MATERIAL_COLOUR, linewidth=0, rasterized=is_intricate))
     axes.add_artist(Rectangle((0, 0), x, y, fill=False, color="#f0b400", linestyle="--"))
-    for each in result.violations:
+    for each in drawn.violations:
         axes.plot(*each.at_nm, "x", color=BAD, markersize=9, markeredgewidth=2)
     axes.set(xlim=(-x, 2 * x), ylim=(-y, 2 * y), xticks=(0, x), yticks=(0, y), aspect="equal")
     axes.set(xlabel="x (nm)", ylabel="y (nm)")
@@ -54,19 +55,19 @@ def draw_field(axes: Axes, result: Result, place: int) -> None:
     axes.imshow(
         field, FIELD_COLOURS, vmin=0, origin="lower", extent=(0, x, 0, y), interpolation="bilinear"
     )
-    axes.add_artist(PathPatch(_tiled(result), fill=False, color="#7fe3ff", linewidth=1.2))
+    axes.add_artist(PathPatch(_tiled(result.layout), fill=False, color="#7fe3ff", linewidth=1.2))
     axes.set_axis_off()
 
 
 def draw_panel(axes: Axes, panel: Panel) -> None:
     _draw_targets(axes, panel)
-    solved = _distinct(panel.solved)
-    for count, trace in enumerate(solved, 1):
-        width = 1.3 if count == len(solved) else 2.4  # so that the last hides no other
-        name = _NAMES[trace.light] if len(solved) == len(panel.solved) else "x and y alike"
+    found = _distinct(panel.found)
+    for count, trace in enumerate(found, 1):
+        width = 1.3 if count == len(found) else 2.4  # so that the last hides no other
+        name = _NAMES[trace.light] if len(found) == len(panel.found) else "x and y alike"
         _draw_trace(axes, panel, trace, linewidth=width, zorder=3, label=name)
         _draw_uncertainty(axes, panel, trace)
-    lights = {trace.light for trace in solved}
+    lights = {trace.light for trace in found}
     for trace in (each for each in panel.predicted if each.light in lights):
         _draw_trace(axes, panel, trace, linewidth=1, linestyle=":", label="surrogate")
     for trace in (each for each in panel.outer if each.light in lights and panel.about):
@@ -77,7 +78,7 @@ def draw_panel(axes: Axes, panel: Panel) -> None:
     _finish(axes)
 
 
-def draw_poles(axes: Axes, result: Result) -> None:
+def draw_poles(axes: Axes, result: AnyResult) -> None:
     lines, (low, high) = result.resonances, result.recipe.band.wavelength_nm
     for light, marker in (("x", "o"), ("y", "x")):
         own = [(e.wavelength_nm, e.q) for e in lines if (e.x_share >= 0.5) == (light == "x")]
@@ -86,7 +87,7 @@ def draw_poles(axes: Axes, result: Result) -> None:
             axes.plot(*np.transpose(own), marker, color=colour, fillstyle="none", label=name)
     if wanted := [(each.wavelength_nm, each.aimed_q) for each in result.recipe.target.resonance]:
         axes.plot(*np.transpose(wanted), "+", color=_TARGET, markersize=13, label="wanted")
-    for each in result.verification.dark_nm:
+    for each in result.verification.dark_nm if result.verification else ():
         axes.axvline(each, color="grey", linestyle=":", linewidth=1, label="dark mode")
     places, qs = np.transpose([*((each.wavelength_nm, each.q) for each in lines), *wanted])
     axes.set(xlim=(min(low, places.min()), max(high, places.max())), xlabel="Wavelength (nm)")
@@ -100,7 +101,7 @@ def draw_poles(axes: Axes, result: Result) -> None:
 
 
 def draw_convergence(axes: Axes, result: Result) -> None:
-    """How far the featured lines are, on each rung, from where they end."""
+    """How far the featured lines are, at each truncation, from where they end."""
     ladder = result.verification.ladder
     for place in featured(result)[:4]:
         line = result.resonances[place]
@@ -113,8 +114,8 @@ def draw_convergence(axes: Axes, result: Result) -> None:
     axes.set_xlabel("Plane waves")
 
 
-def _tiled(result: Drawn) -> Path:
-    outlines = rings(result.layout.tiled(result.layout.material))
+def _tiled(layout: Layout) -> Path:
+    outlines = rings(layout.tiled(layout.material))
     return Path.make_compound_path(*(Path(ring, closed=True) for ring in outlines))
 
 

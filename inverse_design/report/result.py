@@ -1,10 +1,15 @@
-"""What a run or a simulation found, as a value, as result.json and as a summary in words."""
+"""What a run or a simulation found: as a value, as result.json and in words.
+
+A result is in one of three states. It is verified; or it was solved, but the solver did not
+converge; or it is only a prediction. In the last two, `caveat` says why no target counts as met.
+"""
 
 import importlib.metadata
+import re
+from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,11 +18,15 @@ from inverse_design.analysis.verification import Verification, outer_names
 from inverse_design.analysis.yields import Yield
 from inverse_design.fabrication.rules import Violation
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.motif import Motif, shape_sizes
-from inverse_design.io.folder import FORMAT
+from inverse_design.io.migrations import RESULT_FORMAT
+from inverse_design.models.forecast import Forecast
 from inverse_design.objectives.targets import ResonanceTarget, SpectrumTarget
 from inverse_design.objectives.verdict import Resonance, Verdict
+from inverse_design.physics.scattering import POWERS
+from inverse_design.recipe.conflicts import loses_light
 from inverse_design.recipe.schema import Recipe
+from inverse_design.report.markup import render
+from inverse_design.report.wording import printable, reached_text, wanted_text
 
 _PACKAGES = (
     "qnm-design",
@@ -41,119 +50,375 @@ class Effort:
 @dataclass(frozen=True)
 class PatternedLayer:
     thickness_nm: float
-    sizes: dict[str, float]  # empty unless the polygons are the recipe's holes or pillars
+    sizes: dict[str, float]  # measured on the polygons; empty unless they are the recipe's shapes
 
 
 @dataclass(frozen=True)
 class Drawn:
     """A geometry, checked against the recipe's rules."""
 
-    recipe: Recipe
     layout: Layout
-    thickness_nm: float
+    layers: list[PatternedLayer]  # from the top down
     violations: list[Violation]
 
-    @cached_property
-    def layers(self) -> list[PatternedLayer]:
-        """From the top down, with the sizes measured on the polygons."""
-        device = self.recipe.device
-        sizes = shape_sizes(Motif.of(device), self.layout) if device.shapes else {}
-        return [PatternedLayer(self.thickness_nm, sizes)]
 
-    def as_dict(self) -> dict[str, Any]:
-        return {
-            "period_nm": self.layout.period,
-            "period_y_nm": round(self.layout.cell.y),
-            "thickness_nm": self.thickness_nm,
-            "layers": list(map(asdict, self.layers)),
-            "fabrication": self.recipe.fabrication.model_dump()
-            | {"passed": not self.violations, "violations": list(map(asdict, self.violations))},
-        }
+def powers_by_name(spectrum: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
+    """Splits rows of wavelength and POWERS by quantity, and then by the incoming light."""
+    columns = dict(zip(POWERS, spectrum[:, 1:].T, strict=True))
+    t, r = ({name[1:]: columns[name] for name in POWERS if name[0] == first} for first in "TR")
+    absorbed = {light: 1 - t[light] - r[light] for light in t}
+    return {"transmission": t, "reflection": r, "absorption": absorbed}
 
 
-@dataclass(frozen=True)
-class Result(Drawn):
-    verification: Verification
-    tolerances: Tolerances
-    monte_carlo: Yield | None
-    predicted: np.ndarray | None  # by the surrogate, in the form of `spectrum`
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BaseResult(ABC):
+    """What every result has. The writers leave out the parts that are None."""
+
+    recipe: Recipe
     search: Effort
     folder: Path
+    drawn: Drawn | None  # where the recipe has a device
     interrupted: bool = False  # this is only the best design so far
     loss: float | None = None  # a user's own figure of merit
+    picture: bytes = b""  # summary.png, once it is written
 
     @property
-    def met(self) -> bool:
-        return self.verification.met
+    @abstractmethod
+    def findings(self) -> Verification | Forecast:
+        """Where the resonances, the verdicts and the spectra come from."""
+
+    @property
+    @abstractmethod
+    def caveat(self) -> str:
+        """Why the result is not verified. It is empty for one that is."""
+
+    @property
+    @abstractmethod
+    def headline(self) -> str:
+        """The outcome, in a few words."""
+
+    @abstractmethod
+    def outcome(self, verdict: Verdict) -> str:
+        """Whether one target is met, in a few words."""
+
+    @abstractmethod
+    def target_rows(self, index: int) -> list[tuple[str, str]]:
+        """What one target wants, what was reached and why that is a miss, each under a word."""
+
+    @abstractmethod
+    def _own_entries(self) -> dict[str, Any]:
+        """The part of result.json that depends on where the figures come from."""
 
     @property
     def verified(self) -> bool:
-        return not self.verification.failure
+        """Whether the figures come from a converged solve of the polygons in design.gds."""
+        return not self.caveat
 
     @property
-    def period_nm(self) -> int:
-        return self.layout.period
+    def met(self) -> bool:
+        """Whether the result is verified, and every target holds with its uncertainty added."""
+        return self.verified and all(verdict.met for verdict in self.targets)
 
     @property
     def resonances(self) -> list[Resonance]:
-        return self.verification.resonances
+        """The resonances in the band, by rising wavelength."""
+        return self.findings.resonances
 
     @property
     def targets(self) -> list[Verdict]:
-        return self.verification.verdicts
+        """The verdict on each target, with `wanted`, `reached`, `met` and `causes`."""
+        return self.findings.verdicts
 
     @property
     def spectrum(self) -> np.ndarray:
-        """Rows of wavelength_nm, Tx, Rx, Ty, Ry."""
-        return self.verification.spectrum
+        """The rows of spectrum.csv: wavelength_nm, Tx, Rx, Ty, Ry."""
+        return self.findings.spectrum
 
     @property
-    def absorption(self) -> np.ndarray:
-        """Rows of wavelength_nm, Ax, Ay."""
-        wavelength, tx, rx, ty, ry = self.spectrum.T
-        return np.column_stack([wavelength, 1 - tx - rx, 1 - ty - ry])
+    def absorbs(self) -> bool:
+        """Whether the light that is lost is worth reporting."""
+        return False
+
+    @property
+    def cell_text(self) -> str:
+        """The periods and the thicknesses, or nothing without a device."""
+        if not self.drawn:
+            return ""
+        x, y = map(round, self.drawn.layout.cell.size)
+        periods = {
+            "square": f"period {x} nm",
+            "rectangular": f"periods {x} × {y} nm",
+            "hexagonal": f"hexagonal period {x} nm (cell {x} × {y} nm)",
+        }
+        thicknesses = " and ".join(str(layer.thickness_nm) for layer in self.drawn.layers)
+        return f"{periods[self.recipe.device.lattice]}, thickness {thicknesses} nm"
+
+    @property
+    def design_lines(self) -> list[str]:
+        """The sizes of each layer's shapes, under their names in result.json."""
+        lines = []
+        for layer in self.drawn.layers if self.drawn else ():
+            device = self.recipe.device
+            noun = ("Pillar" if device.pillar else "Hole") + "s" * (len(device.shapes) > 1)
+            sizes = ", ".join(f"{name} = {size:g}" for name, size in layer.sizes.items())
+            lines += [f"{noun}: {sizes}"] if sizes else []
+        return lines
+
+    @property
+    def loss_lines(self) -> list[str]:
+        basis = "on the verified solve" if self.verified else "not verified"
+        return [] if self.loss is None else [f"Your loss is {self.loss:.6g}, {basis}"]
+
+    def worded(self, figures: str) -> str:
+        """A text with figures in it, as this result may give it."""
+        return figures
 
     def as_dict(self) -> dict[str, Any]:
-        """The content of result.json."""
-        lines = zip(self.resonances, self.tolerances.resonances, strict=True)
-        outer = zip(outer_names(self.recipe), self.verification.outer, strict=True)
+        """The content of result.json, but for `files`."""
         return {
-            "format": FORMAT,
+            "format": RESULT_FORMAT,
             "met": self.met,
             "verified": self.verified,
             "interrupted": self.interrupted,
             **({} if self.loss is None else {"loss": self.loss}),
-            **super().as_dict(),
+            **(self._drawn_entries(self.drawn) if self.drawn else {}),
+            **self._own_entries(),
+            "search": asdict(self.search),
+            "notes": list(self.recipe.notes),
+            "recipe": self.recipe.as_dict(),
+            "versions": {name: importlib.metadata.version(name) for name in _PACKAGES},
+        }
+
+    def _drawn_entries(self, drawn: Drawn) -> dict[str, Any]:
+        return {
+            "period_nm": drawn.layout.period,
+            "period_y_nm": round(drawn.layout.cell.y),
+            "thickness_nm": drawn.layers[0].thickness_nm,
+            "layers": list(map(asdict, drawn.layers)),
+            "fabrication": self.recipe.fabrication.model_dump()
+            | {"passed": not drawn.violations, "violations": list(map(asdict, drawn.violations))},
+        }
+
+    def __repr__(self) -> str:
+        parts = filter(None, (self.headline.lower(), self.cell_text, f"in {self.folder}"))
+        return printable(f"<{type(self).__name__}: {'; '.join(parts)}>")
+
+    def _repr_html_(self) -> str:
+        title = ": ".join(filter(None, (self.headline.capitalize(), self.cell_text)))
+        broken = ["The pattern breaks a fabrication rule."] * bool(
+            self.drawn and self.drawn.violations
+        )
+        lines = [
+            self.caveat,
+            *broken,
+            *self.design_lines,
+            *self.loss_lines,
+            f"Report: {self.folder / 'report.html'}",
+        ]
+        rows = [
+            (
+                number,
+                wanted_text(each.wanted),
+                self.worded(reached_text(each.reached)),
+                self.outcome(each),
+            )
+            for number, each in enumerate(self.targets, 1)
+        ]
+        return render(
+            "notebook.html",
+            headline=title,
+            lines=filter(None, lines),
+            rows=rows and [("Target", "Wanted", "Found", "Verdict"), *rows],
+            picture=self.picture,
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result(BaseResult):
+    """A design that our solver has solved. `met` is the verdict, and `folder` holds its files."""
+
+    forecast: ClassVar[None] = None
+
+    drawn: Drawn
+    verification: Verification
+    tolerances: Tolerances
+    monte_carlo: Yield | None = None
+    predicted: np.ndarray | None = None  # by the surrogate, in the form of `spectrum`
+
+    @property
+    def findings(self) -> Verification:
+        return self.verification
+
+    @property
+    def layout(self) -> Layout:
+        """The polygons of design.gds."""
+        return self.drawn.layout
+
+    @property
+    def period_nm(self) -> int:
+        """The period along x."""
+        return self.layout.period
+
+    @property
+    def thickness_nm(self) -> float:
+        """The thickness of the first patterned layer."""
+        return self.layers[0].thickness_nm
+
+    @property
+    def layers(self) -> list[PatternedLayer]:
+        """Each patterned layer's `thickness_nm` and the `sizes` of its shape, from the top down."""
+        return self.drawn.layers
+
+    @property
+    def violations(self) -> list[Violation]:
+        """Where the pattern breaks a fabrication rule."""
+        return self.drawn.violations
+
+    @property
+    def absorption(self) -> np.ndarray:
+        """The rows of absorption.csv: wavelength_nm, Ax, Ay."""
+        absorbed = powers_by_name(self.spectrum)["absorption"]
+        return np.column_stack([self.spectrum[:, 0], *absorbed.values()])
+
+    @property
+    def absorbs(self) -> bool:
+        return loses_light(self.recipe)
+
+    @property
+    def caveat(self) -> str:
+        cause = self.verification.failure
+        return cause and f"No figure here is proven, because {cause}."
+
+    @property
+    def headline(self) -> str:
+        missed, count = sum(not verdict.met for verdict in self.targets), len(self.targets)
+        if not self.verified:
+            text = "Not verified"
+        elif count < 2:
+            text = "Target missed" if missed else "Target met" if count else "Solved"
+        elif missed:
+            text = f"{missed} of {count} targets missed"
+        else:
+            text = "Both targets met" if count == 2 else f"All {count} targets met"
+        return f"Interrupted; {text.lower()}" if self.interrupted else text
+
+    def outcome(self, verdict: Verdict) -> str:
+        return "NOT VERIFIED" if self.caveat else "met" if verdict.met else "MISSED"
+
+    def target_rows(self, index: int) -> list[tuple[str, str]]:
+        verdict = self.targets[index]
+        outer = [each.verdicts[index] for each in self.verification.outer]
+        rows = [("wanted", wanted_text(verdict.wanted)), ("reached", reached_text(verdict.reached))]
+        for name, each in zip(outer_names(self.recipe), outer, strict=True):
+            how, by = name.split(" ", 1)
+            rows.append((how, f"{by}: {reached_text(each.reached)}"))
+        if outer:
+            rows.append(("allowed", f"for those two: {wanted_text(outer[0].wanted)}"))
+        return rows + [("because", cause) for cause in verdict.causes]
+
+    def _own_entries(self) -> dict[str, Any]:
+        solved = self.verification
+        lines = zip(self.resonances, self.tolerances.resonances, strict=True)
+        return {
             "resonances": [asdict(line) | asdict(slopes) for line, slopes in lines],
-            "dark_modes": [{"wavelength_nm": each} for each in self.verification.dark_nm],
-            "targets": [target_entry(verdict) for verdict in self.targets],
+            "dark_modes": [{"wavelength_nm": each} for each in solved.dark_nm],
+            "targets": list(map(target_entry, self.targets)),
             "tolerable_edge_error_nm": self.tolerances.edge_error_nm,
             "outer_patterns": [
-                {
-                    "pattern": name,
-                    "met": each.met,
-                    "targets": list(map(target_entry, each.verdicts)),
-                }
-                for name, each in outer
+                {"pattern": name, "met": each.met, "targets": [*map(target_entry, each.verdicts)]}
+                for name, each in zip(outer_names(self.recipe), solved.outer, strict=True)
             ],
             "monte_carlo": self.monte_carlo and asdict(self.monte_carlo),
             "solver": {
-                "failure": self.verification.failure or None,
-                "plane_waves": self.verification.orders,
-                "spectrum_uncertainty": self.verification.spectrum_uncertainty,
-                "ladder": list(map(asdict, self.verification.ladder)),
+                "failure": solved.failure or None,
+                "plane_waves": solved.orders,
+                "spectrum_uncertainty": solved.spectrum_uncertainty,
+                "ladder": list(map(asdict, solved.ladder)),
             },
-            **provenance(self.recipe, self.search),
         }
 
 
-def provenance(recipe: Recipe, search: Effort) -> dict[str, Any]:
-    return {
-        "search": asdict(search),
-        "notes": list(recipe.notes),
-        "recipe": recipe.as_dict(),
-        "versions": {name: importlib.metadata.version(name) for name in _PACKAGES},
-    }
+@dataclass(frozen=True, kw_only=True, repr=False)
+class UnverifiedResult(BaseResult):
+    """A design whose figures are only predicted, so it is never met. `parameters` holds it.
+
+    The verdicts in `targets` take the prediction as exact.
+    """
+
+    verification: ClassVar[None] = None
+    predicted: ClassVar[None] = None
+
+    parameters: dict[str, float]
+    forecast: Forecast
+
+    @property
+    def findings(self) -> Forecast:
+        return self.forecast
+
+    @property
+    def estimated_error(self) -> float:
+        """The estimated rms error over the band."""
+        return self.forecast.error_over(*self.recipe.band.wavelength_nm)
+
+    @property
+    def caveat(self) -> str:
+        basis = "from a quick solve" if self.recipe.is_verified else "the model's predictions"
+        return (
+            f"Our solver did not verify this design. All figures are {basis}, so no target counts "
+            f"as met. Over the band, they are off by about {self._error(self.estimated_error)}."
+        )
+
+    @property
+    def headline(self) -> str:
+        return "INTERRUPTED, AND NOT VERIFIED" if self.interrupted else "NOT VERIFIED"
+
+    @property
+    def design_lines(self) -> list[str]:
+        return [f"Parameter {name} = {value:.6g}" for name, value in self.parameters.items()]
+
+    def worded(self, figures: str) -> str:
+        """A prediction is judged as exact, but "± 0" would claim that it is."""
+        return re.sub(r" ± 0(\.0+)?%?(?![.\d])", "", figures)
+
+    def outcome(self, verdict: Verdict) -> str:
+        return f"NOT VERIFIED: the prediction {'meets' if verdict.met else 'MISSES'} it"
+
+    def target_rows(self, index: int) -> list[tuple[str, str]]:
+        verdict = self.targets[index]
+        return [
+            ("wanted", wanted_text(verdict.wanted)),
+            ("predicted", self.worded(reached_text(verdict.reached))),
+            ("error", f"{self._error(self.forecast.error_of(verdict))} there, as estimated"),
+            *(("because", self.worded(cause)) for cause in verdict.causes),
+        ]
+
+    def _error(self, rms: float) -> str:
+        return f"{rms:.2g} rms in {'the powers' if self.forecast.of_powers else 'the entries of S'}"
+
+    def _own_entries(self) -> dict[str, Any]:
+        return {
+            "parameters": self.parameters,
+            "estimated_error": self.estimated_error,
+            "resonances": [_without_uncertainties(asdict(each)) for each in self.resonances],
+            "targets": list(map(self._target_entry, self.targets)),
+        }
+
+    def _target_entry(self, verdict: Verdict) -> dict[str, Any]:
+        entry = target_entry(verdict)
+        return entry | {
+            "reached": entry["reached"] and _without_uncertainties(entry["reached"]),
+            "met": False,
+            "causes": ["our solver did not verify it", *map(self.worded, verdict.causes)],
+            "predicted_met": verdict.met,
+            "estimated_error": self.forecast.error_of(verdict),
+        }
+
+
+AnyResult = Result | UnverifiedResult
+
+
+def _without_uncertainties(figures: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if "uncertainty" in name else each for name, each in figures.items()}
 
 
 def target_entry(verdict: Verdict) -> dict[str, Any]:

@@ -1,87 +1,101 @@
-"""A result in words, for the terminal."""
+"""A result at a glance: in words for the terminal, and as summary.png."""
 
-from inverse_design.io.folder import BIASED_MASK
+import textwrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from inverse_design.io.folder import BIASED_MASK, DESIGN
 from inverse_design.report.advice.advice import advice
-from inverse_design.report.featured import target_modes
-from inverse_design.report.result import Drawn, Result
-from inverse_design.report.unverified import UnverifiedResult, outcome
-from inverse_design.report.wording import (
-    failure_lines,
-    headline,
-    printable,
-    reached_text,
-    rules_text,
-    shape_lines,
-    sizes_text,
-    target_rows,
-)
+from inverse_design.report.panels import Panel, close_ups, line_quantity, panels, target_modes
+from inverse_design.report.plots import BAD, GOOD, UNSURE, draw_design, draw_panel, png_bytes
+from inverse_design.report.result import AnyResult
+from inverse_design.report.wording import printable, reached_text, rules_text
 
 _LISTED = 12  # resonances; result.json has them all
+_PANELS, _LINES = 4, 24  # the most that the picture shows
+_WIDTH, _PLOTS, _LINE = 12.0, 6.2, 0.17  # in inches
 
 
-def summary(result: Result | UnverifiedResult) -> str:
-    lines = _solved_lines(result) if isinstance(result, Result) else _unverified_lines(result)
-    return printable("\n".join([*lines, *result.recipe.notes, *_file_lines(result)]))
-
-
-def _solved_lines(result: Result) -> list[str]:
-    layout, found, tips = result.layout, result.resonances, advice(result)
-    return [
-        f"{headline(result)}: {sizes_text(result)}, "
-        f"{layout.material.area / layout.box.area:.1%} material",
-        *shape_lines(result),
-        *failure_lines(result),
-        *target_lines(result),
+def summary(result: AnyResult) -> str:
+    tips = advice(result) if result.verification is not None else []
+    lines = [
+        *_opening_lines(result),
+        *result.design_lines,
+        *result.loss_lines,
+        *_target_lines(result),
         *(["What to try"] if tips else []),
         *(f"  - {tip}" for tip in tips),
-        f"Resonances in the band, at {result.verification.orders} plane waves: {len(found)}",
-        *_listed(list(map(reached_text, found))),
+        *_resonance_lines(result),
         *_tolerance_lines(result),
-        *rule_lines(result),
+        *_rule_lines(result),
+        *result.recipe.notes,
+        *_file_lines(result),
     ]
+    return printable("\n".join(lines))
 
 
-def _unverified_lines(result: UnverifiedResult) -> list[str]:
-    return [
-        f"{result.headline.upper()}. {result.warning}",
-        *prediction_lines(result),
-        "Parameters",
-        *(f"  {line}" for line in result.parameter_lines),
-        f"Predicted resonances in the band: {len(result.resonances)}",
-        *_listed(result.resonance_lines),
-        *(rule_lines(result.drawn) if result.drawn else []),
-    ]
+def picture(result: AnyResult) -> bytes:
+    """The tiled design beside the spectra that its targets are about, over a caption."""
+    caption = [result.caveat, *result.loss_lines, *_rule_lines(result), *_target_lines(result)]
+    lines, shown = _wrapped([*caption, *result.recipe.notes], 148, 12), _shown(result)
+    below = _LINE * len(lines) + 0.2
+    figure = Figure(figsize=(_WIDTH, height := _PLOTS + below))
+    top, bottom = 1 - 1.3 / height, (below + 0.6) / height
+    figure.suptitle(
+        printable(f"{result.recipe.source.stem}: {result.headline.lower()}"),
+        y=1 - 0.15 / height,
+        color=UNSURE if result.caveat else GOOD if result.met else BAD,
+        fontweight="bold",
+        parse_math=False,
+    )
+    _draw_subject(figure.add_axes((0.06, bottom, 0.28, top - bottom)), result)
+    rows, columns = min(len(shown), 2), 1 + (len(shown) > 2)
+    grid = figure.add_gridspec(
+        rows, columns, left=0.4, right=0.975, top=top, bottom=bottom, hspace=0.85, wspace=0.2
+    )
+    for count, panel in enumerate(shown):
+        axes = figure.add_subplot(grid[count % 2, count // 2])
+        draw_panel(axes, panel)
+        title = textwrap.fill(panel.title, 72 // columns)
+        axes.set_title(title, size=10, weight="bold", loc="left", y=1, pad=32)
+    text = "\n".join(lines)
+    figure.text(0.02, below / height, text, va="top", family="monospace", size=9, parse_math=False)
+    return png_bytes(figure)
 
 
-def _listed(lines: list[str]) -> list[str]:
-    more = ["and more, in result.json"] if len(lines) > _LISTED else []
-    return [f"  {line}" for line in (*lines[:_LISTED], *more)]
+def _opening_lines(result: AnyResult) -> list[str]:
+    warning = [f"{result.headline}. {result.caveat}"] if result.caveat else []
+    if not result.drawn:
+        return warning
+    layout, title = result.drawn.layout, "Cell" if warning else result.headline
+    share = layout.material.area / layout.box.area
+    return [*warning, f"{title}: {result.cell_text}, {share:.1%} material"]
 
 
-def prediction_lines(result: UnverifiedResult) -> list[str]:
-    lines = []
-    for number, verdict in enumerate(result.targets, 1):
-        lines.append(f"Target {number}: {outcome(verdict)}")
-        lines += [f"  {word:<11}{text}" for word, text in result.target_rows(verdict)]
-    return [*lines, f"Estimated error over the band: {result.error_text(result.estimated_error)}"]
-
-
-def target_lines(result: Result) -> list[str]:
+def _target_lines(result: AnyResult) -> list[str]:
     lines = []
     for index, verdict in enumerate(result.targets):
-        lines.append(f"Target {index + 1}, {'met' if verdict.met else 'MISSED'}")
-        lines += [f"  {word:<9}{text}" for word, text in target_rows(result, index)]
+        rows = result.target_rows(index)
+        width = max(len(word) for word, _ in rows) + 2
+        lines.append(f"Target {index + 1}, {result.outcome(verdict)}")
+        lines += [f"  {word:<{width}}{text}" for word, text in rows]
     return lines
 
 
-def rule_lines(result: Drawn) -> list[str]:
+def _resonance_lines(result: AnyResult) -> list[str]:
+    found, solved = result.resonances, result.verification
+    basis = f"at {solved.orders} plane waves" if solved else "as predicted"
     return [
-        f"Rules {'BROKEN' if result.violations else 'kept'}: {rules_text(result)}",
-        *(f"  {each.rule}: {each.cause}, at {each.at_nm} nm" for each in result.violations),
+        f"Resonances in the band, {basis}: {len(found)}",
+        *(f"  {result.worded(reached_text(each))}" for each in found[:_LISTED]),
+        *(["  and more, in result.json"] if len(found) > _LISTED else []),
     ]
 
 
-def _tolerance_lines(result: Result) -> list[str]:
+def _tolerance_lines(result: AnyResult) -> list[str]:
+    if result.verification is None or not result.verified:
+        return []
     lines = []
     for place, number in target_modes(result).items():
         each = result.tolerances.resonances[place]
@@ -92,7 +106,7 @@ def _tolerance_lines(result: Result) -> list[str]:
             + f"; it stands ±{each.tolerable_edge_error_nm:g} nm of edge error"
             * bool(each.tolerable_edge_error_nm)
         )
-    if result.recipe.target.curves and (error := result.tolerances.edge_error_nm):
+    if len(lines) < len(result.targets) and (error := result.tolerances.edge_error_nm):
         lines.append(f"Every target stays met within ±{error:g} nm of edge error")
     if (rough := result.monte_carlo) and result.targets:
         lines.append(
@@ -104,12 +118,52 @@ def _tolerance_lines(result: Result) -> list[str]:
     return lines
 
 
-def _file_lines(result: Result | UnverifiedResult) -> list[str]:
+def _rule_lines(result: AnyResult) -> list[str]:
+    if not result.drawn:
+        return []
+    broken = result.drawn.violations
+    return [
+        f"Rules {'BROKEN' if broken else 'kept'}: {rules_text(result.recipe.fabrication)}",
+        *(f"  {each.rule}: {each.cause}, at {each.at_nm} nm" for each in broken),
+    ]
+
+
+def _file_lines(result: AnyResult) -> list[str]:
     folder, bias = result.folder, result.recipe.fabrication.bias_nm
-    design = f"Design:  {folder / 'design.gds'}"
+    design = f"Design:  {folder / DESIGN}"
     biased = [
         f"{design}, the pattern after the etch",
         f"Mask:    {folder / BIASED_MASK}, biased by {bias:+g} nm: send this one for fabrication",
     ]
-    drawings = (biased if bias else [design]) if result.recipe.has_device else []
+    drawings = (biased if bias else [design]) if result.drawn else []
     return [*drawings, f"Report:  {folder / 'report.html'}"]
+
+
+def _draw_subject(axes: Axes, result: AnyResult) -> None:
+    """Draws the pattern or, where there is none, lists the parameters."""
+    if result.drawn:
+        draw_design(axes, result.drawn)
+        axes.set_title(result.cell_text.replace(", ", ",\n") + "; dark is material", size=10)
+    else:
+        text = "\n".join(_wrapped(result.design_lines, 38, 4))
+        axes.text(0, 1, text, va="top", family="monospace", size=10, parse_math=False)
+        axes.set_title("Design", size=10, weight="bold", loc="left", y=1, pad=32)
+        axes.set_axis_off()
+
+
+def _shown(result: AnyResult) -> list[Panel]:
+    whole = panels(result)
+    if wanted := [each for each in whole if each.has_targets]:
+        return [*wanted, *close_ups(result, whole)][:_PANELS]
+    if result.loss is not None:  # it may be about any of the powers
+        return whole
+    return [each for each in whole if each.label in (line_quantity(result), "absorption")]
+
+
+def _wrapped(whole: list[str], width: int, indent: int) -> list[str]:
+    lines = [
+        part
+        for line in whole
+        for part in textwrap.wrap(printable(line), width, subsequent_indent=" " * indent)
+    ]
+    return lines if len(lines) <= _LINES else [*lines[: _LINES - 1], "and more, in report.html"]

@@ -1,15 +1,14 @@
-"""Targets, resonances and cells in words, for every output."""
+"""Numbers, names and rules in words, for every output."""
 
 import math
 import re
 from pathlib import Path
 
-from inverse_design.analysis.verification import outer_names
+from inverse_design.fabrication.process import Fabrication
 from inverse_design.objectives.fit import ANY_PHASE, with_uncertainty
 from inverse_design.objectives.targets import MaskTarget, ResonanceTarget, SpectrumTarget, Target
 from inverse_design.objectives.verdict import Fit, Resonance
 from inverse_design.physics.materials.material import Material
-from inverse_design.report.result import Drawn, Result
 
 LIGHTS = {
     "x": "x-polarised",
@@ -33,50 +32,6 @@ def rounded_up(value: float) -> float:
     """To two significant digits, so that a tolerance of this size holds the value."""
     places = 1 - math.floor(math.log10(max(value, 1e-9)))
     return round((math.floor(value * 10**places) + 1) / 10**places, places)
-
-
-def headline(result: Result) -> str:
-    return f"Interrupted; {_outcome(result).lower()}" if result.interrupted else _outcome(result)
-
-
-def _outcome(result: Result) -> str:
-    missed, count = sum(not verdict.met for verdict in result.targets), len(result.targets)
-    if not result.verified:
-        return "Not verified"
-    if not count:
-        return "Solved"
-    if count == 1:
-        return "Target missed" if missed else "Target met"
-    if missed:
-        return f"{missed} of {count} targets missed"
-    return "Both targets met" if count == 2 else f"All {count} targets met"
-
-
-def failure_lines(result: Result) -> list[str]:
-    """Why the result is not verified, if it is not."""
-    cause = result.verification.failure
-    return [f"No figure here is proven, because {cause}."] if cause else []
-
-
-def sizes_text(result: Drawn) -> str:
-    x, y = map(round, result.layout.cell.size)
-    periods = {
-        "square": f"period {x} nm",
-        "rectangular": f"periods {x} × {y} nm",
-        "hexagonal": f"hexagonal period {x} nm (cell {x} × {y} nm)",
-    }
-    return f"{periods[result.recipe.device.lattice]}, thickness {result.thickness_nm} nm"
-
-
-def shape_lines(result: Drawn) -> list[str]:
-    """The sizes of each layer's holes or pillars, under the names that result.json gives them."""
-    device = result.recipe.device
-    noun = ("Pillar" if device.pillar else "Hole") + "s" * (len(device.shapes) > 1)
-    return [
-        f"{noun}: " + ", ".join(f"{name} = {size:g}" for name, size in layer.sizes.items())
-        for layer in result.layers
-        if layer.sizes
-    ]
 
 
 def material_name(material: Material) -> str:
@@ -134,20 +89,7 @@ def reached_text(found: Resonance | Fit | None) -> str:
     )
 
 
-def target_rows(result: Result, index: int) -> list[tuple[str, str]]:
-    """What one target wants and what each pattern reaches, under a word for each."""
-    verdict, outer = result.targets[index], result.verification.outer
-    rows = [("wanted", wanted_text(verdict.wanted)), ("reached", reached_text(verdict.reached))]
-    for name, each in zip(outer_names(result.recipe), outer, strict=True):
-        how, by = name.split(" ", 1)
-        rows.append((how, f"{by}: {reached_text(each.verdicts[index].reached)}"))
-    if outer:
-        rows.append(("allowed", f"for those two: {wanted_text(outer[0].verdicts[index].wanted)}"))
-    return rows + [("because", cause) for cause in verdict.causes]
-
-
-def rules_text(result: Drawn) -> str:
-    rules = result.recipe.fabrication
+def rules_text(rules: Fabrication) -> str:
     return (
         f"width at least {rules.min_width_nm:g} nm, gap at least {rules.min_gap_nm:g} nm"
         + (f", area at least {rules.min_area_nm2:g} nm²" if rules.min_area_nm2 else "")

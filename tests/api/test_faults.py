@@ -103,7 +103,7 @@ def test_ctrl_c_writes_a_verified_design_as_verified(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("inverse_design.api.jobs.monte_carlo", interrupt)
+    monkeypatch.setattr("inverse_design.api.results.monte_carlo", interrupt)
     assert command("run", path, "--out", "out").exit_code == 130
     assert [written("out")[key] for key in ("interrupted", "verified", "met")] == [True] * 3
 

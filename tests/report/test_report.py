@@ -20,8 +20,7 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.io.gds import gds_bytes
 from inverse_design.objectives.judgement import Observation
 from inverse_design.report.advice.advice import advice
-from inverse_design.report.listing import listing
-from inverse_design.report.page import report
+from inverse_design.report.page import listing, report
 from inverse_design.report.panels import close_ups, panels
 from inverse_design.report.summary import summary
 from tests.support import command, disc, recipe, recipe_file
@@ -124,11 +123,11 @@ def test_the_report_is_one_small_page_that_lists_the_files_written(lossy):
 def test_each_measured_quantity_is_plotted_and_a_narrow_mask_has_a_close_up(lossy, plain):
     whole = panels(lossy)
     transmission, reflection, absorption, crossed, circular = whole
-    t, r, a = (each.solved[0] for each in (transmission, reflection, absorption))
+    t, r, a = (each.found[0] for each in (transmission, reflection, absorption))
     absorbed = np.interp(t.wavelength_nm, a.wavelength_nm, a.values)
     assert absorbed.max() > 0.1 and t.values + r.values + absorbed == pytest.approx(1, abs=2e-3)
-    assert crossed.solved[0].values.max() < 1e-9
-    assert [each.light for each in circular.solved] == ["left"]
+    assert crossed.found[0].values.max() < 1e-9
+    assert [each.light for each in circular.found] == ["left"]
     (near,) = close_ups(lossy, whole)
     assert near.label == "absorption" and 1410 < near.span[0] < 1422 < 1423 < near.span[1] < 1435
     assert [each.label for each in panels(plain)] == ["transmission", "reflection"]
