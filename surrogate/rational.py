@@ -1,4 +1,5 @@
-"""The poles that a spectrum shows, from a rational fit, for data that list none."""
+"""The poles that a spectrum shows, from a rational fit: for data that list none, and to tell
+which sign of time a spectrum has."""
 
 import warnings
 from dataclasses import replace
@@ -19,6 +20,13 @@ _MOSTLY = 0.9
 _SAME = 0.5  # in half widths
 _RELOCATIONS, _SIGNIFICANT = 8, 60
 _BROADEST = 0.17  # the half width of a line that is still told from the background, in bands
+# What follows is for the sign of time.
+_SIGN_TERMS, _SIGN_POINTS = 20, 400
+_LOWEST, _HIGHEST = 0.15, 3.0  # of a line: noise gives lower ones, and a fitted delay higher ones
+_HIGHEST_STILL = 10.0  # even of one that stays put, as a few of a long delay's do by chance
+_SHARP, _WIDEST = 0.1, 0.5  # half widths, as shares of the band
+_TURN = 2.0  # the phase across the band of a trial delay, in radians
+_STILL = 0.05  # the share of its width by which that may move a true pole
 
 
 def fitted_poles(data: Dataset, sample: int) -> Tensor:
@@ -48,13 +56,55 @@ def with_fitted_poles(data: Dataset, channels: tuple[Channel, ...]) -> tuple[Dat
     return listing, sum(exact) >= _MOSTLY * len(data)
 
 
-def aaa(axis: np.ndarray, line: np.ndarray, rtol: float, terms: int, clean_up: bool) -> AAA | None:
-    """The closest rational function of so many terms; none where the points are degenerate."""
+def time_sign(omega: np.ndarray, scattering: np.ndarray) -> int:
+    """1 if the lines of S (frequencies, ports, ports) all decay with exp(−iωt), −1 if they all
+    grow, and 0 if that does not show. The frequencies ascend.
+
+    A moved reference plane can turn the phase either way, but it moves no pole. A fit also makes
+    up poles to imitate a delay. So a line counts if it is much sharper than any delay, or if it
+    stays put when a delay is added.
+    """
+    kept = slice(None, None, len(omega) // _SIGN_POINTS + 1)
+    axis, entries = omega[kept], np.nan_to_num(scattering[kept])
+    axis, entries = (axis - axis[0]) / np.ptp(axis), entries.reshape(len(axis), -1)
+    line = entries[:, entries.var(0).argmax()]
+    if len(axis) < _SIGN_TERMS or line.std() < _LOWEST / 10:
+        return 0
+    noise = np.median(np.abs(np.diff(line, 6))) / 25  # a sixth difference magnifies it so
+    tolerance = max(8 * noise, _EXACT)
+    poles, heights = _resolved(axis, line, tolerance)
+    widths = np.abs(poles.imag)
+    delay = np.median(np.abs(np.angle(line[1:] * line[:-1].conj())) / np.diff(axis))
+    is_line = (heights > max(_LOWEST, 2 * tolerance)) & (heights < _HIGHEST)
+    sure = poles[is_line & (widths < _SHARP) & (widths * delay < 0.5)]
+    if len(poles) and not len(sure):
+        sure = poles[(heights > 2 * tolerance) & (heights < _HIGHEST_STILL)]
+        for turn in (-_TURN, _TURN):
+            moved = _resolved(axis, line * np.exp(1j * turn * axis), tolerance)[0]
+            sure = sure[(np.abs(sure[:, None] - moved) < _STILL * abs(sure.imag)[:, None]).any(1)]
+    return int((sure.imag < 0).any()) - int((sure.imag > 0).any())
+
+
+def _resolved(axis: np.ndarray, line: np.ndarray, rtol: float) -> tuple[np.ndarray, np.ndarray]:
+    """The poles with several points on their lines, on an axis from 0 to 1, and their heights."""
+    poles, residues, error = _aaa(axis, line, rtol, _SIGN_TERMS)
+    widths = np.abs(poles.imag)
+    kept = (poles.real > 0) & (poles.real < 1) & (widths < _WIDEST) & (error <= _LOWEST)
+    kept &= np.abs(residues) > widths * _LOWEST / 3
+    kept &= (np.abs(axis - poles.real[:, None]) < 2 * widths[:, None]).sum(1) >= 3
+    return poles[kept], np.abs(residues[kept]) / widths[kept]
+
+
+def _aaa(
+    axis: np.ndarray, line: np.ndarray, rtol: float, terms: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The poles and residues of the closest rational function, and its largest error."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it ran out of terms
         try:
-            return AAA(axis, line, rtol=rtol, max_terms=terms, clean_up=clean_up)
-        except ValueError:
-            return None
+            fit = AAA(axis, line, rtol=rtol, max_terms=min(terms, len(axis) // 3), clean_up=False)
+            return fit.poles(), fit.residues(), fit.errors[-1]
+        except ValueError:  # the points are degenerate
+            return np.zeros(0, complex), np.zeros(0, complex), np.inf
 
 
 def _seen_by(ports: Tensor, scattering: Tensor) -> Tensor:
@@ -77,11 +127,8 @@ def _poles(omega: np.ndarray, line: np.ndarray) -> tuple[Tensor, bool]:
         return torch.zeros(0, dtype=torch.cdouble), False
     low, high = omega.min(), omega.max()
     terms, half = min(_TERMS, len(omega) // 3), (high - low) / 2
-    fit = aaa(omega, line, _EXACT, terms, clean_up=False)
-    exact = bool(fit and fit.errors[-1] <= _EXACT * np.abs(line).max())
-    if fit and exact:
-        poles, residues = fit.poles(), fit.residues()
-    else:
+    poles, residues, error = _aaa(omega, line, _EXACT, terms)
+    if not (exact := bool(error <= _EXACT * np.abs(line).max())):
         axis = (omega - low) / half - 1
         poles, residues = _significant(axis, line, _relocated(axis, line, terms // 2))
         poles, residues = low + half * (poles + 1), half * residues

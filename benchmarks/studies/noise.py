@@ -11,8 +11,8 @@ from benchmarks.studies.holes import SHORT
 from benchmarks.studies.jobs import SEEDS, Job, Study, draw, spread
 from inverse_design.fabrication.morphology import Brushes, cleaned
 from inverse_design.geometry.pattern import Coverage
+from inverse_design.models.data import network_map, random_pattern
 from inverse_design.models.library import FREEFORM_MODEL
-from inverse_design.models.maps import network_map, random_pattern
 from surrogate import Dataset, Model, evaluate
 from surrogate.model import PRETRAINED
 

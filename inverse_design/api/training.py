@@ -8,20 +8,20 @@ from pathlib import Path
 
 import pydantic
 
-from inverse_design.models.matching import Frame
+from inverse_design.models.comparison import Signature
+from inverse_design.models.library import train_resumably
 from inverse_design.models.stored import (
     FORMAT,
     HELD_OUT,
     RECORD,
     Data,
     as_dataset,
-    designs,
+    counted,
+    describe_errors,
+    design_marks,
     fingerprint,
-    label,
     training_record,
 )
-from inverse_design.models.training import resumed_training
-from inverse_design.report.model_wording import choices, counted, score
 from inverse_design.runtime.disk import (
     allow_replacing,
     file_errors,
@@ -29,9 +29,10 @@ from inverse_design.runtime.disk import (
     replace_files,
     require_unchanged,
 )
-from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.errors import InputError, as_path, require_flags
 from inverse_design.runtime.executor import executing
 from inverse_design.runtime.files import blamed_on
+from inverse_design.runtime.keys import word
 from surrogate import Dataset, Model, Options
 from surrogate.model import CARD, WEIGHTS
 
@@ -39,23 +40,30 @@ MIN_SAMPLES = 10
 _FILES = (CARD, WEIGHTS, HELD_OUT, RECORD)
 
 
-@dataclass(frozen=True)
-class Trained:
+@dataclass(frozen=True, repr=False)
+class TrainingResult:
+    """The `model` that `train` wrote to `folder`, and the samples held out to score it."""
+
     folder: Path
     model: Model
     held_out: Dataset
 
     @property
     def summary(self) -> str:
-        card = self.model.card
-        return "\n".join(
-            [
-                f"Trained on {card.trained_on}.",
-                choices(card.architecture),
-                *score(card.errors, counted(len(self.held_out), "held-out sample")),
-                f"Wrote {self.folder}. For the plots: qnm-design evaluate {self.folder}",
-            ]
-        )
+        card, net = self.model.card, self.model.card.architecture
+        channels = f" in each of {len(net.channels)} channels" * (len(net.channels) > 1)
+        loss, delays = "no " * (not net.lossy) + "loss", "no " * (not net.delays) + "port delays"
+        lines = [
+            f"Trained on {card.trained_on}.",
+            f"The model has {counted(net.modes, 'mode')}{channels}, {loss}, and {delays}.",
+            *describe_errors(card.errors, counted(len(self.held_out), "held-out sample")),
+            f"Wrote {self.folder}. For the plots: qnm-design evaluate {self.folder}",
+        ]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        rms = self.model.card.errors.scattering_mse**0.5
+        return f"<TrainingResult: {self.folder}, rms error {rms:.3g} on held-out samples>"
 
 
 def train(
@@ -75,27 +83,46 @@ def train(
     lossy: bool | None = None,
     delays: bool | None = None,
     symmetry: str | Sequence[str] | None = None,
-) -> Trained:
-    """Writes a model to `out`. What is None is as in `surrogate.Options`. Raises InputError."""
-    listed = symmetry if isinstance(symmetry, str) else ",".join(symmetry or ())
+) -> TrainingResult:
+    """Fits a surrogate to a data set, and scores it on samples that it never saw.
+
+    Args:
+        data: A data set's file, or a `surrogate.Dataset`. It needs ten samples or more.
+        out: The model's folder. By default it is models/<the data set's name>.
+        test: A data set for the score. By default a tenth of `data` is held out.
+        force: Replace another model in the folder, or files that were changed.
+        device: "cpu", "cuda" or "auto".
+        steps, seed: The most steps of training (4000), and the seed of the weights (0).
+        width, depth: The size of the network's layers (64), and their number (3).
+        head: "hamiltonian", which is reciprocal, or "poles", which is not.
+        symmetry: One or several of "mirror-z", "mirror-x", "mirror-y", "mirror-xy" and "c4v".
+
+    The data decide these, unless they are given:
+        encoder: "dense" for parameters, "fourier" for periodic maps, or "densenet" for any map.
+        modes: The number of modes in each channel.
+        lossy, delays: Whether power may be lost, and whether the ports have delays.
+
+    Returns the `model`, its `folder` and a `summary`. Raises InputError.
+    """
+    require_flags(force=force, lossy=lossy, delays=delays)
+    if isinstance(symmetry, str | Sequence) and all(isinstance(each, str) for each in symmetry):
+        listed = symmetry if isinstance(symmetry, str) else ",".join(symmetry)
+        symmetry = listed.lower().replace(",", " ").split() or None
     options = _options(
         steps=steps,
         seed=seed,
-        head=head and head.strip().lower(),
-        encoder=encoder and encoder.strip().lower(),
+        head=word(head),
+        encoder=word(encoder),
         modes=modes,
         width=width,
         depth=depth,
         lossy=lossy,
         delays=delays,
-        symmetry=listed.lower().replace(",", " ").split() or None,
+        symmetry=symmetry,
     )
-    if not options.steps:
-        raise InputError("steps: must be at least 1, not 0")
-    source = label(data)
-    folder = Path(out or Path("models", source.stem))
     with executing(1, device) as executor, executor.here():
-        whole = as_dataset(data)
+        whole, source = as_dataset("data", data)
+        folder = Path("models", source.stem) if out is None else as_path("out", out)
         rest, held_out = _held_out(whole, source, test)
         learnt, validation = rest.split()
         with blamed_on(source):
@@ -105,7 +132,7 @@ def train(
         checkpoint = folder / f"checkpoint-{job}.safetensors"
         with file_errors(folder), _claimed(folder, job, force, source):
             with blamed_on(source):
-                model = resumed_training(
+                model = train_resumably(
                     learnt,
                     held_out,
                     options,
@@ -113,20 +140,26 @@ def train(
                     validation=validation,
                     architecture=architecture,
                 )
-            record = {"format": FORMAT, "fingerprint": job, "designs": designs(rest)}
+            record = {"format": FORMAT, "fingerprint": job, "designs": design_marks(rest)}
             files = {RECORD: json.dumps(record).encode(), HELD_OUT: held_out.to_bytes()}
             replace_files(folder, files | model.files(), outdated=_FILES)
             checkpoint.unlink(missing_ok=True)
-    return Trained(folder, model, held_out)
+    return TrainingResult(folder, model, held_out)
 
 
 def _options(**given: object) -> Options:
+    for key in ("steps", "seed", "modes", "width", "depth"):
+        if isinstance(given[key], bool):  # which pydantic would take for 0 or 1
+            raise InputError(f"{key}: must be a whole number, not {given[key]}")
     try:
-        return Options.model_validate({k: v for k, v in given.items() if v is not None})
+        options = Options.model_validate({k: v for k, v in given.items() if v is not None})
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         cause = first["msg"].replace("Input should", "must")
-        raise InputError(f"{first['loc'][0]}: {cause}, not {first['input']!r}") from error
+        raise InputError(f"{first['loc'][0]}: {cause}, not {first['input']!r:.60}") from error
+    if not options.steps:
+        raise InputError("steps: must be at least 1, not 0")
+    return options
 
 
 def _held_out(data: Dataset, source: Path, test: Data | None) -> tuple[Dataset, Dataset]:
@@ -136,16 +169,17 @@ def _held_out(data: Dataset, source: Path, test: Data | None) -> tuple[Dataset, 
             f"{source}: {counted(len(data), 'sample')} are too few; training needs {MIN_SAMPLES} "
             "or more, since some are held out to stop it and to score it"
         )
-    if len(set(known := designs(data))) == 1:
+    if len(set(known := design_marks(data))) == 1:
         raise InputError(f"{source}: no parameter or map differs between its samples")
     if test is None:
         return data.split()
-    held_out = Frame.of_data(data).matched(as_dataset(test), label(test, "test"))
+    held_out, name = as_dataset("test", test)
+    held_out = Signature.of_data(data).convert(held_out, name)
     if held_out.description.powers and not data.description.powers:
-        raise InputError(f"{label(test, 'test')}: it has powers alone, and can't score the phases")
-    if shared := set(known) & set(designs(held_out)):
+        raise InputError(f"{name}: it has powers alone, and can't score the phases")
+    if shared := set(known) & set(design_marks(held_out)):
         raise InputError(
-            f"{label(test, 'test')}: {len(shared)} of its designs are also in {source}, "
+            f"{name}: {len(shared)} of its designs are also in {source}, "
             "and would flatter the score"
         )
     return data, held_out

@@ -4,15 +4,12 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 import platformdirs
 
-from inverse_design.runtime import progress
-from inverse_design.runtime.disk import acquire
+from inverse_design.runtime.disk import InUseError, locked
 from inverse_design.runtime.errors import InputError
 
 PLACE_VARIABLE, LIMIT_VARIABLE = "QNM_DESIGN_CACHE", "QNM_DESIGN_CACHE_MB"
@@ -55,16 +52,10 @@ def mark_used(home: Path) -> None:
         os.utime(home)
 
 
-@contextlib.contextmanager
-def held(home: Path) -> Iterator[None]:
+def held(home: Path) -> contextlib.AbstractContextManager[None]:
     """No other run builds or removes this entry until the block ends."""
-    try:
-        lock = acquire(_lock(home))
-    except filelock.Timeout:
-        progress.say(f"Waiting for another run, which is training the same model in {home}")
-        lock = acquire(_lock(home), wait=True)
-    with lock:
-        yield
+    waiting = f"Waiting for another run, which is training the same model in {home}"
+    return locked(home, _lock(home), waiting)
 
 
 def trim(most_mb: float) -> list[Entry]:
@@ -73,9 +64,8 @@ def trim(most_mb: float) -> list[Entry]:
     size = sum(entry.megabytes for entry in found)
     for entry in reversed(found):
         if size > most_mb or not most_mb:
-            with contextlib.suppress(filelock.Timeout, FileNotFoundError):
-                with acquire(_lock(entry.path)):
-                    shutil.rmtree(entry.path)
+            with contextlib.suppress(InUseError), locked(entry.path, _lock(entry.path)):
+                shutil.rmtree(entry.path)
                 size -= entry.megabytes
                 removed.append(entry)
     return removed

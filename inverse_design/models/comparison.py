@@ -1,17 +1,22 @@
-"""A model's answers beside a data set's: the errors of each sample, and the poles."""
+"""A model's answers beside a data set's, once that is put in the model's own units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from surrogate import Dataset, Model
+from inverse_design.models.stored import describe_band
+from inverse_design.runtime.errors import InputError
+from surrogate.dataset import Dataset
+from surrogate.domain import Domain, Interval
 from surrogate.evaluation import Errors, distance, evaluate, listed_poles, squared_errors
-from surrogate.model import Prediction
+from surrogate.model import Card, Model, Prediction
 from surrogate.rational import fitted_poles
 
 _FITTED, _POINTS = 200, 600  # samples whose poles are fitted; points of a predicted curve
+_MARGIN = 0.05  # of a range: two draws from one range never have quite the same ends
 
 
 @dataclass(frozen=True)
@@ -87,3 +92,76 @@ def _poles(model: Model, data: Dataset) -> tuple[Tensor, Tensor]:
         true.append(fitted_poles(data, sample))
         predicted.append(own[distance(own, true[-1][:, None]).argmin(-1)])
     return torch.cat(true), torch.cat(predicted)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a model takes and gives."""
+
+    name: str  # in a sentence
+    domain: Domain
+    ports: int
+    pixels: int
+    powers: bool
+
+    @staticmethod
+    def of_model(card: Card) -> "Signature":
+        ports, pixels = len(card.architecture.channels[0].ports[0]), card.architecture.pixels
+        return Signature("the model", card.domain, ports, pixels or 0, card.errors.of_powers)
+
+    @staticmethod
+    def of_data(data: Dataset) -> "Signature":
+        domain, powers = data.description.domain, data.description.powers
+        return Signature("the training data", domain, data.ports, data.maps.shape[-1], powers)
+
+    def convert(self, data: Dataset, source: Path) -> Dataset:
+        """Puts data in these units and this order of parameters, or says why they don't fit."""
+        for own, wanted in zip(Signature.of_data(data)._traits, self._traits, strict=True):
+            if own != wanted:
+                raise InputError(f"{source}: it has {own}, against {wanted} in {self.name}")
+        given = data.description.domain
+        scale = (self.domain.unit_nm or 1) / (given.unit_nm or 1)
+        order = [list(given.parameters).index(name) for name in self.domain.parameters]
+        omega = scale * given.omega[0], scale * given.omega[1]
+        changes = {"domain": self.domain.model_copy(update={"omega": omega})}
+        data = replace(data, parameters=data.parameters[:, order], omega=scale * data.omega)
+        powers = data.description.powers
+        if self.powers and not powers:  # the model knows no phases
+            data = replace(data, scattering=data.scattering * data.scattering.conj())
+        description = data.description.model_copy(
+            update=changes | {"powers": powers or self.powers}
+        )
+        self._require_inside(data, omega, source)
+        return replace(data, description=description)
+
+    @property
+    def _traits(self) -> list[str]:
+        domain, names = self.domain, ", ".join(sorted(self.domain.parameters))
+        solved = f"solved designs ({domain.family}, {domain.lattice} lattice)"
+        return [
+            "imported samples" if domain.is_imported else solved,
+            f"the parameters {names}" if names else "no parameters",
+            f"{self.ports} ports",
+            f"maps of {self.pixels} pixels a side" if self.pixels else "no maps",
+        ]
+
+    def _require_inside(self, data: Dataset, omega: Interval, source: Path) -> None:
+        low, high = _widened(self.domain.omega)
+        if omega[0] < low or omega[1] > high:
+            own, wanted = (describe_band(each, self.domain) for each in (omega, self.domain.omega))
+            raise InputError(f"{source}: its band, {own}, passes that of {self.name}, {wanted}")
+        for (name, ends), values in zip(
+            self.domain.parameters.items(), data.parameters.T, strict=True
+        ):
+            low, high = _widened(ends)
+            if outside := ((values < low) | (values > high)).nonzero().flatten().tolist():
+                raise InputError(
+                    f"{source}: {name} is outside the range of {self.name}, {ends[0]:.6g} to "
+                    f"{ends[1]:.6g}, in {len(outside)} of its samples; "
+                    f"{data.name(outside[0])} has {float(values[outside[0]]):.6g}"
+                )
+
+
+def _widened(ends: Interval) -> Interval:
+    margin = _MARGIN * (ends[1] - ends[0]) + 1e-9 * abs(ends[1])
+    return ends[0] - margin, ends[1] + margin

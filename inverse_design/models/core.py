@@ -1,9 +1,22 @@
-"""The part of a stack that a network learns: what the evanescent orders reach, without loss or
-dispersion. Beyond it only plane waves travel, and `embedding` adds their echoes exactly."""
+"""The part of a stack that a network learns, and the way from there to the whole stack.
+
+The core is what the evanescent orders reach, without loss or dispersion. Beyond it only plane waves
+travel, whose echoes are added exactly.
+
+Absorption moves every frequency off the axis by the same share. Films beyond the core reflect each
+port's wave back with R, and pass it on with T, so that
+
+    S = R′ + T S₀ (I − R S₀)⁻¹ T
+
+Near a pole S₀ = C + 2i d dᵀ / (ω − Ω), and the echo moves the pole by 2i dᵀ R (I − C R)⁻¹ d.
+"""
 
 import functools
 import math
 from dataclasses import dataclass
+
+import torch
+from torch import Tensor
 
 from inverse_design.analysis.problem import Problem, focus
 from inverse_design.geometry.device import Device, Side
@@ -14,7 +27,9 @@ from inverse_design.geometry.structure import Films, Structure
 from inverse_design.objectives.targets import Wavelengths
 from inverse_design.physics.materials.material import Material
 from inverse_design.physics.response import frequencies
+from inverse_design.physics.scattering import ZERO_ORDERS, Poles
 from inverse_design.physics.surroundings import Surroundings
+from surrogate.model import Prediction
 
 _OUT_OF_REACH = 2.0  # the κd of a film past which the first order hardly returns
 _HALF_SPACES = ("substrate", "superstrate")
@@ -22,6 +37,7 @@ _UNNOTICED = 1e-5  # damping, beside the width of any line that a network resolv
 _OPAQUE = 0.5  # periods of metal
 # Roughly a mode's share of energy in the material, the fill and each neighbour of the layer.
 _SHARES = 0.75, 0.1, 0.075
+_PORTS = len(ZERO_ORDERS)
 
 
 @dataclass(frozen=True)
@@ -125,3 +141,70 @@ def core_structure(
         symmetry=symmetry,
         lattice=lattice,
     )
+
+
+@dataclass(frozen=True)
+class Embedded:
+    prediction: Prediction
+    core: Core
+    period_nm: Tensor
+
+    def scattering(self, omega: Tensor) -> Tensor:
+        """An imaginary part of `omega` only blurs the lines: the loss that it adds is undone."""
+        omega = omega + 0j
+        absorbed = self.core.damping * omega.real
+        height = omega.imag.maximum(absorbed)
+        inner = self.prediction.scattering(torch.complex(omega.real, height)).to(torch.cdouble)
+        if (height > absorbed).any():
+            kept = (inner.real**2 + inner.imag**2).sum(-2, keepdim=True)
+            inner = inner * ((1 - (1 - kept) * (absorbed / height)[..., None, None]) / kept).sqrt()
+        if not self._has_echoes:
+            return inner
+        back, through, direct = self._beyond(omega.real)
+        loops = torch.eye(_PORTS) - inner * back[..., None, :]
+        passed = through[..., None] * torch.linalg.solve(loops, inner) * through[..., None, :]
+        return passed + direct.diag_embed()
+
+    def error(self, omega: Tensor) -> Tensor:
+        """That of the core."""
+        return self.prediction.error(omega + 0j)
+
+    def poles(self) -> Poles:
+        modes = self.prediction.modes()
+        omega, radiation = modes.poles.to(torch.cdouble), modes.amplitudes.to(torch.cdouble)
+        if self._has_echoes:
+            residue = radiation / (modes.vectors**2).sum(-1, keepdim=True).sqrt()
+            others = (1 - torch.eye(omega.shape[1])) * 2j / (omega.real[..., None] - omega[:, None])
+            terms = (residue[..., None] * residue[..., None, :]).flatten(2)
+            around = self.prediction.direct[:, None] + (others @ terms).unflatten(
+                2, (_PORTS, _PORTS)
+            )
+            back, through, _ = self._beyond(
+                omega.real.clamp(*self.prediction.model.card.domain.omega)
+            )
+            inside = torch.linalg.solve(
+                torch.eye(_PORTS) - around * back[..., None, :], residue[..., None]
+            )
+            omega = omega + 2j * (residue * back * inside[..., 0]).sum(-1)
+            omega, radiation = (
+                torch.complex(omega.real, -omega.imag.abs()),
+                through * inside[..., 0],
+            )
+        return Poles(omega - 1j * self.core.damping * omega.real.abs(), radiation, modes.vectors)
+
+    @property
+    def _has_echoes(self) -> bool:
+        return any(self.core.beyond.films)
+
+    def _beyond(self, omega: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """R, T and R′ for each port, at real frequencies (designs, any)."""
+        wavenumber = (omega / self.period_nm[:, None]).flatten() + 0j
+        outside, zero = self.core.outside, torch.zeros(_PORTS)
+        faces = torch.tensor([int(port.side == "substrate") for port in ZERO_ORDERS])
+        admittance = outside.passage(wavenumber, faces, zero, faces < 0).admittance
+        gain, direct = outside.ports(wavenumber, faces)
+        own = torch.tensor([self.core.indices[port.side] for port in ZERO_ORDERS])
+        answer = -2j * wavenumber[:, None] / (admittance - 1j * wavenumber[:, None] * own)
+        parts = own * answer - 1, own.sqrt() * gain * answer, direct + gain**2 * answer
+        back, through, outward = (each.view(*omega.shape, _PORTS) for each in parts)
+        return back, through, outward

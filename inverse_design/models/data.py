@@ -1,20 +1,24 @@
-"""Training data from the full-wave solver, for holes or free form, in units of the period."""
+"""Training data from the solver, in units of the period, and the maps that networks see."""
 
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from inverse_design.geometry.lattice import HEXAGONAL, Lattice
+from inverse_design.fabrication.morphology import Brushes, cleaned
+from inverse_design.geometry.device import Device
+from inverse_design.geometry.lattice import HEXAGONAL, SQUARE, SYMMETRIES, Lattice, Symmetry
 from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.pattern import Coverage, Pattern
+from inverse_design.geometry.pixels import filtered, grid_of, projected, random_levels, resampled
 from inverse_design.geometry.structure import Structure
 from inverse_design.models.core import core_structure
-from inverse_design.models.maps import network_map, random_pattern
 from inverse_design.physics.scattering import ZERO_ORDERS
 from inverse_design.runtime import progress
 from inverse_design.runtime.devices import seeded
@@ -30,30 +34,43 @@ ON_AXIS, _ABOVE_AXIS = 12, 20  # frequencies for each design
 _SPARE_FAILURES = 8  # so that bad luck does not end a small data set
 _SEED_STRIDE = 1_000_003  # keeps the seeds of replacements far from those of other parts
 _HEIGHTS = (0.002, 0.08)  # the range of Im ω / Re ω above the axis
+FAMILY = "freeform"
+MAP_PIXELS, _PIXELS = 36, 96
+_SYMMETRIES = ["none"] * 12 + ["mirror-x"] * 3 + ["mirror-xy"] * 4 + ["c4v"]
+_CLEANED, _GREY = 0.6, 0.12  # shares of the patterns; the rest are binary, but keep no rule
+
+
+def motif_of(device: Device | None) -> Motif | None:
+    """Its holes or pillars. Free form has none."""
+    return Motif.of(device) if device and device.kind == "phc" else None
 
 
 def dataset_in_parts(
     motif: Motif | None,
     domain: Domain,
-    parts: Sequence[tuple[int, int]],
+    samples: int,
     orders: int,
-    on_axis: int,
-    folder: Path,
+    seeds: Iterable[int],
     executor: Executor,
+    folder: Path,
+    size: int,
+    on_axis: int = ON_AXIS,
 ) -> Dataset:
-    """Each part is a count and a seed. It is kept in the folder, and made unless it is there."""
+    """In parts of `size` designs, each with the next seed. A finished part is kept in the folder,
+    so that an interrupted job goes on from there."""
     folder.mkdir(parents=True, exist_ok=True)
-    samples, found = sum(count for count, _ in parts), []
+    parts = []
     with progress.bar(f"Solving {samples} designs", samples) as advance:
-        for count, seed in parts:
+        for done, seed in zip(range(0, samples, size), seeds, strict=False):
+            count = min(size, samples - done)
             name = f"{count}-designs-{orders}-waves-{on_axis}-points-seed-{seed}.safetensors"
             if is_intact(path := folder / name):
                 advance(count)
             else:
                 part = make_dataset(motif, domain, count, orders, seed, executor, advance, on_axis)
                 rebuild(path, part.save)
-            found.append(Dataset.load(path))
-    return Dataset.joined(found)
+            parts.append(Dataset.load(path))
+    return Dataset.joined(parts)
 
 
 def make_dataset(
@@ -118,14 +135,16 @@ def _draw_designs(motif: Motif | None, domain: Domain, samples: int, seed: int) 
     if motif is None:
         return parameters[:samples]
     rows = (dict(zip(domain.parameters, row, strict=True)) for row in parameters.tolist())
-    cells = torch.tensor([[1, lattice_of(domain, row).aspect] for row in rows], dtype=torch.float64)
+    cells = torch.tensor(
+        [[1, _lattice_of(domain, row).aspect] for row in rows], dtype=torch.float64
+    )
     batches = zip(
         parameters[:, : len(motif.parameters)].split(4096), cells.split(4096), strict=True
     )
     return parameters[torch.cat([motif.fits(*batch) for batch in batches])][:samples]
 
 
-def lattice_of(domain: Domain, named: dict[str, float]) -> Lattice:
+def _lattice_of(domain: Domain, named: dict[str, float]) -> Lattice:
     return HEXAGONAL if domain.lattice == "hexagonal" else Lattice(named.get("aspect", 1.0))
 
 
@@ -145,7 +164,7 @@ def draw_frequencies(band: Interval, samples: int, seed: int, on_axis: int = ON_
 
 def hole_structure(motif: Motif, domain: Domain, values: list[float]) -> Structure:
     named = dict(zip(domain.parameters, values, strict=True))
-    lattice = lattice_of(domain, named)
+    lattice = _lattice_of(domain, named)
     shape = torch.tensor([values[: len(motif.parameters)]], dtype=torch.float64)
     cell = torch.tensor([1, lattice.aspect], dtype=torch.float64)
     pattern = motif.pattern(motif.outlines(shape, cell[None], 96)[0], cell)
@@ -159,7 +178,7 @@ def _solve_design(
     """A data set of one design."""
     values, omega, seed = task
     named = dict(zip(domain.parameters, values, strict=True))
-    lattice = lattice_of(domain, named)
+    lattice = _lattice_of(domain, named)
     structure = (
         hole_structure(motif, domain, values)
         if motif
@@ -201,3 +220,52 @@ def _channels(motif: Motif | None, domain: Domain) -> tuple[Channel, ...]:
         "mirror-z": named["substrate"] == named["superstrate"] and not layered,
     }
     return channels_of(len(ZERO_ORDERS), [name for name, holds in has.items() if holds])
+
+
+def random_pattern(seed: int, lattice: Lattice = SQUARE) -> tuple[Coverage, Symmetry]:
+    """A pattern like those that a search visits or a user draws, and the mirrors that it has."""
+    generator = seeded(seed)
+    choice, kind, width, gap, sharp = torch.rand(5, generator=generator).tolist()
+    symmetry = SYMMETRIES[_SYMMETRIES[int(choice * len(_SYMMETRIES))]]
+    symmetry = symmetry if lattice == SQUARE else replace(symmetry, diagonal=False)
+    level = random_levels(1, _PIXELS, symmetry, generator, lattice)[0].double()
+    if kind < _CLEANED:
+        solid = cleaned(
+            level.numpy(force=True) > 0, Brushes(0.05 + 0.05 * width, 0.05 + 0.05 * gap)
+        )
+        level = filtered(torch.tensor(solid).double(), 0.012) - 0.5
+    if sharp < 0.6:  # nearly a polygon
+        level = resampled(level, grid_of(3 * _PIXELS, lattice))
+    steepness = 0.7 * 4**width if kind > 1 - _GREY else math.inf
+    return Coverage(projected(level, steepness)), symmetry
+
+
+def network_map(pattern: Pattern, centred: bool = False) -> Tensor:
+    """What the network sees of a pattern."""
+    return network_maps(coarse_map(pattern, centred), centred)
+
+
+def coarse_map(pattern: Pattern, centred: bool) -> Tensor:
+    """The pattern's lower orders, at the centres of a few pixels across the whole cell."""
+    pixels = MAP_PIXELS * (1 + centred)
+    orders = torch.arange(1 - pixels // 2, pixels // 2, dtype=torch.float64)
+    waves = torch.exp(2j * math.pi * ((torch.arange(pixels) + 0.5) / pixels)[:, None] * orders)
+    return (waves @ pattern.series(pixels // 2 - 1) @ waves.T).real.float()
+
+
+def network_maps(shares: Tensor, centred: bool) -> Tensor:
+    """What the network sees of pixel maps. Of a hexagonal lattice, that is one motif's rhombus."""
+    pixels = MAP_PIXELS * (1 + centred)
+    maps = shares if shares.shape[-2:] == (pixels, pixels) else resampled(shares, (pixels, pixels))
+    u, v = torch.arange(MAP_PIXELS)[:, None], torch.arange(MAP_PIXELS)
+    return maps[..., u - v, u + v] if centred else maps
+
+
+def averaged_maps(shares: Tensor, side: int) -> Tensor:
+    """Maps on any grid as squares of this side. Each new pixel is the mean over its area."""
+
+    def overlaps(old: int) -> Tensor:
+        edges = torch.linspace(0, side, old + 1, dtype=torch.float64)
+        return (edges - torch.arange(side)[:, None]).clamp(0, 1).diff().to(shares)
+
+    return (overlaps(shares.shape[-2]) @ shares @ overlaps(shares.shape[-1]).T).float()

@@ -2,10 +2,12 @@
 
 import functools
 import hashlib
+import itertools
 import math
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,9 +16,7 @@ from inverse_design.fabrication.space import HoleSpace, sizes_at
 from inverse_design.geometry.motif import Motif
 from inverse_design.models import cache
 from inverse_design.models.core import Core
-from inverse_design.models.data import ON_AXIS, dataset_in_parts
-from inverse_design.models.maps import FAMILY
-from inverse_design.models.training import resumed_training
+from inverse_design.models.data import FAMILY, ON_AXIS, dataset_in_parts, motif_of
 from inverse_design.objectives.targets import Wavelengths
 from inverse_design.runtime import progress
 from inverse_design.runtime.devices import current_device
@@ -24,16 +24,19 @@ from inverse_design.runtime.disk import file_errors, is_intact, rebuild
 from inverse_design.runtime.executor import Executor
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, Interval
-from surrogate.model import CARD, PRETRAINED, WEIGHTS, Card, Model
+from surrogate.model import CARD, PRETRAINED, WEIGHTS, Card, Model, shipped_models
 from surrogate.options import Options
 from surrogate.storage import DamagedFileError
+from surrogate.training import train
 
 _PART = 500  # designs in one file
 _METHOD = 2  # part of a cached model's name; raise it when data or training change
 
 
 @dataclass(frozen=True)
-class Effort:
+class Plan:
+    """How many designs to solve, with how many plane waves, and what network to train."""
+
     samples: int
     orders: int
     steps: int
@@ -44,17 +47,17 @@ class Effort:
 
 
 FREEFORM_MODEL = "silicon-on-oxide-freeform"  # other stacks start from its weights
-_FREEFORM = Effort(samples=2000, orders=121, steps=1500)
+FREEFORM_PLAN = Plan(samples=2000, orders=121, steps=1500)
 
 
 def model_for(problem: Problem, band: Wavelengths, executor: Executor) -> Model:
     """Which model serves depends on the problem alone, never on what else the cache holds."""
-    motif = Motif.of(problem.device) if problem.device.kind == "phc" else None
-    return shipped_model(problem, band) or _cached(motif, domain_of(problem, band), executor)
+    shipped = shipped_model(problem, band)
+    return shipped or _cached(motif_of(problem.device), domain_of(problem, band), executor)
 
 
 def shipped_model(problem: Problem, band: Wavelengths) -> Model | None:
-    domain, folders = domain_of(problem, band), sorted(PRETRAINED.glob("*/"))
+    domain, folders = domain_of(problem, band), shipped_models().values()
     return next((load_model(f) for f in folders if _shipped_domain(f).covers(domain)), None)
 
 
@@ -118,17 +121,17 @@ def _shape_ranges(space: HoleSpace, edge_error: float) -> dict[str, Interval]:
 def build(
     motif: Motif | None,
     domain: Domain,
-    effort: Effort,
+    plan: Plan,
     executor: Executor,
     start: Model | None = None,
 ) -> Model:
     """Makes the data and trains. The cache keeps both as they go, so a build can resume."""
-    data = stored_dataset(motif, domain, effort.samples, effort.orders, 1, executor)
-    test = stored_dataset(motif, domain, effort.test_samples, effort.test_orders, 0, executor)
-    options = Options(steps=effort.steps, width=effort.width, depth=effort.depth)
-    checkpoint = home_of(domain) / ("checkpoint-" + "-".join(map(str, astuple(effort))))
+    data = stored_dataset(motif, domain, plan.samples, plan.orders, 1, executor)
+    test = stored_dataset(motif, domain, plan.test_samples, plan.test_orders, 0, executor)
+    options = Options(steps=plan.steps, width=plan.width, depth=plan.depth)
+    checkpoint = home_of(domain) / ("checkpoint-" + "-".join(map(str, astuple(plan))))
     with executor.here():
-        model = resumed_training(data, test, options, checkpoint, start=start)
+        model = train_resumably(data, test, options, checkpoint, start=start)
     checkpoint.unlink(missing_ok=True)
     return model
 
@@ -142,10 +145,9 @@ def stored_dataset(
     executor: Executor,
     on_axis: int = ON_AXIS,
 ) -> Dataset:
-    """Made in parts, whose seeds count up from `seed`."""
-    starts = enumerate(range(0, samples, _PART), seed)
-    parts = [(min(_PART, samples - done), part) for part, done in starts]
-    return dataset_in_parts(motif, domain, parts, orders, on_axis, home_of(domain), executor)
+    """The cache keeps it in parts, whose seeds count up from `seed`."""
+    seeds, home = itertools.count(seed), home_of(domain)
+    return dataset_in_parts(motif, domain, samples, orders, seeds, executor, home, _PART, on_axis)
 
 
 def home_of(domain: Domain) -> Path:
@@ -174,20 +176,35 @@ def _trained(folder: Path, motif: Motif | None, domain: Domain, executor: Execut
     why = "The cached model is damaged" if folder.exists() else "No model covers this stack yet"
     progress.say(f"{why}. Training one, once, into {folder}")
     if motif:
-        return build(motif, domain, _effort(motif), executor)
+        return build(motif, domain, plan_for(motif), executor)
     progress.say("This takes about five minutes.")
-    return build(None, domain, _FREEFORM, executor, Model.load(PRETRAINED / FREEFORM_MODEL))
+    return build(None, domain, FREEFORM_PLAN, executor, Model.load(PRETRAINED / FREEFORM_MODEL))
 
 
-def _effort(motif: Motif) -> Effort:
+def plan_for(motif: Motif) -> Plan:
     """Enough to guide a search, which the solver then corrects."""
     axes = motif.dimension + 1
     orders = 221 if motif.symmetry.mirror_x and motif.symmetry.mirror_y else 121
-    return Effort(samples=min(100 * axes, 600), orders=orders, steps=min(500 + 500 * axes, 2500))
+    return Plan(samples=min(100 * axes, 600), orders=orders, steps=min(500 + 500 * axes, 2500))
 
 
 def _outward(low: float, high: float) -> Interval:
     """Rounded, so that recipes that differ a little share a model."""
-    return max(math.floor(200 * low + 1e-6) / 200, min(low, 0.005)), math.ceil(
-        200 * high - 1e-6
-    ) / 200
+    below, above = math.floor(200 * low + 1e-6) / 200, math.ceil(200 * high - 1e-6) / 200
+    return max(below, min(low, 0.005)), above
+
+
+def train_resumably(
+    data: Dataset, test: Dataset, options: Options, checkpoint: Path, **keywords: Any
+) -> Model:
+    """Shows progress, and goes on from a checkpoint. The keywords are `surrogate.train`'s."""
+    if checkpoint.exists():
+        progress.say(f"Going on from {checkpoint}")
+    fit = functools.partial(train, data, test, options, checkpoint=checkpoint, **keywords)
+    with progress.bar("Training the surrogate", options.steps) as advance:
+        try:
+            return fit(advance=advance)
+        except DamagedFileError as error:
+            progress.say(f"{error}, so training starts afresh")
+            checkpoint.unlink()
+            return fit(advance=advance)

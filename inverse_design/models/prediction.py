@@ -12,10 +12,9 @@ from inverse_design.analysis.problem import focus
 from inverse_design.geometry.designs import Designs
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.motif import Motif, fit_motif
-from inverse_design.models.core import Core
-from inverse_design.models.embedding import Embedded
+from inverse_design.models.core import Core, Embedded
+from inverse_design.models.data import network_map, network_maps
 from inverse_design.models.imported import Imported, by_name
-from inverse_design.models.maps import network_map, network_maps
 from inverse_design.physics.response import Response
 from inverse_design.recipe.schema import Recipe
 from surrogate.domain import OutsideDomainError

@@ -9,9 +9,15 @@ import torch
 from inverse_design.fabrication.space import LEAST_CLEARANCE, SMALLEST_RADIUS
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.shapes import Circle, Ellipse, Limits, Rectangle, Shape, Smooth, Square
-from inverse_design.models.library import FREEFORM_MODEL, Effort, build, home_of, stored_dataset
-from inverse_design.models.maps import FAMILY
-from inverse_design.models.training import resumed_training
+from inverse_design.models.data import FAMILY
+from inverse_design.models.library import (
+    FREEFORM_MODEL,
+    Plan,
+    build,
+    home_of,
+    stored_dataset,
+    train_resumably,
+)
 from inverse_design.runtime import progress
 from inverse_design.runtime.executor import Executor
 from surrogate import Dataset, Model, Options, train
@@ -22,13 +28,13 @@ from surrogate.training import Schedule
 # Thickness / period, and period / wavelength.
 _WIDE, _USUAL = ((0.2, 0.55), (0.3, 0.65)), ((0.24, 0.45), (0.32, 0.58))
 _MODELS = [
-    (Circle(), _WIDE, Effort(1500, 441, 12000, 64, 100, 1517)),
-    (Ellipse(), _USUAL, Effort(2000, 221, 10000, 96, 100, 885)),
-    (Square(), _USUAL, Effort(1200, 221, 8000, 64, 100, 885)),
-    (Rectangle(), _USUAL, Effort(2000, 221, 10000, 96, 100, 885)),
-    (Smooth("c4v"), _USUAL, Effort(1200, 221, 8000, 64, 100, 885)),
-    (Smooth("mirror-xy"), _USUAL, Effort(2000, 221, 10000, 96, 100, 885)),
-    (Smooth("none"), _USUAL, Effort(2500, 121, 8000, 96, 50, 441)),
+    (Circle(), _WIDE, Plan(1500, 441, 12000, 64, 100, 1517)),
+    (Ellipse(), _USUAL, Plan(2000, 221, 10000, 96, 100, 885)),
+    (Square(), _USUAL, Plan(1200, 221, 8000, 64, 100, 885)),
+    (Rectangle(), _USUAL, Plan(2000, 221, 10000, 96, 100, 885)),
+    (Smooth("c4v"), _USUAL, Plan(1200, 221, 8000, 64, 100, 885)),
+    (Smooth("mirror-xy"), _USUAL, Plan(2000, 221, 10000, 96, 100, 885)),
+    (Smooth("none"), _USUAL, Plan(2500, 121, 8000, 96, 50, 441)),
 ]
 SILICON_ON_OXIDE = Domain(
     family=FAMILY,
@@ -40,7 +46,7 @@ SILICON_ON_OXIDE = Domain(
     },
     omega=(2 * math.pi * 0.49, 2 * math.pi * 0.66),
 )
-_FREEFORM = Effort(8000, 221, 16000, width=48, depth=6, test_samples=80, test_orders=885)
+_FREEFORM = Plan(8000, 221, 16000, width=48, depth=6, test_samples=80, test_orders=885)
 _REFINING = (6000, 221, 17), (2500, 441, 101)  # more designs, their plane waves, and their seed
 _REFINING_STEPS, _REFINING_SCHEDULE = 20000, Schedule(2e-3, (0.012, 0.004), 1.0)
 
@@ -57,15 +63,15 @@ def silicon_membrane(hole: Shape, thickness: Interval, frequency: Interval) -> D
     )
 
 
-def refined(model: Model, executor: Executor) -> Model:
+def refine(model: Model, executor: Executor) -> Model:
     """Too few plane waves shift every line. So the network learns designs solved with two numbers
     of them, and is told their inverse as one more parameter. It is kept with that at the test's."""
-    domain, effort = model.card.domain, _FREEFORM
-    test = stored_dataset(None, domain, effort.test_samples, effort.test_orders, 0, executor)
+    domain, plan = model.card.domain, _FREEFORM
+    test = stored_dataset(None, domain, plan.test_samples, plan.test_orders, 0, executor)
     parts = {
         n: stored_dataset(None, domain, count, n, seed, executor) for count, n, seed in _REFINING
     }
-    kept, most = 1 / effort.test_orders, 1 / min(parts)
+    kept, most = 1 / plan.test_orders, 1 / min(parts)
     # A parameter in the middle of its range adds nothing, so it can be dropped.
     coarseness = {"coarseness": (2 * kept - most, most)}
     wider = domain.model_copy(update={"parameters": domain.parameters | coarseness})
@@ -80,9 +86,9 @@ def refined(model: Model, executor: Executor) -> Model:
     data = Dataset.joined([told(part, orders) for orders, part in parts.items()])
     checkpoint = home_of(domain) / "checkpoint-refining"
     with executor.here():
-        aware = resumed_training(
+        aware = train_resumably(
             data,
-            told(test, effort.test_orders),
+            told(test, plan.test_orders),
             Options(steps=_REFINING_STEPS),
             checkpoint,
             start=model,
@@ -96,14 +102,14 @@ def refined(model: Model, executor: Executor) -> Model:
 
 
 def remake(families: list[str]) -> None:
-    jobs: list[tuple[str, Motif | None, Domain, Effort]] = [
-        (f"silicon-membrane-{hole.family}", Motif((hole,)), silicon_membrane(hole, *ranges), effort)
-        for hole, ranges, effort in _MODELS
+    jobs: list[tuple[str, Motif | None, Domain, Plan]] = [
+        (f"silicon-membrane-{hole.family}", Motif((hole,)), silicon_membrane(hole, *ranges), plan)
+        for hole, ranges, plan in _MODELS
     ]
-    for name, motif, domain, effort in [*jobs, (FREEFORM_MODEL, None, SILICON_ON_OXIDE, _FREEFORM)]:
+    for name, motif, domain, plan in [*jobs, (FREEFORM_MODEL, None, SILICON_ON_OXIDE, _FREEFORM)]:
         if domain.family in families or not families:
-            model = build(motif, domain, effort, Executor())
-            model = model if motif else refined(model, Executor())
+            model = build(motif, domain, plan, Executor())
+            model = model if motif else refine(model, Executor())
             model.save(PRETRAINED / name)
             progress.say(f"{name}: {model.card.errors}")
 

@@ -15,9 +15,8 @@ from inverse_design.analysis.problem import Problem, focus
 from inverse_design.geometry.designs import Designs
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.motif import Motif, fit_motif
-from inverse_design.models.core import Core
-from inverse_design.models.embedding import Embedded
-from inverse_design.models.maps import coarse_map, network_maps
+from inverse_design.models.core import Core, Embedded
+from inverse_design.models.data import averaged_maps, coarse_map, motif_of, network_maps
 from inverse_design.models.settings import OwnModel
 from inverse_design.objectives.targets import Wavelengths
 from inverse_design.physics.response import NO_POLE, Response
@@ -52,8 +51,7 @@ class Surrogate(ABC):
 
     @cached_property
     def motif(self) -> Motif | None:
-        device = self.problem.device
-        return Motif.of(device) if device and device.kind == "phc" else None
+        return motif_of(self.problem.device)
 
     @property
     def wavelengths_nm(self) -> Wavelengths:
@@ -171,7 +169,8 @@ class ImportedSurrogate(Surrogate):
         _varying(indices, set())
         asked, (low, high) = self._parameters(designs), self._ends
         inside, band = asked.clamp(low, high), self.model.card.domain.omega
-        prediction = self.model(inside, None if designs.maps is None else self._seen(designs.maps))
+        maps = None if designs.maps is None else averaged_maps(designs.maps, self._pixels)
+        prediction = self.model(inside, maps)
         widths = (high - low).maximum(_ROUNDING * high.abs()).clamp(min=1e-9)
 
         def poles() -> Poles:
@@ -243,11 +242,6 @@ class ImportedSurrogate(Surrogate):
     def _map_of(self, layout: Layout) -> Tensor:
         return torch.tensor(layout.coverage((self._pixels, self._pixels)))
 
-    def _seen(self, shares: Tensor) -> Tensor:
-        """The share of material in each of the model's pixels, from maps on any grid."""
-        along_x, along_y = (_overlaps(self._pixels, each).to(shares) for each in shares.shape[-2:])
-        return (along_x @ shares @ along_y.T).float()
-
     def _error(self, by_power: dict[str, float]) -> float:
         """A model with one port on a face may be of either polarisation."""
         if self.tells_x_from_y:
@@ -297,9 +291,3 @@ def _varying(indices: Indices | None, inputs: set[str]) -> Indices:
             known = f"only by a real {' or '.join(sorted(inputs))}" if inputs else "by no index"
             raise InputError(f"device.{name}: this model has a gradient {known}; use the solver")
     return usable
-
-
-def _overlaps(new: int, old: int) -> Tensor:
-    """The share of each new pixel that each old one covers."""
-    starts, edges = torch.arange(new)[:, None], torch.linspace(0, new, old + 1, dtype=torch.float64)
-    return (edges - starts).clamp(0, 1).diff()

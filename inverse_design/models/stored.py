@@ -1,7 +1,8 @@
-"""Data sets and models as the calls take them, and the files beside a model."""
+"""Data sets as the calls take and describe them, and the files beside a trained model."""
 
 import hashlib
 import json
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,33 +10,54 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from inverse_design.models.importing.checks import band_in_words
 from inverse_design.runtime.disk import file_errors
-from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.errors import InputError, as_path
 from inverse_design.runtime.files import read_record
 from surrogate.dataset import Dataset
+from surrogate.domain import Domain, Interval
+from surrogate.evaluation import Errors
 
 FORMAT = 1
 HELD_OUT, RECORD = "held_out.safetensors", "training.json"
 Data = Dataset | str | Path
 
 
-def as_dataset(data: Data) -> Dataset:
-    """On the current device, and with a name for each sample, which it keeps in any part."""
+def as_dataset(key: str, given: Data) -> tuple[Dataset, Path]:
+    """The argument `key` on the current device, and what messages call it. Each sample gets a
+    name, which it keeps in any part."""
+    data, source = given, Path(key)
     if not isinstance(data, Dataset):
-        with file_errors(Path(data)):
-            if not Path(data).is_file():
-                raise InputError(f"{data}: no such file; qnm-design dataset makes a data set")
-            data = Dataset.load(data)
+        with file_errors(source := as_path(key, given, "a Dataset or the path of one")):
+            if not source.is_file():
+                raise InputError(f"{source}: no such file; qnm-design dataset makes a data set")
+            data = Dataset.load(source)
     arrays: dict[str, Any] = {k: v.to(torch.get_default_device()) for k, v in _arrays(data).items()}
-    return replace(data, names=tuple(map(data.name, range(len(data)))), **arrays)
+    return replace(data, names=tuple(map(data.name, range(len(data)))), **arrays), source
 
 
-def label(data: Data, otherwise: str = "data") -> Path:
-    return Path(otherwise if isinstance(data, Dataset) else data)
+def describe_band(omega: Interval, domain: Domain) -> str:
+    long, short = (2 * math.pi * (domain.unit_nm or 1) / each for each in omega)
+    return band_in_words(short, long) if domain.unit_nm else f"{short:.4g} to {long:.4g} periods"
+
+
+def describe_errors(errors: Errors, samples: str) -> list[str]:
+    mse, what = errors.scattering_mse, "|S|^2" if errors.of_powers else "S"
+    lines = [f"On {samples}, the mean squared error of {what} is {mse:.3g} (rms {mse**0.5:.3g})."]
+    if errors.median_frequency is not None and errors.median_q is not None:
+        lines.append(
+            f"The median pole is off by {errors.median_frequency:.3%} in wavelength, "
+            f"and by {errors.median_q:.1%} in Q."
+        )
+    return lines
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
 
 
 def fingerprint(*parts: Dataset | str) -> str:
-    """Of the content: the bytes of a file also hold the chance order of its metadata."""
+    """A digest of the content, which does not depend on the format that it was stored in."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, Dataset):
@@ -46,7 +68,7 @@ def fingerprint(*parts: Dataset | str) -> str:
     return digest.hexdigest()[:16]
 
 
-def designs(data: Dataset) -> list[str]:
+def design_marks(data: Dataset) -> list[str]:
     """A mark for each sample, the same for the same parameters and map."""
     rows = zip(data.parameters.numpy(force=True), data.maps.numpy(force=True), strict=True)
     return [

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from inverse_design.io.mask_writers import MATERIAL_COLOUR
 from inverse_design.models.comparison import Comparison, quality
 from inverse_design.models.importing.checks import LIGHT, LONGEST_NM
-from inverse_design.report.plots import BAD, MATERIAL, png_bytes
+from inverse_design.report.plots import BAD, png_bytes
 from inverse_design.report.wording import printable
 
 _ENTRIES, _DOTS, _LEAST = 3, 200, 1e-9
@@ -48,10 +49,8 @@ def _along(comparison: Comparison, omega: np.ndarray) -> tuple[np.ndarray, str]:
 
 def _draw_sample(panels: list[Axes], comparison: Comparison, sample: int, word: str) -> None:
     """Powers, and any phases, of the entry that misses most and of the strongest others."""
-    (known, true), (omega, predicted) = (
-        comparison.true_curve(sample),
-        comparison.predicted_curve(sample),
-    )
+    known, true = comparison.true_curve(sample)
+    omega, predicted = comparison.predicted_curve(sample)
     if powers := comparison.data.description.powers:
         predicted = np.abs(predicted) ** 2
     misses = np.nan_to_num(np.abs(predicted[omega.searchsorted(known)] - true)).sum(0)
@@ -78,10 +77,8 @@ def _draw_sample(panels: list[Axes], comparison: Comparison, sample: int, word: 
             phase[1:][np.abs(np.diff(phase)) > 180] = np.nan
             panels[1].plot(places, np.angle(wanted, deg=True), ".", color=colour, ms=4)
             panels[1].plot(along, phase, colour, lw=1)
-    title = (
-        f"{word}: {printable(comparison.data.name(sample))[-40:]}, rms {comparison.rms[sample]:.2g}"
-    )
-    panels[0].set_title(f"{title} (dots true, lines predicted)", size=10)
+    label, rms = printable(comparison.data.name(sample))[-40:], comparison.rms[sample]
+    panels[0].set_title(f"{word}: {label}, rms {rms:.2g} (dots true, lines predicted)", size=10)
     panels[0].set_ylabel("|S|²")
     panels[0].legend(fontsize=8, loc="center right")
     panels[-1].set_xlabel(name)
@@ -91,7 +88,7 @@ def _draw_sample(panels: list[Axes], comparison: Comparison, sample: int, word: 
 
 def _draw_histogram(axes: Axes, rms: np.ndarray) -> None:
     bins = np.geomspace(rms.min() / 1.2, rms.max() * 1.2, min(len(rms) // 3 + 8, 40))
-    axes.hist(rms, bins.tolist(), color=MATERIAL)
+    axes.hist(rms, bins.tolist(), color=MATERIAL_COLOUR)
     axes.axvline(np.median(rms), color=BAD, linestyle="--")
     axes.set_title(f"Errors; the median is {np.median(rms):.2g}", size=10)
     axes.set(xscale="log", xlabel="rms error", ylabel="Samples")
@@ -118,7 +115,7 @@ def _draw_against(axes: Axes, true: np.ndarray, got: np.ndarray, title: str, log
     both = np.array([true, got]).clip(_LEAST)
     ends = np.array([both.min(), both.max()]) * ((1 / 1.3, 1.3) if log else (0.999, 1.001))
     axes.plot(ends, ends, color="0.7", linewidth=1)
-    axes.plot(*both, ".", color=MATERIAL, alpha=0.7)
+    axes.plot(*both, ".", color=MATERIAL_COLOUR, alpha=0.7)
     axes.set_title(title, size=10)
     axes.set(xlabel="True", ylabel="Predicted")
     if log:

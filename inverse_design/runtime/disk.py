@@ -40,7 +40,7 @@ def file_errors(path: Path, way_out: str = "") -> Iterator[None]:
         raise InputError(f"{path}: {cause}{way_out}") from error
 
 
-def acquire(path: Path, wait: bool = False) -> AbstractContextManager[object]:
+def _acquire(path: Path, wait: bool = False) -> AbstractContextManager[object]:
     """Takes a lock that does not outlive its process. Raises filelock.Timeout if it is held.
 
     A file system without flock gets a lease, which its holder keeps renewing. filelock's own
@@ -58,14 +58,20 @@ def acquire(path: Path, wait: bool = False) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder, and holds it until the block ends."""
+def locked(folder: Path, file: Path | None = None, waiting: str = "") -> Iterator[None]:
+    """Makes the folder, and holds it until the block ends. The lock's `file` is by default inside.
+
+    If another process holds it, this raises InUseError, or says `waiting` and waits.
+    """
     with file_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            lock = acquire(folder / LOCK)
+            lock = _acquire(file or folder / LOCK)
         except filelock.Timeout:
-            raise InUseError(f"{folder}: another run is writing here") from None
+            if not waiting:
+                raise InUseError(f"{folder}: another run is writing here") from None
+            progress.say(waiting)
+            lock = _acquire(file or folder / LOCK, wait=True)
     with lock:
         yield
 

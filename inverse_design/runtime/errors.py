@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from numbers import Real
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 
@@ -34,3 +36,16 @@ def whole(key: str, value: Any, least: int, most: int) -> int:
     if not (is_number and least <= value <= most and value == int(value)):
         raise InputError(f"{key}: must be a whole number within the limits, {least} to {most}")
     return int(value)
+
+
+def as_path(key: str, value: Any, wanted: str = "a path") -> Path:
+    if not isinstance(value, str | PathLike) or "\0" in str(value):
+        raise InputError(f"{key}: must be {wanted}, not {value!r:.60}")
+    return Path(value)
+
+
+def require_flags(**flags: object) -> None:
+    """Any text would pass for True, and "no" must not."""
+    for key, value in flags.items():
+        if str(value) not in ("True", "False", "None", "0", "1") or isinstance(value, str):
+            raise InputError(f"{key}: must be True or False, not {value!r:.60}")

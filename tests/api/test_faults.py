@@ -208,7 +208,7 @@ def test_a_mask_that_gdstk_cuts_short_is_never_passed_on(suffix, room):
 @pytest.fixture
 def trained(monkeypatch):
     """A tiny model for an index, through the cache."""
-    monkeypatch.setattr(library, "_effort", lambda _: library.Effort(6, 21, 12, 8, 2, 21))
+    monkeypatch.setattr(library, "plan_for", lambda _: library.Plan(6, 21, 12, 8, 2, 21))
     monkeypatch.setattr(training, "STEPS_PER_CHECKPOINT", 5)
     stacks = {n: recipe(material=n) for n in (2.0, 2.1, 2.2)}
     return lambda n=2.0: library.model_for(stacks[n], focus(stacks[n]), Executor(1)).card

@@ -19,9 +19,8 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.motif import fit_motif
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.io.gds import gds_bytes
-from inverse_design.models.data import make_dataset
+from inverse_design.models.data import make_dataset, network_map
 from inverse_design.models.library import domain_of, shipped_model
-from inverse_design.models.maps import network_map
 from inverse_design.models.prediction import Predictor
 from inverse_design.optimise.freeform.polish import Draft, Solved, Stage
 from inverse_design.physics.response import frequencies

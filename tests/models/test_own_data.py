@@ -1,5 +1,7 @@
 """Importing, training and scoring, against a single resonance of coupled-mode theory."""
 
+import inspect
+import itertools
 import json
 import pickle
 import zipfile
@@ -13,12 +15,11 @@ import torch
 
 import inverse_design as qd
 from inverse_design.api import datasets
-from inverse_design.models.importing import arrays
-from inverse_design.models.importing.causality import direction
-from inverse_design.models.importing.spectrum import Spectrum
+from inverse_design.models.importing import spectrum
 from inverse_design.runtime import progress
 from surrogate import Dataset, training
-from tests.support import command, recipe_file
+from surrogate.rational import time_sign
+from tests.support import DATA, command, recipe_file
 
 SAMPLES = Path(__file__).parents[3] / "shared/samples/touchstone"
 needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="the outside samples are absent")
@@ -172,7 +173,7 @@ def test_neither_noise_nor_a_moved_plane_passes_for_a_fault(noise):
         delay = np.exp(2j * np.pi * turns * (1 / nm - 1 / 1600) / np.ptp(1 / nm))[:, None, None]
         for centre in (1000, 1550):
             s = notch(centre, nm) * delay + noise * random.normal(size=(150, 2, 4)).view(complex)
-            assert direction(Spectrum(nm, s)) >= 0
+            assert time_sign(1 / nm, s) >= 0
             files.append(f"{len(files)}.s2p")
             touchstone(files[-1], s, nm)
     assert len(imported(*files)) == 12
@@ -184,7 +185,7 @@ class Trap:
 
 
 def test_every_bad_sample_is_named_with_its_cause(monkeypatch):
-    monkeypatch.setattr(arrays, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(spectrum, "MAX_BYTES", 100_000)
     good = [f"good{n}.s2p" for n in range(3)]
     for name in (*good, "cut.s2p", "twin.s2p"):
         touchstone(name, notch())
@@ -247,6 +248,66 @@ def test_a_manifest_from_a_spreadsheet(encoding):
     data = qd.dataset(".", "d").data
     assert list(data.description.domain.parameters) == ["radius_nm", "gap_um"]
     assert data.parameters.tolist() == [[120.5, 1.25], [1300.5, 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("header", "values", "is_read"),
+    [
+        ("ID", [907, 13, 55, 4000], False),
+        ("Sample no.", [2, 4, 6, 8], False),
+        ("Essai", [14, 11, 12, 15], False),
+        ("Essai (count)", [14, 11, 12, 15], True),
+        ("width_nm", [100, 101, 102, 103], True),
+        ("index", [1.5, 2, 2.5, 3], True),
+        ("holes", [1, 2, 1, 2], True),
+        ("width", [100, 110, 120, 130], True),
+    ],
+)
+def test_serial_numbers_are_no_parameter(header, values, is_read):
+    touchstone("a.s2p", notch())
+    rows = [f"a.s2p,{value},{row / 7}" for row, value in enumerate(values)]
+    Path("designs.csv").write_text("\n".join([f"file,{header},gap", *rows]))
+    result = qd.dataset(".", "d")
+    assert result.data.parameters[:, 0].tolist() == (
+        values if is_read else [0, 1 / 7, 2 / 7, 3 / 7]
+    )
+    assert ("holds serial numbers, and was not read" in result.summary) != is_read
+
+
+def test_a_data_set_is_written_alike_each_time_and_keeps_its_names():
+    touchstone("é.s2p", notch())
+    data = imported("é.s2p")
+    assert {data.to_bytes() for _ in range(20)} == {Path("out.safetensors").read_bytes()}
+    assert Dataset.load("out.safetensors").names == ("é.s2p",)
+
+
+WRONG = 7, 1.5, b"a", ["a"], {"a": 1}, object(), np.zeros(3), "no\0"
+
+
+@pytest.mark.parametrize("call", [qd.dataset, qd.train, qd.evaluate])
+def test_an_argument_of_the_wrong_type_is_named(call):
+    data = family("notch", np.linspace(1530, 1570, 10))
+    sound = {"source": "notch", "data": data, "model": DATA / "format_2/model"}
+    names = list(inspect.signature(call).parameters)
+    for name, value in itertools.product(names, WRONG):
+        if type(value) is int and name in ("pixels", "steps", "seed", "modes", "width", "depth"):
+            value = True
+        given = {key: each for key, each in sound.items() if key in names} | {name: value}
+        with pytest.raises(
+            qd.InputError, match="'a'" if isinstance(value, dict) and name == "source" else name
+        ):
+            call(**given)
+    assert all(name in call.__doc__ for name in names)
+
+
+def test_results_show_themselves_in_a_line():
+    family("notch", np.linspace(1530, 1570, 10))
+    made = qd.dataset("notch")
+    trained = qd.train(made.data, "model", **TINY)
+    assert repr(made) == "<DatasetResult: 10 samples in notch.safetensors>"
+    for result in (trained, qd.evaluate(trained.folder)):
+        assert "rms error" in repr(result)
+        assert len(repr(result)) < 100
 
 
 def test_maps_are_averaged_over_areas_and_seen_as_on_screen():
@@ -330,7 +391,7 @@ def test_training_resumes_only_its_own_checkpoint(monkeypatch):
 
 
 def test_a_recipe_gives_data_in_parts_that_a_shipped_model_predicts(monkeypatch):
-    monkeypatch.setattr(datasets, "_PART", 2)
+    monkeypatch.setattr(datasets, "DESIGNS_PER_PART", 2)
     recipe, options = recipe_file(band=(1200, 1500), symmetry="c4v"), {"samples": 4, "orders": 45}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupting(patch, after=2)

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.shapes import Circle
-from inverse_design.models.data import make_dataset
-from inverse_design.models.maps import network_map, random_pattern
+from inverse_design.models.data import make_dataset, network_map, random_pattern
 from inverse_design.runtime.devices import computing
 from inverse_design.runtime.executor import Executor
 from surrogate.dataset import Dataset
@@ -143,6 +142,15 @@ def test_data_sets_and_models_come_back_from_their_files(data):
     loaded = Model.load(Path("model"))
     assert loaded.card == model.card
     assert torch.equal(loaded(data.parameters).modes().poles, model(data.parameters).modes().poles)
+
+
+def test_a_shipped_model_loads_by_name_unless_a_folder_has_that_name():
+    name = "silicon-on-oxide-freeform"
+    assert Model.load(name).card.domain.family == "freeform"
+    shutil.copytree(PRETRAINED / "silicon-membrane-circle", name)
+    assert Model.load(name).card.domain.family == "circle"
+    with pytest.raises(DamagedFileError, match=f"silicon: no model's folder.*{name}"):
+        Model.load("silicon")
 
 
 def test_newer_and_damaged_files_are_refused_by_name():

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import inverse_design as qd
-from inverse_design.models.importing.causality import direction
-from inverse_design.models.importing.spectrum import Spectrum
+from surrogate.rational import time_sign
 
 GRID = np.linspace(1600, 1500, 100)
 
@@ -42,4 +41,14 @@ def test_no_delay_makes_a_causal_spectrum_run_backwards(noise):
         advance = np.exp(-2j * np.pi * 10 ** random.uniform(-1, 1) * axis)[:, None, None]
         for s in (notch(100, 1000), notch(random.uniform(5, 80)), film(random.uniform(100, 9000))):
             rough = s * advance + noise * random.normal(size=(len(GRID), 2, 4)).view(complex)
-            assert direction(Spectrum(GRID, rough)) >= 0
+            assert time_sign(1 / GRID, rough) >= 0
+
+
+@pytest.mark.parametrize("noise", [1e-4, 0.02])
+def test_neither_a_long_delay_nor_noise_passes_for_a_growing_line(noise):
+    """A fit makes up poles for both, and only a few spectra in a thousand show it."""
+    nm, random = np.linspace(1600, 1500, 400), np.random.default_rng(0)
+    axis = (1 / nm - 1 / 1600) / np.ptp(1 / nm)
+    for turns in random.uniform(-12, -1, 150):
+        line = np.exp(2j * np.pi * turns * axis) + noise * random.normal(size=800).view(complex)
+        assert time_sign(1 / nm, line[:, None, None]) == 0

@@ -17,8 +17,7 @@ from inverse_design.fabrication.repair import DesignRules
 from inverse_design.geometry.lattice import SQUARE, SYMMETRIES, Cell
 from inverse_design.geometry.pixels import symmetrised
 from inverse_design.models import library
-from inverse_design.models.data import make_dataset
-from inverse_design.models.maps import network_map
+from inverse_design.models.data import make_dataset, network_map
 from inverse_design.models.prediction import Predictor
 from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.optimise.freeform import exploring, methods, search
@@ -241,7 +240,7 @@ def test_a_search_resumed_after_any_step_ends_in_the_same_design(brief):
 
 def test_a_membrane_trains_its_own_model_and_has_no_loose_piece(brief, monkeypatch):
     monkeypatch.setattr(
-        library, "_FREEFORM", library.Effort(60, 45, 40, test_samples=2, test_orders=45)
+        library, "FREEFORM_PLAN", library.Plan(60, 45, 40, test_samples=2, test_orders=45)
     )
     monkeypatch.setattr(search, "_ROUNDS", 3)  # the model is barely trained
     result = qd.run(recipe(**SOI | {"substrate": 1}, targets=[LINE]), workers=1)

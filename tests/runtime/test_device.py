@@ -87,7 +87,7 @@ def test_the_solver_agrees_with_the_cpu(elsewhere):
 
 
 def test_holes_are_learnt_searched_and_reported(elsewhere, monkeypatch):
-    monkeypatch.setattr(library, "_effort", lambda _: library.Effort(12, 21, 30, 16, 2, 21))
+    monkeypatch.setattr(library, "plan_for", lambda _: library.Plan(12, 21, 30, 16, 2, 21))
     rules, spread = {"edge_error_nm": 1, "bias_nm": 2}, {"samples": 10, "roughness_nm": 1}
     wide = LINE | {"q_tolerance": 0.9, "tolerance_nm": 20}
     wanted = recipe(targets=[wide], period_nm=[600, 700], substrate=1.2, rules=rules, spread=spread)
@@ -97,7 +97,7 @@ def test_holes_are_learnt_searched_and_reported(elsewhere, monkeypatch):
 
 def test_free_form_is_learnt_searched_and_reported(elsewhere, monkeypatch):
     monkeypatch.setattr(
-        library, "_FREEFORM", library.Effort(4, 21, 3, test_samples=2, test_orders=21)
+        library, "FREEFORM_PLAN", library.Plan(4, 21, 3, test_samples=2, test_orders=21)
     )
     monkeypatch.setattr(methods, "_STEPS", 4)
     monkeypatch.setattr(exploring, "_SCREENED", 8)

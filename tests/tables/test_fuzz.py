@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 import inverse_design as qd
 from inverse_design.io.gds import read_material as read_gds
 from inverse_design.io.maps import map_bytes, read_map
-from inverse_design.models.importing.folder import Reading, import_folder
+from inverse_design.models.importing.folder import ImportOptions, import_folder
 from inverse_design.models.stored import as_dataset, file_errors
 from inverse_design.physics.materials.material import read_material
 from inverse_design.recipe.variation import read_values
@@ -88,9 +88,9 @@ def polygons(path):
 def manifest(path):
     for name in "ab":
         written(f"{name}.csv", TABLE.replace("Tx", "T"))
-    data, *_ = import_folder(path, Reading("exp(-iwt)", False, False, 4, False, None, False))
+    data, *_ = import_folder(path, ImportOptions("exp(-iwt)", False, False, 4, False, None, False))
     data.save("imported")
-    return len(as_dataset("imported"))
+    return len(as_dataset("data", "imported"))
 
 
 def sample(path):
@@ -98,7 +98,7 @@ def sample(path):
 
 
 def data_set(path):
-    data = as_dataset(path)
+    data = as_dataset("data", path)
     return data.parameters.isfinite().all() and len(data.scattering) == len(data.names)
 
 

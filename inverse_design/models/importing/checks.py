@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inverse_design.models.importing.manifest import Listed
-from inverse_design.models.importing.spectrum import Spectrum
+from inverse_design.models.importing.spectrum import SParameters
 
 _CALIBRATION = 0.02  # by which an instrument may read an amplitude too high
 _SPREADS, _MOST_NOISE = 8, 0.04  # noise only ever raises the largest singular value
@@ -21,14 +21,14 @@ LONGEST_NM = 1e5  # past which people count frequencies
 @dataclass(frozen=True, eq=False)
 class Sample:
     listed: Listed
-    spectrum: Spectrum
+    spectrum: SParameters
     pixels: np.ndarray | None
 
 
 Faults = Iterator[tuple[Sample, str]]
 
 
-def require_passive(spectrum: Spectrum) -> None:
+def require_passive(spectrum: SParameters) -> None:
     """Without phases, or without some entries, only the sums of the powers can tell."""
     if spectrum.has_phases and not np.isnan(spectrum.values).any():
         gain = np.linalg.norm(spectrum.values, 2, axis=(1, 2))
@@ -51,7 +51,7 @@ def band_in_words(*wavelengths_nm: float) -> str:
     return " to ".join(f"{each:.6g}" for each in ends) + (" nm" if in_nm else " GHz")
 
 
-def _minority(trait: Callable[[Spectrum], str | None]) -> Callable[[list[Sample]], Faults]:
+def _minority(trait: Callable[[SParameters], str | None]) -> Callable[[list[Sample]], Faults]:
     def check(samples: list[Sample]) -> Faults:
         traits = {each: own for each in samples if (own := trait(each.spectrum))}
         for usual, count in Counter(traits.values()).most_common(1):
@@ -62,7 +62,7 @@ def _minority(trait: Callable[[Spectrum], str | None]) -> Callable[[list[Sample]
     return check
 
 
-def _reference(spectrum: Spectrum) -> str | None:
+def _reference(spectrum: SParameters) -> str | None:
     if not spectrum.ohms:
         return None
     ohms = [f"{each if each.imag else each.real:.4g}" for each in spectrum.ohms]
@@ -96,7 +96,7 @@ def by_design(samples: list[Sample]) -> list[list[Sample]]:
     return list(groups.values())
 
 
-def _alike(one: Spectrum, other: Spectrum) -> bool:
+def _alike(one: SParameters, other: SParameters) -> bool:
     return (
         one.values.shape == other.values.shape
         and np.allclose(one.wavelength_nm, other.wavelength_nm)

@@ -1,8 +1,10 @@
 """designs.csv: a row for each sample, with its spectrum's file, any map, and its parameters."""
 
 import csv
+import itertools
 import math
 import re
+import statistics
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +30,10 @@ MAX_SAMPLES, MAX_PARAMETERS = 100_000, 1000
 _FILES = ("file", "map")
 _MAX_TITLE = 300  # lines
 _LISTED = 3  # faults of a row
+_SERIAL = re.compile(
+    r"\w*_id|(_?(id|no|nr|num|number|index|idx|serial|run|sample|case|design|row|unnamed)|_0)+|s_?n"
+)
+_UNIT = re.compile(r"[(\[/]\s*[^\W_]|[%°]|[\W_](nm|[uµμ]m|mm|deg|percent|[kcv]|count)$")
 _SPELT = {"μm": "um", "%": " percent ", "°": " deg "}
 
 
@@ -53,7 +59,7 @@ def manifest_in(folder: Path) -> Path:
 
 
 def read_manifest(path: Path) -> tuple[list[Listed], list[str]]:
-    """The samples, and the names of the columns that hold only text."""
+    """The samples, and a note on each column that is no parameter."""
     lines = read_lines(path, MAX_TABLE_BYTES)
     with blamed_on(path):
         header, separator = _header(lines)
@@ -65,6 +71,14 @@ def read_manifest(path: Path) -> tuple[list[Listed], list[str]]:
             name: list(map(_plain, column)) for name, column in cells.items() if name not in _FILES
         }
         numbers = _numbers({name: each for name, each in others.items() if _is_numeric(each)})
+    notes = [f"The column {n} holds text, and was not read." for n in others if n not in numbers]
+    headers = dict(zip(names, header.cells, strict=True))
+    for name in _serial_numbers(numbers, cells.get("map"), headers):
+        del numbers[name]
+        notes.append(
+            f"The column {name} holds serial numbers, and was not read. If it is a parameter, "
+            f"give its header a unit, such as {name} (count)."
+        )
     listed = []
     for at, row in enumerate(rows):
         values = {name: column[at] for name, column in numbers.items()}
@@ -75,7 +89,27 @@ def read_manifest(path: Path) -> tuple[list[Listed], list[str]]:
             faults = ["it has a cell under no header; do its numbers hold commas?"]
         pixels = cells["map"][at] if "map" in cells else None
         listed.append(Listed(row.line, cells["file"][at], pixels, values, "; ".join(faults)))
-    return listed, [name for name in others if name not in numbers]
+    return listed, notes
+
+
+def _serial_numbers(
+    numbers: dict[str, list[float]], maps: list[str] | None, headers: dict[str, str]
+) -> list[str]:
+    """The columns that only number the rows, with a whole number of its own for nearly each. Either
+    the name says so, or they count in ones and the other columns tell most designs apart."""
+    named, counting = [], []
+    for name, column in numbers.items():
+        values = sorted({each for each in column if not math.isnan(each)})
+        if len(values) <= len(column) / 2 or not all(float(each).is_integer() for each in values):
+            continue
+        if _SERIAL.fullmatch(name):
+            named.append(name)
+        elif len(values) == len(column) > 2 and not _UNIT.search(headers[name].lower()):
+            steps = [after - before for before, after in itertools.pairwise(values)]
+            counting += [name] * (statistics.median(steps) == 1)
+    rest = [each for name, each in numbers.items() if name not in (*named, *counting)]
+    designs = list(zip(*rest, *([maps] if maps else []), strict=True))
+    return named + (counting if len(set(designs)) > len(designs) / 2 else [])
 
 
 def _header(lines: list[str]) -> tuple[Row, str]:

@@ -9,8 +9,7 @@ import torch
 
 from inverse_design.analysis.problem import focus
 from inverse_design.geometry.lattice import Lattice
-from inverse_design.models.data import draw_frequencies
-from inverse_design.models.maps import network_map, random_pattern
+from inverse_design.models.data import draw_frequencies, network_map, random_pattern
 from inverse_design.models.prediction import Predictor
 from inverse_design.optimise.freeform.polish import Solved
 from inverse_design.physics.response import frequencies
