@@ -93,11 +93,6 @@ def _blob(rng: Generator, p: int) -> shapely.Geometry:
     return _outline(lambda angle: 0.3 * p * (1 + np.cos(np.outer(angle, [2, 4, 6])) @ depths), 64)
 
 
-def _lopsided_blob(rng: Generator, p: int) -> shapely.Geometry:
-    depths = rng.uniform(-1, 1, 3) * [0.15, 0.22, 0.08]
-    return _outline(lambda angle: 0.3 * p * (1 + np.cos(np.outer(angle, [2, 3, 4])) @ depths))
-
-
 def _bar(rng: Generator, p: int) -> shapely.Geometry:
     width = rng.uniform(50, min(120, 0.16 * p))
     return _rounded(width, rng.uniform(max(5 * width, 0.6 * p), 0.88 * p), 0.4 * width)
@@ -144,7 +139,6 @@ _FAMILIES: dict[str, tuple[str, Family, int, int]] = {
     "block": ("ordinary", _rectangle, 1, 1),
     "blob": ("ordinary", _blob, 1, 2),
     "blob-hole": ("ordinary", _etched(_blob), 1, 2),
-    "lopsided-hole": ("ordinary", _etched(_lopsided_blob), 0, 1),
     "bar": ("slender", _bar, 1, 1),
     "bars": ("slender", _bars, 1, 2),
     "tilted-bars": ("slender", _tilted_bars, 0, 1),
