@@ -17,13 +17,20 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
-from inverse_design.analysis.spectra import POINTS_PER_LINE, UncertainS, even_grid, halved_grid
+from inverse_design.analysis.spectra import (
+    POINTS_PER_LINE,
+    UncertainS,
+    even_grid,
+    halved_grid,
+    s_matrix_of,
+)
 from inverse_design.geometry.structure import Structure
-from inverse_design.objectives.contrast import contrast
-from inverse_design.objectives.targets import MIN_Q, Wavelengths
+from inverse_design.objectives.poles import contrast
+from inverse_design.objectives.target import MIN_Q
+from inverse_design.objectives.targets import Wavelengths
 from inverse_design.objectives.verdict import Resonance
 from inverse_design.physics.response import Response, frequencies
-from inverse_design.physics.scattering import Poles
+from inverse_design.physics.scattering import Incidence, Poles, SMatrix
 from inverse_design.runtime.errors import SolverError
 from inverse_design.solver.memory import fits_in_memory
 from inverse_design.solver.solve import Solution, respond, solve
@@ -109,7 +116,8 @@ class Convergence:
         """Why its answers can't be trusted, if they can't."""
         if len(self.truncations) < 3:
             return "the solver broke down on too many truncations to know its error"
-        if (most := float(self._powers[-1].view(-1, 2).sum(1).max())) > 1 + _ROUNDING:
+        absorbed = (self._matrices[-1].power("absorption", Incidence(axis)) for axis in "xy")
+        if (most := 1 - float(torch.cat(list(absorbed)).min())) > 1 + _ROUNDING:
             return f"the solver gives out {most:.4f} times the light that comes in"
         if not self.unsettled <= CONVERGED:
             return (
@@ -141,13 +149,13 @@ class Convergence:
         if self.top.solution.has_metal:
             return self.truncation_error
         grid = even_grid(self.band)[::10] / (1 + 1j * _BROADENING)
-        powers = [each.response.powers(grid)[0] for each in self.truncations]
+        powers = [s_matrix_of(each.response, grid).powers() for each in self.truncations]
         return max(factor * _rms(powers[n] - powers[-1]) for n, factor in self._factors.items())
 
     @cached_property
     def spectrum_uncertainty(self) -> float:
-        """The rms over the band, for the worst of Tx, Rx, Ty and Ry."""
-        powers, grid = self._powers[-1], even_grid(self.band)
+        """The rms over the band, for the worst of the powers."""
+        powers, grid = self._matrices[-1].powers(), even_grid(self.band)
         slope = 2 * float((powers * (1 - powers)).abs().mean(0).sqrt().max())
         # Moving a line of contrast c and width Γ by δ gives ∫ ΔT² = c² (π Γ / 2) δ² / (δ² + Γ²).
         between = sum(
@@ -164,9 +172,9 @@ class Convergence:
     def scattering(self, wavelengths: Tensor) -> UncertainS:
         """Across the solved band, on a grid that holds these wavelengths."""
         grid = halved_grid(self.top.response, self.solved_band, wavelengths)
-        top = self.top.response.scattering(grid)[0]
+        top = s_matrix_of(self.top.response, grid)
         changes = [
-            (self.truncations[n].response.scattering(grid)[0] - top, factor)
+            (s_matrix_of(self.truncations[n].response, grid).values - top.values, factor)
             for n, factor in self._factors.items()
         ]
         # A metal's false modes come and go, so no wavelength is surer than the band's average.
@@ -220,15 +228,15 @@ class Convergence:
         return _PER_MISFIT * float(self.top.solution.misfit(omega).max())
 
     @cached_property
-    def _powers(self) -> list[Tensor]:
-        return [each.response.powers(even_grid(self.band))[0] for each in self.truncations]
+    def _matrices(self) -> list[SMatrix]:
+        return [s_matrix_of(each.response, even_grid(self.band)) for each in self.truncations]
 
     def _change(self, place: int) -> float:
-        return _rms(self._powers[place] - self._powers[-1])
+        return _rms(self._matrices[place].powers() - self._matrices[-1].powers())
 
 
 def _rms(powers: Tensor) -> float:
-    """Of the worst column."""
+    """The rms of the worst column."""
     return float(powers.square().mean(0).sqrt().max())
 
 

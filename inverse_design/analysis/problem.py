@@ -1,6 +1,7 @@
 """What is asked of a design, and the wavelengths that this is about."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, ClassVar, Self
@@ -10,6 +11,7 @@ from pydantic import Field, model_validator
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.diffraction import shortest_wavelength
+from inverse_design.objectives.curve import loses_light
 from inverse_design.objectives.targets import Targets, Wavelengths
 from inverse_design.runtime.keys import (
     Deviation,
@@ -71,7 +73,11 @@ class Problem:
     @property
     def off_edge(self) -> "Problem":
         """What the eroded and the dilated pattern must meet."""
-        return replace(self, target=self.target.mapped(lambda each: each.off_edge()))
+        return replace(self, target=self.target.off_edge())
+
+    @property
+    def loses_light(self) -> bool:
+        return loses_light(self.device if self.is_verified else None, self.band.wavelength_nm)
 
     @cached_property
     def objective(self) -> "TargetObjective":
@@ -84,7 +90,7 @@ class Problem:
 def focus(problem: Problem) -> Wavelengths:
     """What the search looks at: the band, as far as it is near a target."""
     low, high = problem.band.wavelength_nm
-    near = around_targets(problem, 0.07, (low, high)) if problem.target else (low, high)
+    near = around_targets(problem, 0.07, (low, high))
     band = max(low, near[0]), min(high, near[1])
     if not problem.is_verified:  # a model may know nothing beyond the band
         return band
@@ -95,8 +101,8 @@ def with_target_lines(
     problem: Problem, band: Wavelengths, period: float, period_y: float
 ) -> Wavelengths:
     """The band, widened to hold every target's whole line."""
-    lines = around_targets(problem, 0.01, problem.band.wavelength_nm) if problem.target else band
-    return within_reach(problem, (min(band[0], lines[0]), max(band[1], lines[1])), period, period_y)
+    lines = [each.extent(problem.band.wavelength_nm, 0.01) for each in problem.target.all]
+    return within_reach(problem, hull([band, *lines]), period, period_y)
 
 
 def within_reach(
@@ -110,17 +116,14 @@ def within_reach(
 
 def judged(problem: Problem) -> Wavelengths:
     """The band, and all that must be clear."""
-    lines, (low, high) = problem.target.resonance, problem.band.wavelength_nm
-    ends = [each.wavelength_nm + side * each.clear_nm for each in lines for side in (-1, 1)]
-    return min([low, *ends]), max([high, *ends])
+    band = problem.band.wavelength_nm
+    return hull([band, *(each.judged(band) for each in problem.target.all)])
 
 
-def around_targets(problem: Problem, least_spread: float, band: Wavelengths) -> Wavelengths:
-    """The curves, and for each resonance what must be clear and the three linewidths on either side
-    in which contrast counts."""
-    spans = [curve.span(band) for curve in problem.target.curves]
-    for target in problem.target.resonance:
-        at, by = target.wavelength_nm, 1 + min(max(least_spread, 3.5 / target.aimed_q), 0.4)
-        clear = target.clear_nm and target.clear_nm + 0.01 * at
-        spans += [(at / by, at * by), (at - clear, at + clear)]
+def around_targets(problem: Problem, spread: float, band: Wavelengths) -> Wavelengths:
+    """All that must be solved for the targets, or the band if there are none."""
+    return hull([each.extent(band, spread) for each in problem.target.all] or [band])
+
+
+def hull(spans: Sequence[Wavelengths]) -> Wavelengths:
     return min(span[0] for span in spans), max(span[1] for span in spans)

@@ -1,21 +1,27 @@
 """Spectra on a grid that resolves every line, and their uncertainty at each point."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from inverse_design.objectives.contrast import around
-from inverse_design.objectives.fit import ANY_PHASE, Spectrum
-from inverse_design.objectives.quantities import amplitudes, measured
-from inverse_design.objectives.targets import CurveTarget, Wavelengths
-from inverse_design.objectives.verdict import Resonance
+from inverse_design.objectives.curve import CurveTarget
+from inverse_design.objectives.poles import around
+from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.verdict import ANY_PHASE, Resonance, Spectrum
 from inverse_design.physics.response import Response
+from inverse_design.physics.scattering import SMatrix
 
 _EVEN_POINTS = 401
 POINTS_PER_LINE = 81
+
+
+def s_matrix_of(response: Response, wavelength_nm: Tensor) -> SMatrix:
+    """S of a response's only design."""
+    matrix = response.s_matrix(wavelength_nm)
+    return replace(matrix, values=matrix.values[0])
 
 
 def even_grid(band: Wavelengths) -> Tensor:
@@ -44,28 +50,30 @@ class UncertainS:
     """S on a halved grid, and how it may be wrong."""
 
     wavelength_nm: Tensor
-    values: Tensor  # (wavelengths, 4, 4)
+    matrix: SMatrix
     changes: list[tuple[Tensor, float]]  # of S; each may be left so many times over, either way
     amplitude_floor: float  # no amplitude is surer than this
     floor: float  # what any power or amplitude may be off by besides
     moving: Sequence[Resonance]  # the lines whose uncertain place the changes may not show
 
+    @property
+    def values(self) -> Tensor:
+        return self.matrix.values
+
     def spectrum(self, curve: CurveTarget) -> Spectrum:
-        grid = self.wavelength_nm
-        values = measured(curve, self.values, grid)
+        grid, matrix = self.wavelength_nm, self.matrix
+        values = curve.measure(matrix, grid)
         if curve.is_phase:
             # An amplitude that may be zero may have any phase.
-            wave = amplitudes(curve, self.values)[..., 0]
-            doubt = self._amplitude_error(
-                wave, [amplitudes(curve, s)[..., 0] for s, _ in self.changes]
-            )
+            changes = [replace(matrix, values=change) for change, _ in self.changes]
+            wave, *waves = (curve.amplitudes(each)[..., 0] for each in (matrix, *changes))
+            doubt = self._amplitude_error(wave, waves)
             error = torch.where(
                 doubt < wave.abs(), (doubt / wave.abs()).asin().rad2deg(), ANY_PHASE
             )
         else:
-            error = self._worst(
-                values, [measured(curve, self.values + s, grid) - values for s, _ in self.changes]
-            )
+            others = [replace(matrix, values=self.values + change) for change, _ in self.changes]
+            error = self._worst(values, [curve.measure(each, grid) - values for each in others])
             # A power sin² θ changes by sin 2θ for each radian that the amplitudes turn.
             error += 2 * (values * (1 - values)).abs().sqrt() * self.amplitude_floor
             error = self._with_swings(values, error + _between_points(values) + self.floor)
@@ -73,7 +81,7 @@ class UncertainS:
         return Spectrum(*(each.numpy(force=True) for each in arrays))
 
     def error(self) -> Tensor:
-        """Of the worst entry, at each wavelength."""
+        """The error of the worst entry of S, at each wavelength."""
         changes = [change.flatten(1) for change, _ in self.changes]
         return self._amplitude_error(self.values.flatten(1), changes).amax(1)
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from inverse_design.analysis.problem import Problem
 from inverse_design.analysis.variants import Baseline, Variant
 from inverse_design.analysis.verification import Verification
 from inverse_design.geometry.layout import Layout
-from inverse_design.objectives.targets import MAX_Q, CurveTarget, ResonanceTarget
-from inverse_design.objectives.verdict import judge
-from inverse_design.recipe.schema import Recipe
+from inverse_design.objectives.resonance import ResonanceTarget
+from inverse_design.objectives.target import MAX_Q
 from inverse_design.runtime.errors import SolverError
 from inverse_design.solver.solve import Solution
 
@@ -23,12 +23,12 @@ _ORDERS, _ORDERS_WITH_TWO_MIRRORS = 221, 441
 _FINE_NM = sorted({float(f"{30 / 1.03**step:.2g}") for step in range(272)})
 _COARSE_NM = [0.01, 0.03, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0]
 _FIRST_NM, _GROWTH, _NEAR = 1.0, 3.0, 0.93
-_BROKEN = 2.0  # the strain of a miss that has no size
+_BROKEN = 2.0  # the residual of a miss that has no size
 
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """Of one resonance. Shifts are in nanometres of wavelength."""
+    """How one resonance answers each error. Shifts are in nanometres of wavelength."""
 
     shift_per_edge_nm: float  # as the material grows at every edge
     q_change_per_edge_nm: float  # relative
@@ -47,9 +47,9 @@ class Tolerances:
 
 @torch.no_grad()
 def tolerances(
-    recipe: Recipe, layout: Layout, thickness: float, verified: Verification
+    problem: Problem, layout: Layout, thickness: float, verified: Verification
 ) -> Tolerances:
-    solution, device = verified.solution, recipe.device
+    solution, device = verified.solution, problem.device
     structure = solution.structure
     grown = solution.varied(structure.with_layer(pattern=layout.eroded(-_EDGE_NM)))
     thicker = structure.with_layer(
@@ -73,7 +73,7 @@ def tolerances(
         slopes(solution.varied(wet), _INDEX),
         strict=True,
     )
-    edges = _EdgeErrors(recipe, layout, verified)
+    edges = _EdgeErrors(problem, layout, verified)
     every = range(len(verified.verdicts))
     overall = edges.for_targets(every) if every else None
     wanted = {id(verdict.reached): place for place, verdict in enumerate(verified.verdicts)}
@@ -98,24 +98,29 @@ def tolerances(
 class _EdgeErrors:
     """Every error that is claimed has been solved, both eroded and dilated."""
 
-    def __init__(self, recipe: Recipe, layout: Layout, verified: Verification) -> None:
-        self._recipe, self._layout, self._verified = recipe, layout, verified
+    def __init__(self, problem: Problem, layout: Layout, verified: Verification) -> None:
+        self._problem, self._layout, self._verified = problem, layout, verified
         mirrors, solved = layout.symmetry, verified.convergence.truncations
         least = _ORDERS_WITH_TWO_MIRRORS if mirrors.mirror_x and mirrors.mirror_y else _ORDERS
         coarse = next((each for each in solved if each.orders >= least), solved[-1])
-        self._baseline = Baseline.of(verified, coarse, recipe.target.curves)
+        self._baseline = Baseline.of(verified, coarse, problem.target.curves)
         self._variant = functools.cache(self._solve)
 
     def for_targets(self, places: Sequence[int]) -> float:
-        """Within which the targets at these places in the recipe all stay met."""
-        recipe = self._recipe
+        """How far every edge may move before a target at one of these places is missed."""
+        targets, band = self._problem.target, self._problem.band.wavelength_nm
 
-        def strain(variant: Variant) -> float:
-            verdicts = variant.observation.verdicts(recipe)
-            return max(max(verdicts[n].strain, _BROKEN * self._swept(n, variant)) for n in places)
+        def residual(variant: Variant) -> float:
+            verdicts = targets.verdicts(variant.observation, band)
+            is_crossed = any(
+                verdicts[n].wanted.is_crossed(self._baseline.lines[pole], line, band)
+                for n in places
+                for pole, line in variant.followed.items()
+            )
+            return max(*(verdicts[n].residual for n in places), _BROKEN * is_crossed)
 
-        drawn = self._verified.observation.verdicts(recipe)
-        return self._largest(strain, max(drawn[n].strain for n in places), _FINE_NM, _FIRST_NM)
+        drawn = targets.verdicts(self._verified.observation, band)
+        return self._largest(residual, max(drawn[n].residual for n in places), _FINE_NM, _FIRST_NM)
 
     def for_line(self, pole: int, by_edge: complex) -> float:
         """A line that no target wants is held to the usual tolerances, around where it is."""
@@ -123,17 +128,17 @@ class _EdgeErrors:
         q = min(line.q, MAX_Q)
         target = ResonanceTarget(wavelength_nm=line.wavelength_nm, q=q, min_contrast=0)
 
-        def strain(variant: Variant) -> float:
+        def residual(variant: Variant) -> float:
             if not (moved := variant.followed.get(pole)):
                 return _BROKEN
             moved = replace(moved.taken_as_exact(), q=moved.q * q / line.q)
-            return judge([target], [moved])[0].strain
+            return target.verdict(moved).residual
 
         per_nm = max(
             abs(by_edge.real) * line.wavelength_nm / target.tolerance_nm,
             abs(by_edge.imag) / target.q_tolerance,
         )
-        return self._largest(strain, 0, _COARSE_NM, 1 / max(per_nm, 1e-3))
+        return self._largest(residual, 0, _COARSE_NM, 1 / max(per_nm, 1e-3))
 
     def _solve(self, depth: float) -> Variant | None:
         structure = self._verified.solution.structure.with_layer(pattern=self._layout.eroded(depth))
@@ -142,31 +147,17 @@ class _EdgeErrors:
         except SolverError:
             return None
 
-    def _swept(self, place: int, variant: Variant) -> bool:
-        """Whether a narrow line has passed right through that target's range, and so was inside it
-        at a smaller error."""
-        target, band = self._recipe.target.all[place], self._recipe.band.wavelength_nm
-        if not isinstance(target, CurveTarget):
-            return False
-        start, end = target.span(band)
-        for pole, line in variant.followed.items():
-            low, high = sorted((line.wavelength_nm, self._baseline.lines[pole].wavelength_nm))
-            seen = line.contrast * line.share(target.polarization) > 0.01
-            if seen and low < start and end < high and line.linewidth_nm < high - low:
-                return True
-        return False
-
     def _largest(
-        self, strain: Callable[[Variant], float], drawn: float, scale: list[float], aim: float
+        self, residual: Callable[[Variant], float], drawn: float, scale: list[float], aim: float
     ) -> float:
         """Works outwards in steps, since a design may miss at one error and hold at a larger one.
-        `drawn` is the strain without an error."""
+        `drawn` is the residual without an error."""
         held, used, broken, excess = 0.0, drawn, math.inf, math.inf
         while used <= drawn + _NEAR * (1 - drawn) and not self._verified.failure:
             if not held < (error := scale[max(bisect_right(scale, aim) - 1, 0)]) < broken:
                 break
             ends = map(self._variant, (error, -error))
-            worst = max(strain(each) if each else _BROKEN for each in ends)
+            worst = max(residual(each) if each else _BROKEN for each in ends)
             if worst <= 1:
                 slope, held, used = (worst - used) / (error - held), error, worst
                 aim = min(held + (1 - used) / max(slope, 1e-9), _GROWTH * held)

@@ -13,13 +13,12 @@ import torch
 from torch import Tensor
 
 from inverse_design.analysis.convergence import Truncation, same_modes
-from inverse_design.analysis.spectra import UncertainS, halved_grid
+from inverse_design.analysis.spectra import UncertainS, halved_grid, s_matrix_of
 from inverse_design.analysis.verification import Verification
 from inverse_design.geometry.structure import Structure
-from inverse_design.objectives.fit import Spectrum
-from inverse_design.objectives.judgement import Observation
-from inverse_design.objectives.targets import CurveTarget, Wavelengths
-from inverse_design.objectives.verdict import Resonance
+from inverse_design.objectives.curve import CurveTarget
+from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.verdict import Observation, Resonance, Spectrum
 from inverse_design.physics.scattering import Poles
 
 _CHANGE_ERROR = 15.0  # the relative error of a difference, times the number of plane waves
@@ -51,31 +50,21 @@ class Baseline:
     def of(
         verified: Verification, coarse: Truncation, curves: tuple[CurveTarget, ...]
     ) -> "Baseline":
-        found, poles = verified.convergence, coarse.solution.poles
-        same = same_modes(verified.solution.poles, poles)
+        found, exact = verified.convergence, verified.uncertain
+        same = same_modes(verified.solution.poles, coarse.solution.poles)
         places = {pole: same[pole] for pole in found.lines if pole in same}
         ratios = [
             float(coarse.figures[at, 0] - found.top.figures[n, 0]) for n, at in places.items()
         ]
-        stretch, band, exact = (
-            math.exp(np.median(ratios or [0])),
-            found.solved_band,
-            verified.uncertain,
-        )
-        scattering = None
+        stretch, band = math.exp(np.median(ratios or [0])), found.solved_band
+        values = None
         if exact:
-            scattering = coarse.response.scattering((exact.wavelength_nm * stretch).clamp(*band))[0]
+            values = s_matrix_of(
+                coarse.response, (exact.wavelength_nm * stretch).clamp(*band)
+            ).values
+        own = coarse.solution.poles, coarse.figures
         return Baseline(
-            coarse.orders,
-            band,
-            curves,
-            found.lines,
-            places,
-            poles,
-            coarse.figures,
-            stretch,
-            exact,
-            scattering,
+            coarse.orders, band, curves, found.lines, places, *own, stretch, exact, values
         )
 
     def variant(self, structure: Structure) -> Variant:
@@ -124,8 +113,8 @@ class Baseline:
         def on_grid(values: Tensor) -> Tensor:
             return values[after - 1] * (1 - share) + values[after] * share
 
-        own = response.scattering((grid * self.stretch).clamp(*self.band))[0]
-        values = own + on_grid(verified.values - self.scattering)
+        own = s_matrix_of(response, (grid * self.stretch).clamp(*self.band))
+        values = own.values + on_grid(verified.values - self.scattering)
         changes = [(on_grid(change), factor) for change, factor in verified.changes]
         # The verified changes show a line's uncertainty only where that line was.
         moving = [
@@ -136,7 +125,8 @@ class Baseline:
         ]
         step = (values - on_grid(verified.values)) * min(_CHANGE_ERROR / self.orders, 1)
         changes = [(change + sign * step / by, by) for change, by in changes for sign in (1, -1)]
+        matrix = replace(own, values=values)
         uncertain = replace(
-            verified, wavelength_nm=grid, values=values, changes=changes, moving=moving
+            verified, wavelength_nm=grid, matrix=matrix, changes=changes, moving=moving
         )
         return [uncertain.spectrum(each) for each in self.curves]

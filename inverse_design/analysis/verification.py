@@ -16,17 +16,16 @@ from inverse_design.analysis.convergence import (
     Step,
     converging,
 )
-from inverse_design.analysis.problem import with_target_lines
-from inverse_design.analysis.spectra import UncertainS, fine_grid
+from inverse_design.analysis.problem import Problem, with_target_lines
+from inverse_design.analysis.spectra import UncertainS, fine_grid, s_matrix_of
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.structure import Structure
-from inverse_design.objectives.fit import Spectrum
-from inverse_design.objectives.judgement import Observation
-from inverse_design.objectives.targets import MIN_Q, Wavelengths
-from inverse_design.objectives.verdict import Resonance, Verdict
-from inverse_design.physics.response import Response, frequencies, powers
-from inverse_design.recipe.schema import Recipe
+from inverse_design.objectives.target import MIN_Q
+from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.verdict import Observation, Resonance, Spectrum, Verdict
+from inverse_design.physics.response import Response, frequencies
+from inverse_design.physics.scattering import SMatrix
 from inverse_design.solver.solve import Solution, forbidden_modes, respond, solve
 
 TOP_WITHOUT_MIRRORS = 885  # where a verdict is sure by then: the next one takes five times as long
@@ -38,13 +37,13 @@ _DARK_ORDERS = 885
 @dataclass(frozen=True)
 class Verification:
     convergence: Convergence
-    uncertain: UncertainS | None  # where there is a spectrum or mask target
+    uncertain: UncertainS | None  # where a target is a curve
     observation: Observation  # with the lines just beyond the band
     verdicts: list[Verdict]  # count the outer patterns too
     poles: list[int]  # which of the solution's poles are reported
     dark_nm: list[float]
     wavelength_nm: np.ndarray
-    scattering: np.ndarray  # (wavelengths, 4, 4)
+    matrix: SMatrix  # at those wavelengths
     outer: tuple["Verification", ...] = ()  # of the eroded and the dilated pattern
 
     @property
@@ -70,8 +69,10 @@ class Verification:
         return self.convergence.spectrum_uncertainty
 
     @property
-    def ladder(self) -> list[Step]:
+    def steps(self) -> list[Step]:
         return self.convergence.steps(self.poles)
+
+    ladder = steps
 
     @property
     def orders(self) -> int:
@@ -90,63 +91,62 @@ class Verification:
         return [each.solution for each in (self, *self.outer)]
 
     @property
+    def scattering(self) -> np.ndarray:
+        return self.matrix.values.numpy(force=True)
+
+    @property
     def spectrum(self) -> np.ndarray:
-        """Rows of wavelength, Tx, Rx, Ty, Ry."""
-        return np.column_stack(
-            [self.wavelength_nm, powers(torch.tensor(self.scattering, device="cpu"))]
-        )
+        """Rows of the wavelength and the POWERS."""
+        return np.column_stack([self.wavelength_nm, self.matrix.powers().numpy(force=True)])
 
 
 def structure_of(layout: Layout, thickness_nm: float, device: Device) -> Structure:
     return Structure.of(device, layout.pattern, thickness_nm, layout.cell, layout.symmetry)
 
 
-def solved_band(recipe: Recipe, layout: Layout) -> Wavelengths:
-    low, high = recipe.band.wavelength_nm
-    return with_target_lines(recipe, (low / MARGIN, high * MARGIN), *layout.cell.size)
+def solved_band(problem: Problem, layout: Layout) -> Wavelengths:
+    low, high = problem.band.wavelength_nm
+    return with_target_lines(problem, (low / MARGIN, high * MARGIN), *layout.cell.size)
 
 
-def outer_names(recipe: Recipe) -> list[str]:
-    error = recipe.fabrication.edge_error_nm
+def outer_names(problem: Problem) -> list[str]:
+    error = problem.fabrication.edge_error_nm
     return [f"{how} by {error:g} nm" for how in ("eroded", "dilated") if error]
 
 
 @torch.no_grad()
 def verify(
-    recipe: Recipe, layout: Layout, thickness_nm: float, announce: Callable[[int], object] = id
+    problem: Problem, layout: Layout, thickness_nm: float, announce: Callable[[int], object] = id
 ) -> Verification:
     """`announce` is told the number of plane waves before each solve."""
-    structure = structure_of(layout, thickness_nm, recipe.device)
-    drawn = _verify_pattern(recipe, layout, structure, announce)
+    structure = structure_of(layout, thickness_nm, problem.device)
+    drawn = _verify_pattern(problem, layout, structure, announce)
     outer = tuple(
         _verify_pattern(
-            recipe.off_edge, layout, structure.with_layer(pattern=layout.eroded(by)), id
+            problem.off_edge, layout, structure.with_layer(pattern=layout.eroded(by)), id
         )
-        for by in recipe.fabrication.erosions[1:]
+        for by in problem.fabrication.erosions[1:]
     )
     verdicts = drawn.verdicts
-    for name, each in zip(outer_names(recipe), outer, strict=True):
+    for name, each in zip(outer_names(problem), outer, strict=True):
         pairs = zip(verdicts, each.verdicts, strict=True)
         verdicts = [own.including(other, name) for own, other in pairs]
     return replace(drawn, verdicts=verdicts, outer=outer)
 
 
 def _verify_pattern(
-    recipe: Recipe, layout: Layout, structure: Structure, announce: Callable[[int], object]
+    problem: Problem, layout: Layout, structure: Structure, announce: Callable[[int], object]
 ) -> Verification:
-    band, wide, curves = (
-        recipe.band.wavelength_nm,
-        solved_band(recipe, layout),
-        recipe.target.curves,
-    )
+    band, targets = problem.band.wavelength_nm, problem.target
+    wide, curves = solved_band(problem, layout), targets.curves
     ends = torch.tensor([curve.span(wide) for curve in curves], dtype=torch.float64).flatten()
     mirrored = structure.symmetry.mirror_x or structure.symmetry.mirror_y
-    enough = TOP_WITHOUT_MIRRORS if recipe.target and not mirrored else USUAL_TOP
+    enough = TOP_WITHOUT_MIRRORS if targets and not mirrored else USUAL_TOP
     for found in converging(structure, band, wide, announce):
         uncertain = found.scattering(ends) if curves else None
         spectra = [uncertain.spectrum(each) for each in curves] if uncertain else []
         observation = Observation(list(found.lines.values()), spectra, found.failure)
-        verdicts = observation.verdicts(recipe)
+        verdicts = targets.verdicts(observation, band)
         reached = [verdict.reached for verdict in verdicts]  # may lie just beyond the band's edge
         lines = {
             pole: line
@@ -154,12 +154,13 @@ def _verify_pattern(
             if band[0] <= line.wavelength_nm <= band[1] or line in reached
         }
         settled = found.truncation_error <= _SPECTRUM_GOAL and all(map(_is_settled, lines.values()))
-        hoped = observation.taken_as_exact().verdicts(recipe)
+        hoped = targets.verdicts(observation.taken_as_exact(), band)
         in_doubt = any(hope.met > own.met for hope, own in zip(hoped, verdicts, strict=True))
         sure = settled or found.top.orders >= (USUAL_TOP if found.failure else enough)
         if sure and (found.failure or not in_doubt):
             break
     grid = fine_grid(found.top.response, band)
+    matrix = s_matrix_of(found.top.response, grid)
     return Verification(
         found,
         uncertain,
@@ -168,7 +169,7 @@ def _verify_pattern(
         list(lines),
         _dark_modes(found),
         grid.numpy(force=True),
-        found.top.response.scattering(grid)[0].numpy(force=True),
+        replace(matrix, values=matrix.values.cpu()),
     )
 
 
@@ -191,11 +192,11 @@ def _dark_modes(found: Convergence) -> list[float]:
 
 
 @torch.no_grad()
-def quick_response(recipe: Recipe, layout: Layout, thickness_nm: float) -> Response:
+def quick_response(problem: Problem, layout: Layout, thickness_nm: float) -> Response:
     """For when there is no time to verify. Its error is taken as the change from the truncation
     before."""
-    structure = structure_of(layout, thickness_nm, recipe.device)
-    band = frequencies(solved_band(recipe, layout), layout.period)
+    structure = structure_of(layout, thickness_nm, problem.device)
+    band = frequencies(solved_band(problem, layout), layout.period)
     coarse = respond([solve(structure, band, TRUNCATIONS[1])])
     fine = respond([solve(structure, band, TRUNCATIONS[2], MIN_Q)])
 

@@ -82,8 +82,11 @@ def predicted_result(
 
 def add_yield(result: Result, executor: Executor) -> Result:
     """Runs the Monte Carlo, if the recipe asks for one."""
+    recipe, drawing = result.recipe, (result.layout, result.thickness_nm)
+    if not (spread := recipe.monte_carlo):
+        return result
     rough = monte_carlo(
-        result.recipe, result.layout, result.thickness_nm, result.verification, executor
+        recipe.problem, spread, recipe.search.seed, *drawing, result.verification, executor
     )
     return replace(result, monte_carlo=rough)
 

@@ -6,6 +6,7 @@ between two poles has one at any range.
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,8 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
-from inverse_design.objectives.targets import SpectrumTarget, Targets, Wavelengths
+from inverse_design.objectives.curve import CurveTarget
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.physics.response import Response
 
 _MOST_POINTS, _MOST_TERMS = 1500, 30
@@ -32,10 +34,7 @@ class GuidePoles:
     polarizations: set[str]  # in which a stray line would show
 
     @staticmethod
-    def of(targets: Targets, band: Wavelengths) -> "GuidePoles | None":
-        spectra = [each for each in targets.spectrum if not each.is_phase]
-        if not spectra:
-            return None
+    def of(spectra: Sequence[CurveTarget], band: Wavelengths) -> "GuidePoles":
         poles: list[complex] = []
         for spectrum in spectra:  # a line that shows in two spectra is one pole
             known = list(poles)
@@ -70,14 +69,14 @@ class GuidePoles:
         return (costs * taken).sum((1, 2)), ((depth.relu() / _NEAR).log1p() * shows * narrow).sum(1)
 
 
-def _poles(spectrum: SpectrumTarget, band: Wavelengths) -> list[complex]:
+def _poles(spectrum: CurveTarget, band: Wavelengths) -> list[complex]:
     """Wavelength + i half-width, from a rational fit. Those that only fit noise are left out."""
     (start, end), wavelengths = spectrum.span(band), np.array(spectrum.wavelength_nm)
     (rows,) = np.where((wavelengths >= start) & (wavelengths <= end))
     rows = rows[:: math.ceil(len(rows) / _MOST_POINTS) or 1]
     if len(rows) < _MOST_TERMS:
         return []
-    points, values = wavelengths[rows], np.array(spectrum.values)[rows]
+    points, values = wavelengths[rows], spectrum.bounds(wavelengths[rows])[0]
     noise = np.median(np.abs(np.diff(values, 4))) / 5.6  # the spread of white noise
     with warnings.catch_warnings(action="ignore"):  # a fit that falls short still has its lines
         tolerance = max(3e-4, 12 * noise) / max(values.max(), 1e-3)

@@ -8,4 +8,4 @@ from inverse_design.objectives.guide import GuidePoles
 class Lines:
     @staticmethod
     def of(recipe: Any) -> GuidePoles | None:
-        return GuidePoles.of(recipe.target, recipe.band.wavelength_nm)
+        return getattr(recipe, "problem", recipe).objective.guide

@@ -1,18 +1,18 @@
-"""The plain side of resonance targets: met or missed, with the solver's uncertainty added."""
+"""What is observed of a pattern, with its uncertainty, and the verdict on a target."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-import scipy.optimize
+from inverse_design.runtime.deferred import np
 
-from inverse_design.objectives.targets import ResonanceTarget, SpectrumTarget, Target
+if TYPE_CHECKING:
+    from inverse_design.objectives.target import Target, Wavelengths
 
-MIN_SHARE = 0.9  # of the radiated power, for a target that names a polarisation
-BACKGROUND_Q = 8.0  # a broader pole is a fringe of the stack, which no pattern makes sharp
-_MISSED, _NO_MATCH = 1e4, 2e4  # costs of giving a target a line
-CROWDED = "another resonance"  # how that cause of a miss begins
+ANY_PHASE = 180.0  # the uncertainty of a phase whose amplitude may be zero
 
 
 @dataclass(frozen=True)
@@ -34,161 +34,172 @@ class Resonance:
         return self.wavelength_nm / self.q
 
     def share(self, polarization: str) -> float:
-        """Of its radiated power; all of it where no axis is named."""
+        """The share of its radiated power along that axis, or 1 where no axis is named."""
         return {"x": self.x_share, "y": 1 - self.x_share}.get(polarization, 1)
 
-    def taken_as_exact(self) -> "Resonance":
+    def taken_as_exact(self) -> Resonance:
         return replace(self, **{name: 0.0 for name in vars(self) if "uncertainty" in name})
+
+    def describe(self) -> str:
+        q = f"Q {self.q:.1f} ± {self.q_uncertainty:.1%}"
+        if (radiative := self.q_radiative) and self.q_absorptive:
+            q += f" (radiative {figures(radiative)}, absorptive {figures(self.q_absorptive)})"
+        return (
+            f"{self.wavelength_nm:.2f} ± {self.wavelength_uncertainty_nm:.2f} nm, {q}, "
+            f"x share {self.x_share:.2f}, contrast {self.contrast:.2f}"
+        )
 
 
 @dataclass(frozen=True)
-class Fit:
-    """How far a spectrum is outside what was wanted. Inside a mask, `max_error` is negative."""
+class Spectrum:
+    """What a curve measures, on a grid that resolves every line, with a column for each light."""
 
-    rms: float
-    max_error: float
-    worst_nm: float
-    worst_value: float
-    rms_uncertainty: float
-    max_error_uncertainty: float
+    wavelength_nm: np.ndarray
+    values: np.ndarray
+    uncertainty: np.ndarray
+
+    def taken_as_exact(self) -> Spectrum:
+        """Light that may not be there still has no phase."""
+        return replace(self, uncertainty=self.uncertainty * (self.uncertainty >= ANY_PHASE))
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that targets can ask of one pattern."""
+
+    lines: list[Resonance]
+    curves: list[Spectrum]  # one for each of `Targets.curves`
+    failure: str = ""  # why none of it can be trusted
+
+    def verdicts(self, recipe: Any) -> list[Verdict]:  # moved
+        return recipe.target.verdicts(self, recipe.band.wavelength_nm)
+
+    def taken_as_exact(self) -> Observation:
+        lines = [each.taken_as_exact() for each in self.lines]
+        return Observation(lines, [each.taken_as_exact() for each in self.curves])
+
+
+class Cause(Enum):
+    """The causes of a miss that any target can have. Each kind adds an enum of its own."""
+
+    NOT_VERIFIED = auto()
+    OFF_TARGET = auto()
+
+
+@dataclass(frozen=True)
+class Check:
+    """One condition of a target."""
+
+    cause: Enum  # of the miss, should the check fail
+    residual: float  # the share of the tolerance that is used, with the uncertainty added
+    text: str  # the cause in words
+    uncertainty: float = 0.0  # the part of the residual that is only uncertainty
+
+    @staticmethod
+    def within(cause: Enum, error: float, uncertainty: float, tolerance: float, text: str) -> Check:
+        """Checks that an error stays within a tolerance."""
+        return Check(cause, (error + uncertainty) / tolerance, text, uncertainty / tolerance)
+
+    @staticmethod
+    def beyond(cause: Enum, excess: float, uncertainty: float, scale: float, text: str) -> Check:
+        """Checks that the excess over a bound is not positive. Each `scale` of it adds 1."""
+        return Check(cause, 1 + (excess + uncertainty) / scale, text, uncertainty / scale)
+
+    @property
+    def holds(self) -> bool:
+        return self.residual <= 1
+
+    @property
+    def may_hold(self) -> bool:
+        """Whether it would hold without the uncertainty."""
+        return self.residual - self.uncertainty <= 1
 
 
 @dataclass(frozen=True)
 class Verdict:
     wanted: Target
-    reached: Resonance | Fit | None  # None if no resonance is left for this target
-    causes: tuple[str, ...]  # of a miss
-    strain: float  # the largest share of any tolerance that is used; above 1 is a miss
-
-    @staticmethod
-    def of(wanted: Target, reached: Resonance | Fit, checks: list[tuple[float, str]]) -> "Verdict":
-        """From each check's strain, and the cause should it fail."""
-        causes = tuple(cause for strain, cause in checks if not strain <= 1)
-        return Verdict(wanted, reached, causes, float(max(strain for strain, _ in checks)))
+    reached: Any  # a dataclass with a `describe` method, or None if no resonance is left for it
+    checks: tuple[Check, ...]
 
     @property
-    def residual(self) -> float:
-        return self.strain
-
-    @property
-    def is_unprovable(self) -> bool:
-        wanted, fit = self.wanted, self.reached
-        return (
-            isinstance(wanted, SpectrumTarget)
-            and isinstance(fit, Fit)
-            and (fit.rms_uncertainty > wanted.rms or fit.max_error_uncertainty > wanted.max_error)
-        )
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if not check.holds]
 
     @property
     def met(self) -> bool:
-        return not self.causes
+        return not self.failed
 
-    def including(self, other: "Verdict", name: str) -> "Verdict":
-        """With the verdict on another pattern, which must hold too."""
-        causes = (*self.causes, *(f"{name}, {cause}" for cause in other.causes))
-        return replace(self, causes=causes, strain=max(self.strain, other.strain))
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """Why it is missed, in words."""
+        return tuple(check.text for check in self.failed)
 
+    @property
+    def residual(self) -> float:
+        """The largest share of any tolerance that is used. Above 1 is a miss."""
+        return float(max(check.residual for check in self.checks))
 
-def judge(targets: Sequence[ResonanceTarget], resonances: Sequence[Resonance]) -> list[Verdict]:
-    """Gives each target a resonance of its own: as many met as can be, and then the likest."""
-    options = [[_verdict(target, each, resonances) for each in resonances] for target in targets]
-    cost = np.array([[_unlikeness(each) for each in row] for row in options])
-    rows, columns = scipy.optimize.linear_sum_assignment(
-        cost.reshape(len(targets), len(resonances))
-    )
-    chosen = {
-        row: options[row][column]
-        for row, column in zip(rows, columns, strict=True)
-        if cost[row, column] < _NO_MATCH
-    }
-    none_left = ("no sharp resonance in or near the band is left for it",)
-    return [
-        chosen.get(row) or Verdict(target, None, none_left, 1e9)
-        for row, target in enumerate(targets)
-    ]
+    strain = residual
 
+    @property
+    def is_unprovable(self) -> bool:
+        """Whether the uncertainty alone is too much for a fit, however the design is corrected."""
+        return self.wanted.is_fit and any(check.uncertainty > 1 for check in self.checks)
 
-def _unlikeness(verdict: Verdict) -> float:
-    """A missed line is judged as a person would: by ratios, whatever the tolerances are."""
-    target, line = verdict.wanted, verdict.reached
-    assert isinstance(target, ResonanceTarget) and isinstance(line, Resonance)
-    if verdict.met:
-        return verdict.strain
-    if line.q < min(BACKGROUND_Q, target.aimed_q / 5):
-        return _NO_MATCH
-    sharpness = math.log(line.q / target.aimed_q)
-    return _MISSED + math.hypot(
-        math.log(line.wavelength_nm / target.wavelength_nm) / (0.01 + 0.5 / target.aimed_q),
-        min(sharpness, 0) if target.min_q else sharpness,
-        4 * max(MIN_SHARE - line.share(target.polarization), 0),
-        4 * max(target.min_contrast - line.contrast, 0),
-    )
+    @property
+    def line(self) -> Resonance | None:
+        """The resonance that it is about, if it has one."""
+        return self.reached if isinstance(self.reached, Resonance) else None
 
+    def span(self, band: Wavelengths) -> Wavelengths:
+        """The target's span, which moves with its resonance if it has one."""
+        start, end = self.wanted.span(band)
+        shift = self.line.wavelength_nm - (start + end) / 2 if self.line else 0.0
+        return start + shift, end + shift
 
-def _verdict(target: ResonanceTarget, found: Resonance, resonances: Sequence[Resonance]) -> Verdict:
-    shift = found.wavelength_nm - target.wavelength_nm
-    checks = [
-        (
-            (abs(shift) + found.wavelength_uncertainty_nm) / target.tolerance_nm,
-            f"the wavelength is off by {shift:+.3g} ± {found.wavelength_uncertainty_nm:.2g} nm "
-            f"({abs(shift) / target.linewidth_nm:.2g} linewidths), "
-            f"and the tolerance is {target.tolerance_nm:.3g} nm",
-        ),
-        _sharpness(target, found),
-    ]
-    if target.polarization != "any":
-        share = found.share(target.polarization)
-        checks.append(
-            (
-                (1 - share + found.x_share_uncertainty) / (1 - MIN_SHARE),
-                f"{share:.1%} ± {found.x_share_uncertainty:.1%} of its light is polarised along "
-                f"{target.polarization}, and {MIN_SHARE:.0%} must be",
-            )
-        )
-    if target.min_contrast:
-        lacking = target.min_contrast - found.contrast + found.contrast_uncertainty
-        checks.append(
-            (
-                1 + 10 * lacking,
-                f"its contrast is {found.contrast:.3f} ± {found.contrast_uncertainty:.3f}, "
-                f"and must be at least {target.min_contrast:g}",
-            )
-        )
-    if target.clear_nm:
-        others = (each for each in resonances if each is not found)
-        checks += [
-            _clearance(target, found, each) for each in others if _alike(target, found, each)
-        ]
-    return Verdict.of(target, found, checks)
+    def including(self, other: Verdict, name: str) -> Self:
+        """Adds the verdict on another pattern, which must hold too."""
+        named = (replace(check, text=f"{name}, {check.text}") for check in other.checks)
+        return replace(self, checks=(*self.checks, *named))
+
+    def describe(self) -> str:
+        """Says what was reached."""
+        return self.reached.describe() if self.reached else "no resonance"
+
+    def as_dict(self) -> dict[str, Any]:
+        """The entry in result.json."""
+        return {
+            "kind": self.wanted.kind,
+            "wanted": self.wanted.as_dict(),
+            "reached": self.reached and asdict(self.reached),
+            "met": self.met,
+            "causes": list(self.causes),
+            **self.wanted.more_figures(self.reached),
+        }
 
 
-def _sharpness(target: ResonanceTarget, found: Resonance) -> tuple[float, str]:
-    ratio = found.q / target.aimed_q
-    if target.min_q:
-        return (
-            1 + (1 - ratio * (1 - found.q_uncertainty)) / 0.1,
-            f"Q is {found.q:.1f} ± {found.q_uncertainty:.1%}, "
-            f"and must be at least {target.min_q:g}",
-        )
-    return (
-        (abs(ratio - 1) + ratio * found.q_uncertainty) / target.q_tolerance,
-        f"Q is off by {ratio - 1:+.1%} ± {ratio * found.q_uncertainty:.1%}, "
-        f"and the tolerance is {target.q_tolerance:.1%}",
-    )
+def figures(value: float, digits: int = 3) -> str:
+    """Writes so many significant digits, but below a million all that come before the point."""
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e6 else f"{value:z.{digits}g}"
 
 
-def _alike(target: ResonanceTarget, found: Resonance, other: Resonance) -> bool:
-    """Whether `other` has more than a trace of the wanted polarisation, or else of the line's."""
-    x_share = {"x": 1.0, "y": 0.0}.get(target.polarization, found.x_share)
-    share = (x_share > 1 - MIN_SHARE) * other.x_share + (x_share < MIN_SHARE) * (1 - other.x_share)
-    return share + other.x_share_uncertainty > 1 - MIN_SHARE
+def with_uncertainty(value: float, uncertainty: float, places: int = 3) -> str:
+    """Writes up to six decimals, where `places` would round the uncertainty to nothing."""
+    if uncertainty > 0:
+        places = max(places, min(math.ceil(-math.log10(uncertainty)), 6))
+    return f"{value:z.{places}f} ± {uncertainty:.{places}f}"
 
 
-def _clearance(target: ResonanceTarget, found: Resonance, other: Resonance) -> tuple[float, str]:
-    apart = abs(other.wavelength_nm - found.wavelength_nm)
-    uncertainty = other.wavelength_uncertainty_nm + found.wavelength_uncertainty_nm
-    return (
-        1 + (target.clear_nm - apart + uncertainty) / (0.1 * target.clear_nm),
-        f"{CROWDED}, at {other.wavelength_nm:.2f} nm, "
-        f"is {apart:.3g} ± {uncertainty:.2g} nm away, and {target.clear_nm:g} nm must be clear",
-    )
+def round_up(value: float) -> float:
+    """Rounds to two significant digits, so that a tolerance of this size holds the value."""
+    places = 1 - math.floor(math.log10(max(value, 1e-9)))
+    return round((math.floor(value * 10**places) + 1) / 10**places, places)
+
+
+def __getattr__(name: str) -> Any:  # moved
+    for module in ("target", "curve", "resonance", "spectrum", "mask") * (name[0] != "_"):
+        if name in (
+            found := vars(__import__("importlib").import_module(f"{__package__}.{module}"))
+        ):
+            return found[name]
+    raise AttributeError(name)

@@ -6,16 +6,14 @@ from collections.abc import Iterator
 from inverse_design.analysis.problem import around_targets, judged
 from inverse_design.fabrication.process import ROUNDING_NM, Fabrication
 from inverse_design.geometry.diffraction import (
-    leaks,
     longest_period,
     row_spacing,
     shortest_wavelength,
     tunnels,
 )
-from inverse_design.objectives.targets import CurveTarget, Target, Wavelengths
-from inverse_design.recipe.conflicts import conflicts, loses_light
+from inverse_design.objectives.target import Target
+from inverse_design.objectives.targets import KINDS, Wavelengths
 from inverse_design.recipe.schema import Recipe
-from inverse_design.runtime.deferred import np
 
 MAX_BAND_RATIO = 10.0
 MAX_WAVES_DEEP = 4.0  # the layer's thickness, in wavelengths inside it
@@ -32,7 +30,7 @@ def resolve(recipe: Recipe) -> Recipe:
     recipe = recipe.model_copy(
         update={"band": recipe.band.model_copy(update={"wavelength_nm": band})}
     )
-    _require_known(recipe, judged(recipe))
+    _require_known(recipe, judged(recipe.problem))
     if recipe.is_verified:
         require_solvable(recipe, band)
     targets = recipe.target.mapped(lambda each: _with_edge_tolerances(recipe, each))
@@ -79,11 +77,11 @@ def require_verified(recipe: Recipe, job: str) -> None:
         raise recipe.refusal("model.verify", f"{job} needs our solver, which false rules out")
 
 
-def require_searchable(recipe: Recipe) -> None:
+def require_searchable(recipe: Recipe, has_loss: bool = False) -> None:
     device = recipe.device
-    if not recipe.target:
-        cause = "a search needs a [[target.resonance]], [[target.spectrum]] or [[target.mask]]"
-        raise recipe.refusal("target", cause)
+    if not (recipe.target or has_loss):
+        *some, last = (kind.header for kind in KINDS.values())
+        raise recipe.refusal("target", f"a search needs a {', '.join(some)} or {last}")
     if not recipe.has_device:
         return
     if abs(device.material.n - device.fill.n) < 0.01:
@@ -167,27 +165,16 @@ def _with_edge_tolerances(recipe: Recipe, target: Target) -> Target:
 
 
 def _require_possible(recipe: Recipe) -> None:
-    targets = recipe.target
-    for one, other, where in conflicts(recipe):
-        raise recipe.refusal(targets.key(one), f"it contradicts {targets.key(other)} {where}")
-    device, band = recipe.device if recipe.is_verified else None, recipe.band.wavelength_nm
+    targets, band = recipe.target, recipe.band.wavelength_nm
+    device = recipe.device if recipe.is_verified else None
+    for target, cause in targets.conflicts(device, band):
+        raise recipe.refusal(targets.key(target), cause)
     if device and device.superstrate.is_metal:
         cause = f"light can't arrive through a metal ({device.superstrate.label})"
         raise recipe.refusal("device.superstrate", f"{cause}; give a thin one under above")
-    for curve in targets.curves:
-        if device and device.substrate.is_metal and _needs_transmission(curve):
-            cause = f"a metal substrate ({device.substrate.label}) transmits nothing"
-            raise recipe.refusal(targets.key(curve), f"{cause}; give a thin metal under below")
-        if device and curve.quantity == "absorption" and leaks(device, curve.span(band)[0]):
-            raise recipe.refusal(
-                targets.key(curve),
-                "diffracted light tunnels through the layers, and would pass for absorption; "
-                "shorten the period, or thicken the layer that holds it back",
-            )
-        if curve.quantity == "absorption" and not loses_light(recipe):
-            raise recipe.refusal(
-                targets.key(curve), "no material absorbs in the band; give one a k"
-            )
+    for target in targets.all:
+        if device and (cause := target.obstacle(device, band)):
+            raise recipe.refusal(targets.key(target), cause)
     if spread := recipe.monte_carlo:
         if not targets:
             raise recipe.refusal("monte_carlo", "a yield needs a target to meet")
@@ -202,26 +189,17 @@ def _require_possible(recipe: Recipe) -> None:
             raise recipe.refusal("monte_carlo.thickness_sigma_nm", cause)
 
 
-def _needs_transmission(curve: CurveTarget) -> bool:
-    least = curve.bounds(np.array(curve.wavelength_nm))[0].max() - curve.allowance[1]
-    return curve.quantity.startswith("transmission") and (curve.is_phase or least > 0)
-
-
 def _assumptions(recipe: Recipe) -> Iterator[str]:
     band, materials = recipe.band.wavelength_nm, recipe.materials.values()
     yield from dict.fromkeys(m.dispersion.source for m in materials if m.file and m.dispersion)
-    for spectrum in recipe.target.spectrum:
-        if spectrum.reading:
-            yield spectrum.reading
-        if (span := spectrum.span(band)) != spectrum.span((0, math.inf)):
-            note = "{} counts from {:g} to {:g} nm, as far as it lies in the band."
-            yield note.format(recipe.target.key(spectrum), *span)
+    for target in recipe.target.all:
+        yield from target.notes(recipe.target.key(target), band)
     if recipe.is_verified and tunnels(recipe.device, band[0]):
         yield "Diffracted light that tunnels through the layers is counted as absorbed."
 
 
 def _stop_before_diffraction(recipe: Recipe) -> Recipe:
-    longest = longest_period(recipe.device, judged(recipe)[0])
+    longest = longest_period(recipe.device, judged(recipe.problem)[0])
     for key, (low, high) in _periods(recipe):
         if longest < low:
             cause = "what must be clear reaches wavelengths at which higher diffraction orders"
@@ -269,29 +247,20 @@ def _cut(recipe: Recipe, key: str, low: int, high: int, reason: str) -> Recipe:
 def placed_band(recipe: Recipe) -> Wavelengths:
     """The recipe's own, if it holds the targets, or else one around them."""
     device, targets, (low, high) = recipe.device, recipe.target, recipe.band.wavelength_nm
-    wanted: list[tuple[Target, float]] = [(each, each.wavelength_nm) for each in targets.resonance]
-    wanted += [(each, end) for each in targets.mask for end in each.wavelength_nm]
     if high == math.inf:
         if not targets:
             raise recipe.refusal("band.wavelength_nm", "required where there is no target")
-        low, high = around_targets(recipe, 0.04, (low, high))
+        low, high = around_targets(recipe.problem, 0.04, (low, high))
         first, last = device.known_nm if recipe.has_device else (0.0, math.inf)
         if recipe.is_verified:
             first = max(first, shortest_wavelength(device, device.periods[0], device.periods_y[0]))
-        needed = [at for _, at in wanted]
-        needed += [each.wavelength_nm[end] for each in targets.spectrum for end in (0, -1)]
+        needed = [end for each in targets.all for end in each.ends]
         low = min(float(math.ceil(max(low, first))), *needed)
         high = max(min(float(math.ceil(high)), last), *needed)
         return (low, high) if low < high else (low, low + 1)
     if low == high:
         raise recipe.refusal("band.wavelength_nm", "its two ends must differ")
-    for target, at in wanted:
-        if not low <= at <= high:
-            key = f"{targets.key(target)}.wavelength_nm"
-            raise recipe.refusal(key, f"{at:g} is outside the band, {low:g} to {high:g}")
-    for spectrum in targets.spectrum:
-        first, *_, last = spectrum.wavelength_nm
-        if last <= low or first >= high:
-            cause = f"its {first:g} to {last:g} nm are outside the band, {low:g} to {high:g}"
-            raise recipe.refusal(targets.key(spectrum), cause)
+    for target in targets.all:
+        if fault := target.outside((low, high)):
+            raise recipe.refusal(targets.key(target) + fault[0], fault[1])
     return low, high

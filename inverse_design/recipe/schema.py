@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from inverse_design.analysis.problem import Band, MonteCarlo, Problem
+from inverse_design.analysis.problem import Band, MonteCarlo, Problem, hull
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.geometry.device import Device
 from inverse_design.io.migrations import identifying_keys
@@ -25,7 +25,6 @@ from inverse_design.runtime.keys import (
     beside,
     key,
 )
-from inverse_design.tables.flaws import sound_span
 
 FORMAT = 1
 
@@ -48,13 +47,11 @@ class Recipe(Table):
     def _clear_of_flaws(self) -> Self:
         """A fault in a file matters only inside the band or, without one, among the targets."""
         low, high = self.band.wavelength_nm
-        for each in self.target.spectrum:
-            with blamed_on(f"{self.target.key(each)}: {each.file}"):
-                sound_span(each.flaws, low, high)
+        for each in self.target.all:
+            with blamed_on(": ".join([self.target.key(each), *each.files])):
+                each.require_sound((low, high))
         if high == math.inf and self.target:
-            wanted = [each.wavelength_nm for each in self.target.resonance]
-            wanted += [end for each in self.target.curves for end in each.span((low, high))]
-            low, high = min(wanted), max(wanted)
+            low, high = hull([each.ends for each in self.target.all])
         flawed = {}
         for name, material in self.materials.items():
             if material.dispersion and material.dispersion.flaws:
@@ -104,9 +101,9 @@ class Recipe(Table):
     @property
     def files(self) -> list[Path]:
         """That it names."""
-        named = [each.file for each in self.target.spectrum]
-        named += [each.file for each in self.materials.values()]
-        paths = [beside(self.source.parent, file) for file in named if file]
+        named = [file for each in self.target.all for file in each.files]
+        named += [each.file for each in self.materials.values() if each.file]
+        paths = [beside(self.source.parent, file) for file in named]
         return paths + (self.model.files if self.model else [])
 
     @property
@@ -124,7 +121,7 @@ class Recipe(Table):
     @property
     def off_edge(self) -> "Recipe":
         """What the eroded and the dilated pattern must meet."""
-        return self.model_copy(update={"target": self.target.mapped(lambda each: each.off_edge())})
+        return self.model_copy(update={"target": self.target.off_edge()})
 
 
 class RecipeWithoutDevice(Recipe):

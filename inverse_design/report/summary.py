@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from inverse_design.io.folder import BIASED_MASK, DESIGN
-from inverse_design.report.advice.advice import advice
+from inverse_design.report.advice import advice
 from inverse_design.report.panels import Panel, close_ups, line_quantity, panels, target_modes
 from inverse_design.report.plots import BAD, GOOD, UNSURE, draw_design, draw_panel, png_bytes
 from inverse_design.report.result import AnyResult

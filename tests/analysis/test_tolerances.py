@@ -26,12 +26,14 @@ WET = {"band": BAND, "material": "Si", "substrate": "SiO2", "superstrate": 1.33}
 
 
 def line_of(wanted, layout=None, thickness=220):
-    return verify(wanted, layout or slab_a(), thickness).resonances[-1]
+    return verify(wanted.problem, layout or slab_a(), thickness).resonances[-1]
 
 
 def test_sensitivities_match_whole_solves_of_changed_designs():
     wanted = recipe(**WET)
-    found = tolerances(wanted, slab_a(), 220, verify(wanted, slab_a(), 220)).resonances[-1]
+    found = tolerances(
+        wanted.problem, slab_a(), 220, verify(wanted.problem, slab_a(), 220)
+    ).resonances[-1]
     thin, thick = (line_of(wanted, thickness=each).wavelength_nm for each in (218, 222))
     assert found.shift_per_thickness_nm == pytest.approx((thick - thin) / 4, rel=0.02)
     light, dense = (line_of(recipe(**WET | {"superstrate": n})).wavelength_nm for n in (1.32, 1.34))
@@ -56,10 +58,12 @@ def test_the_tolerable_edge_error_is_where_the_outer_patterns_start_to_miss(kind
         target |= {"min": level - 0.06, "max": level + 0.06}
         key, same = "masks", {"edge_tolerance": 1e-6}
     wanted = recipe(**WET, **{key: [target]})
-    error = tolerances(wanted, slab_a(), 220, verify(wanted, slab_a(), 220)).edge_error_nm
+    error = tolerances(
+        wanted.problem, slab_a(), 220, verify(wanted.problem, slab_a(), 220)
+    ).edge_error_nm
     for factor, met in ((0.8, True), (1.25, False)):
         robust = recipe(**WET, **{key: [target | same]}, rules={"edge_error_nm": factor * error})
-        (verdict,) = verify(robust, slab_a(), 220).verdicts
+        (verdict,) = verify(robust.problem, slab_a(), 220).verdicts
         assert verdict.met == met
         assert all("eroded by" in cause or "dilated by" in cause for cause in verdict.causes)
 
@@ -125,9 +129,14 @@ def test_the_yield_follows_from_the_sensitivity_and_not_from_the_number_of_worke
         "q_tolerance": 0.5,
     }
     wanted = recipe(**WET, targets=[target], spread={"samples": 16, "thickness_sigma_nm": 1})
-    verified = verify(wanted, slab_a(), 220)
-    slope = tolerances(wanted, slab_a(), 220, verified).resonances[-1].shift_per_thickness_nm
-    one, two = (monte_carlo(wanted, slab_a(), 220, verified, Executor(n)) for n in (1, 2))
+    verified = verify(wanted.problem, slab_a(), 220)
+    slope = (
+        tolerances(wanted.problem, slab_a(), 220, verified).resonances[-1].shift_per_thickness_nm
+    )
+    one, two = (
+        monte_carlo(wanted.problem, wanted.monte_carlo, 0, slab_a(), 220, verified, Executor(n))
+        for n in (1, 2)
+    )
     shifts = slope * np.array([np.random.default_rng([0, n]).normal(size=2)[1] for n in range(16)])
     assert one == two
     assert 0 < one.met == np.mean(abs(shifts) < 1.5) < 1

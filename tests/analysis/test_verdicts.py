@@ -16,10 +16,12 @@ from inverse_design.analysis import convergence
 from inverse_design.analysis.verification import verify
 from inverse_design.geometry.pattern import PixelMap
 from inverse_design.io.gds import gds_bytes
-from inverse_design.objectives.targets import ResonanceTarget
-from inverse_design.objectives.verdict import Resonance, judge
+from inverse_design.objectives.resonance import ResonanceTarget
+from inverse_design.objectives.verdict import Resonance
 from inverse_design.physics.materials.material import Material
+from inverse_design.physics.scattering import SMatrix
 from inverse_design.solver.solve import solve
+from tests.objectives.test_targets import judge
 from tests.stacks import Stack, layered
 from tests.support import DATA, command, disc, recipe, recipe_file, slab_a, tensor, with_holes
 
@@ -42,7 +44,7 @@ def verdicts_at(wanted, result, error):
     same = {"edge_tolerance": 0.0, "edge_tolerance_nm": 30.0, "edge_q_tolerance": 0.5}
     targets = wanted.target.mapped(lambda each: each.model_copy(update=same))
     changed = wanted.model_copy(update={"fabrication": rules, "target": targets})
-    return [each.met for each in verify(changed, result.layout, result.thickness_nm).outer]
+    return [each.met for each in verify(changed.problem, result.layout, result.thickness_nm).outer]
 
 
 def test_light_that_symmetry_forbids_has_no_phase():
@@ -55,7 +57,9 @@ def test_light_that_symmetry_forbids_has_no_phase():
 def test_a_phase_is_less_sure_where_its_amplitude_is_small():
     """A film reflects nothing where it is half a wave thick: at 1531.2 nm."""
     phase = {"quantity": "reflection-phase", "polarization": "x", "min": -170, "max": 170}
-    found = verify(recipe(masks=[phase | {"wavelength_nm": [1450, 1600]}]), with_holes(600), 220)
+    found = verify(
+        recipe(masks=[phase | {"wavelength_nm": [1450, 1600]}]).problem, with_holes(600), 220
+    )
     (curve,) = found.curves
     at = np.interp([1450, 1521.2, 1530.2, 1531.2], curve.wavelength_nm, curve.uncertainty[:, 0])
     assert at[0] < 1 < at[1] < at[2] < at[3]
@@ -87,7 +91,9 @@ def test_a_polariser_stands_the_edge_error_that_it_claims():
 
 def test_a_narrow_line_that_passes_through_a_mask_ends_the_tolerance():
     layout = with_holes(600, disc(300, 300, 40))
-    line = max(verify(recipe(band=(1400, 1750)), layout, 220).resonances, key=lambda each: each.q)
+    line = max(
+        verify(recipe(band=(1400, 1750)).problem, layout, 220).resonances, key=lambda each: each.q
+    )
     at = line.wavelength_nm + 12 * line.linewidth_nm + 1
     mask = {"quantity": "transmission", "wavelength_nm": [at, at], "min": 0.3}
     result = qd.simulate(recipe((1400, 1750), masks=[mask]), layout)
@@ -129,9 +135,9 @@ def test_what_has_not_converged_is_not_verified_and_never_met():
 
 
 def test_an_answer_with_gain_is_not_verified(monkeypatch):
-    powers = convergence.Response.powers
-    monkeypatch.setattr(convergence.Response, "powers", lambda *given: 1.001 * powers(*given))
-    found = verify(recipe(material=1.5), slab_a(), 220)
+    power = SMatrix.power
+    monkeypatch.setattr(SMatrix, "power", lambda *given: 1 - 1.001 * (1 - power(*given)))
+    found = verify(recipe(material=1.5).problem, slab_a(), 220)
     assert not found.met
     assert "1.0010 times the light" in found.failure
 
@@ -146,7 +152,7 @@ def test_truncations_that_break_down_are_left_out(monkeypatch, broken, verified)
     monkeypatch.setattr(convergence, "solve", failing)
     result = qd.simulate(recipe(material=2.0), slab_a())
     assert (result.verified, result.met) == (verified, verified)
-    assert not broken & {step.plane_waves for step in result.verification.ladder}
+    assert not broken & {step.plane_waves for step in result.verification.steps}
 
 
 def test_a_metal_substrate_absorbs_all_that_enters_it():
@@ -207,7 +213,7 @@ def test_a_passive_structure_never_gives_out_more_than_it_gets(material, fill, s
 
 def test_scattering_names_the_wavelengths_that_have_not_converged():
     layout, stack = with_holes(600, disc(300, 300, 40)), recipe(band=(1400, 1750))
-    line = max(verify(stack, layout, 220).resonances, key=lambda each: each.q)
+    line = max(verify(stack.problem, layout, 220).resonances, key=lambda each: each.q)
     assert line.wavelength_uncertainty_nm > line.linewidth_nm / 10
     beside = line.wavelength_nm + line.wavelength_uncertainty_nm / 2
     far = np.linspace(1500, 1510, 200)

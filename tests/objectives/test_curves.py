@@ -8,15 +8,14 @@ import numpy as np
 import pytest
 
 import inverse_design as qd
-from inverse_design.analysis.spectra import UncertainS, halved_grid
+from inverse_design.analysis.spectra import UncertainS, halved_grid, s_matrix_of
 from inverse_design.analysis.verification import verify
-from inverse_design.objectives.fit import Spectrum, judge_curve
-from inverse_design.objectives.lines import Lines
-from inverse_design.objectives.residuals import residuals
-from inverse_design.objectives.targets import MaskTarget, ResonanceTarget, SpectrumTarget
-from inverse_design.objectives.verdict import judge
+from inverse_design.objectives.mask import MaskTarget
+from inverse_design.objectives.resonance import ResonanceTarget
+from inverse_design.objectives.spectrum import SpectrumTarget
+from inverse_design.objectives.verdict import Spectrum
 from inverse_design.solver.solve import respond
-from tests.objectives.test_targets import LINE
+from tests.objectives.test_targets import LINE, judge
 from tests.support import command, disc, recipe, recipe_file, slab_a, tensor, with_holes
 
 CLEAN = "wavelength_nm,T\n1500,0.25\n1550.5,0.5\n1600,1.02\n"
@@ -135,14 +134,14 @@ def test_a_curve_must_hold_with_the_uncertainty_added():
         MaskTarget(**mask("transmission", min=0.97)),
         SpectrumTarget(**flat, polarization="x"),
     ):
-        assert not judge_curve(target, BAND, spectrum).met
-        assert judge_curve(target, BAND, spectrum.taken_as_exact()).met
-    assert judge_curve(SpectrumTarget(**flat), BAND, spectrum).reached.rms == pytest.approx(0.46)
+        assert not target.verdict(spectrum, BAND).met
+        assert target.verdict(spectrum.taken_as_exact(), BAND).met
+    assert SpectrumTarget(**flat).verdict(spectrum, BAND).reached.rms == pytest.approx(0.46)
 
 
 def test_a_line_narrower_than_any_grid_breaks_a_mask_and_the_worst_error():
     layout, band = with_holes(600, disc(300, 300, 25)), (1400, 1750)
-    line = max(verify(recipe(band=band), layout, 220).resonances, key=lambda each: each.q)
+    line = max(verify(recipe(band=band).problem, layout, 220).resonances, key=lambda each: each.q)
     start, end = line.wavelength_nm - 20, line.wavelength_nm + 20
     ends = abs(qd.scattering(recipe(band=band), layout, [start, end], 121)[:, 2, 0]) ** 2
     smooth = {
@@ -152,7 +151,7 @@ def test_a_line_narrower_than_any_grid_breaks_a_mask_and_the_worst_error():
         "rms": 0.2,
     }
     wanted = recipe(band=band, masks=[mask("transmission", start, end, min=0.2)], spectra=[smooth])
-    spectrum, masked = verify(wanted, layout, 220).verdicts
+    spectrum, masked = verify(wanted.problem, layout, 220).verdicts
     assert ["worst error" in cause for cause in spectrum.causes] == [True]
     assert not masked.met
     assert masked.reached.worst_nm == pytest.approx(line.wavelength_nm, abs=0.5)
@@ -175,12 +174,30 @@ def test_only_the_ratios_of_weights_count():
             mask("reflection", max=0.01, weight=second),
         ]
         wanted = recipe(masks=masks)
-        return float(residuals(wanted, response).squares)
+        return float(wanted.problem.objective.residuals(response).squares)
 
-    response = respond([verify(recipe(), with_holes(600), 220).solution])
+    response = respond([verify(recipe().problem, with_holes(600), 220).solution])
     assert squares(1, 1) > 0
     assert squares(0.01, 0.01) == pytest.approx(squares(1, 1))
     assert squares(2, 6) == pytest.approx(2 * squares(1, 1))  # the two masks say the same
+
+
+def test_a_mask_that_the_edge_tolerance_leaves_no_bound_asks_nothing_of_the_outer_patterns():
+    wanted = recipe(masks=[mask("transmission", min=0.04)], rules={"edge_error_nm": 5})
+    drawn = respond([verify(recipe().problem, with_holes(600), 220).solution])
+    alone, with_outer = map(
+        wanted.problem.objective.residuals, (drawn, replace(drawn, outer=(drawn,) * 2))
+    )
+    assert with_outer.values.equal(alone.values)
+
+
+def test_an_objective_without_targets_has_no_residuals():
+    problem = recipe().problem
+    residuals = problem.objective.residuals(
+        respond([verify(problem, with_holes(600), 220).solution])
+    )
+    assert (residuals.values.shape, residuals.squares.tolist()) == ((1, 0), [0])
+    assert (problem.objective.allowance(1, 1), problem.objective.guide) == (0, None)
 
 
 @pytest.mark.parametrize("noise", [0, 0.003])
@@ -189,7 +206,7 @@ def test_the_lines_behind_a_spectrum_are_found(noise):
     values = 0.9 - 0.7 / (1 + ((grid - 1500) / 3) ** 2) - 0.5 / (1 + ((grid - 1600) / 10) ** 2)
     values += noise * np.random.default_rng(0).normal(size=401)
     listed = {"quantity": "transmission", "wavelength_nm": grid.tolist(), "values": values.tolist()}
-    lines = Lines.of(recipe(spectra=[listed, listed]))
+    lines = recipe(spectra=[listed, listed]).problem.objective.guide
     assert sorted(lines.wavelength_nm.tolist()) == pytest.approx([1500, 1600], abs=1)
     assert sorted(lines.q.tolist()) == pytest.approx([80, 250], rel=0.1)
 
@@ -197,22 +214,22 @@ def test_the_lines_behind_a_spectrum_are_found(noise):
 def test_a_small_uncertainty_is_not_printed_as_none():
     spectrum = Spectrum(np.array([1500.0, 1600]), np.full((2, 2), 4e-4), np.full((2, 2), 3e-5))
     mask = MaskTarget(quantity="transmission", wavelength_nm=(1500, 1600), max=1e-4)
-    assert "is 0.00040 ± 0.00003 at" in judge_curve(mask, BAND, spectrum).causes[0]
+    assert "is 0.00040 ± 0.00003 at" in mask.verdict(spectrum, BAND).causes[0]
 
 
 def test_the_uncertainty_covers_the_spectrum_between_its_points():
     band = 1150.0, 1450.0
-    solution = verify(recipe(band=band), slab_a(), 220).solution
+    solution = verify(recipe(band=band).problem, slab_a(), 220).solution
     response = respond([solution])
     mask = MaskTarget(quantity="transmission", wavelength_nm=(1200.3, 1400.7), max=0.5)
     grid = halved_grid(response, band, tensor(mask.wavelength_nm))
-    stated = UncertainS(grid, response.scattering(grid)[0], [], 0, 0, []).spectrum(mask)
+    stated = UncertainS(grid, s_matrix_of(response, grid), [], 0, 0, []).spectrum(mask)
     assert set(mask.wavelength_nm) <= set(stated.wavelength_nm)
     at = np.random.default_rng(0).uniform(*band, 2000)
     values, doubt = (
         np.interp(at, stated.wavelength_nm, each[:, 0])
         for each in (stated.values, stated.uncertainty)
     )
-    error = np.abs(values - response.powers(tensor(at))[0, :, 0].numpy())
+    error = np.abs(values - response.s_matrix(tensor(at)).powers()[0, :, 0].numpy())
     assert np.mean(error <= doubt) > 0.99
     assert 1e-5 < error.max() < doubt.max() < 3 * error.max()

@@ -12,9 +12,10 @@ import torch
 
 import inverse_design as qd
 from inverse_design.analysis.verification import verify
-from inverse_design.objectives.quantities import measured
-from inverse_design.objectives.targets import MaskTarget, ResonanceTarget
-from inverse_design.objectives.verdict import Resonance, judge
+from inverse_design.objectives.mask import MaskTarget
+from inverse_design.objectives.resonance import ResonanceTarget
+from inverse_design.objectives.verdict import Resonance
+from inverse_design.physics.scattering import SMatrix
 from tests.solver.test_stacks import multilayer
 from tests.support import SOI, recipe, slab_a, tensor, with_holes
 
@@ -26,8 +27,8 @@ def value(scattering, quantity, polarization, analyzer="all"):
     mask = MaskTarget(
         quantity=quantity, polarization=polarization, analyzer=analyzer, wavelength_nm=AT, **bounds
     )
-    return measured(
-        mask, torch.as_tensor(scattering).to(torch.cdouble)[None], tensor([1550])
+    return mask.measure(
+        SMatrix(torch.as_tensor(scattering).to(torch.cdouble)[None]), tensor([1550])
     ).item()
 
 
@@ -82,7 +83,7 @@ def test_a_films_phase_is_met_in_any_turn_and_missed_when_it_is_off(turns):
         targets = (
             {"masks": [mask | bounds]} if off else {"spectra": [spectrum], "masks": [mask | bounds]}
         )
-        assert verify(recipe(**targets), with_holes(600), 220).met == met
+        assert verify(recipe(**targets).problem, with_holes(600), 220).met == met
 
 
 @pytest.mark.parametrize(
@@ -119,9 +120,7 @@ def test_with_loss_t_and_r_may_both_be_low():
 @pytest.mark.parametrize(("q", "met"), [(1005, False), (1020, True), (1e6, True)])
 def test_a_lower_bound_on_q_holds_with_the_uncertainty(q, met):
     line = Resonance(1550, 1, 1, 0.5, 1, 0.01, 0.01, 0, 0)
-    assert (
-        judge([ResonanceTarget(wavelength_nm=1550, min_q=1000)], [replace(line, q=q)])[0].met == met
-    )
+    assert ResonanceTarget(wavelength_nm=1550, min_q=1000).verdict(replace(line, q=q)).met == met
 
 
 def test_absorption_and_touchstone_files_hold_the_solvers_answer():

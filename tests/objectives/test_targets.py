@@ -2,14 +2,18 @@ from dataclasses import replace
 
 import pytest
 
-from inverse_design.objectives.targets import ResonanceTarget
-from inverse_design.objectives.verdict import Resonance, judge
+from inverse_design.objectives.resonance import ResonanceTarget
+from inverse_design.objectives.verdict import Observation, Resonance
 
 LINE = Resonance(1550.0, 200.0, 1.0, 0.5, 0.9, 0.1, 0.01, 0.0, 0.0)
 
 
 def target(**keys):
     return ResonanceTarget(**({"wavelength_nm": 1550, "q": 200} | keys))
+
+
+def judge(targets, lines):
+    return list(ResonanceTarget.verdicts(targets, Observation(list(lines), []), (1400, 1700)))
 
 
 def met(targets, *lines):

@@ -19,7 +19,7 @@ from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.io.gds import gds_bytes
 from inverse_design.objectives.judgement import Observation
-from inverse_design.report.advice.advice import advice
+from inverse_design.report.advice import advice
 from inverse_design.report.page import listing, report
 from inverse_design.report.panels import close_ups, panels
 from inverse_design.report.summary import summary

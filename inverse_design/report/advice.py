@@ -1,15 +1,14 @@
 """What to try when a target is missed."""
 
+import math
 from collections.abc import Iterator
 
 from inverse_design.geometry.motif import Motif
-from inverse_design.objectives.targets import MaskTarget, ResonanceTarget, SpectrumTarget, Target
-from inverse_design.objectives.verdict import Fit, Resonance, Verdict
-from inverse_design.report.advice.curves import curve_advice
-from inverse_design.report.advice.lines import line_advice
-from inverse_design.report.advice.sizes import ends_of_ranges, was_searched
+from inverse_design.objectives.target import Target
+from inverse_design.objectives.verdict import Verdict, round_up
+from inverse_design.recipe.limits import CUT_BY_RULES
+from inverse_design.report.remedies import diffracts, longest_allowed, remedies, was_searched
 from inverse_design.report.result import Result
-from inverse_design.report.wording import rounded_up
 
 _NEAR_MISS = 2.0  # in tolerances
 _NOT_VERIFIED = {
@@ -26,12 +25,12 @@ def advice(result: Result) -> list[str]:
         return []
     if result.interrupted:
         return ["Give the same command again: the search goes on from here."]
-    recipe, verified = result.recipe, result.verification
+    targets, verified = result.recipe.target, result.verification
     if verified.failure:
         return [_NOT_VERIFIED[verified.solution.has_metal]]
-    drawn = verified.observation.verdicts(recipe)
-    hoped = verified.observation.taken_as_exact().verdicts(recipe)
-    loosely = verified.observation.verdicts(recipe.off_edge) if verified.outer else drawn
+    seen, band = verified.observation, result.recipe.band.wavelength_nm
+    drawn, hoped = (targets.verdicts(each, band) for each in (seen, seen.taken_as_exact()))
+    loosely = targets.off_edge().verdicts(seen, band) if verified.outer else drawn
     numbers: dict[str, list[int]] = {}
     for index, verdict in enumerate(drawn):
         tips: list[str] = []
@@ -51,9 +50,8 @@ def _addressed(tip: str, numbers: list[int]) -> str:
 
 
 def _causes(result: Result, verdict: Verdict) -> Iterator[str]:
-    of_kind = line_advice if isinstance(verdict.wanted, ResonanceTarget) else curve_advice
-    yield from of_kind(result, verdict)
-    if verdict.strain < _NEAR_MISS and (keys := _accepting(verdict)):
+    yield from remedies(result, verdict)
+    if verdict.residual < _NEAR_MISS and (keys := _accepting(verdict)):
         yield f"If this design will do, set {keys}."
 
 
@@ -71,52 +69,17 @@ def _doubt(result: Result, verdict: Verdict) -> Iterator[str]:
 
 
 def _accepting(verdict: Verdict) -> str:
-    """The tolerances and bounds that are missed, with the values that would hold."""
-    target, found, keys = verdict.wanted, verdict.reached, {}
-    if isinstance(target, ResonanceTarget) and isinstance(found, Resonance):
-        shift, spread = _errors(target, found)
-        if shift > target.tolerance_nm:
-            keys["tolerance_nm"] = rounded_up(shift)
-        if target.min_q and spread > 0:
-            keys["min_q"] = float(int(target.min_q * (1 - spread)))
-        if target.q and target.q_tolerance < spread < 0.99:
-            keys["q_tolerance"] = rounded_up(spread)
-        if (contrast := max(found.contrast - found.contrast_uncertainty, 0)) < target.min_contrast:
-            keys["min_contrast"] = int(100 * contrast) / 100
-    elif isinstance(target, SpectrumTarget) and isinstance(found, Fit):
-        errors = zip(("rms", "max_error"), _excesses(found), target.allowance, strict=True)
-        keys = {
-            key: min(rounded_up(own), target.full_scale) for key, own, most in errors if own > most
-        }
-    elif isinstance(target, MaskTarget) and isinstance(found, Fit):
-        more, (low, high) = rounded_up(_excesses(found)[1]), target.sides
-        keys = {"min": target.min - more} if low else {}
-        keys |= {"max": target.max + more} if high else {}
-        if not (target.is_phase or all(0 < bound < 1 for bound in keys.values())):
-            return ""
+    keys = verdict.wanted.accepting(verdict)
     return " and ".join(f"{key} = {value:.7g}" for key, value in keys.items())
-
-
-def _errors(target: ResonanceTarget, found: Resonance) -> tuple[float, float]:
-    """In wavelength, and relative in Q, with the uncertainty added."""
-    ratio = found.q / target.aimed_q
-    return (
-        abs(found.wavelength_nm - target.wavelength_nm) + found.wavelength_uncertainty_nm,
-        (1 - ratio if target.min_q else abs(ratio - 1)) + ratio * found.q_uncertainty,
-    )
-
-
-def _excesses(fit: Fit) -> tuple[float, float]:
-    return fit.rms + fit.rms_uncertainty, fit.max_error + fit.max_error_uncertainty
 
 
 def _edges(result: Result, target: Target, outer: list[Verdict]) -> Iterator[str]:
     needs: dict[str, float] = {}
-    for verdict in outer:
-        for key, need in _edge_needs(target, verdict).items():
+    for reached in filter(None, (verdict.reached for verdict in outer)):
+        for key, need in target.edge_needs(reached).items():
             if need > needs.get(key, getattr(target, key)):
                 needs[key] = need
-    keys = " and ".join(f"{key} = {rounded_up(need):g}" for key, need in needs.items())
+    keys = " and ".join(f"{key} = {round_up(need):g}" for key, need in needs.items())
     yield (
         f"An edge error of {result.recipe.fabrication.edge_error_nm:g} nm takes it off target. "
         + (
@@ -133,35 +96,40 @@ def _edges(result: Result, target: Target, outer: list[Verdict]) -> Iterator[str
         )
 
 
-def _edge_needs(target: Target, outer: Verdict) -> dict[str, float]:
-    found = outer.reached
-    if isinstance(target, ResonanceTarget) and isinstance(found, Resonance):
-        shift, spread = _errors(target, found)
-        return {"edge_tolerance_nm": shift} | (
-            {"edge_q_tolerance": spread} if spread < 0.99 else {}
-        )
-    if isinstance(target, SpectrumTarget) and isinstance(found, Fit):
-        rms, worst = _excesses(found)
-        return {"edge_tolerance": max(rms - target.rms, worst - target.max_error)}
-    if isinstance(target, MaskTarget) and isinstance(found, Fit):
-        return {"edge_tolerance": (target.edge_tolerance or 0) + _excesses(found)[1]}
-    return {}
-
-
 def _search(result: Result) -> Iterator[str]:
     recipe, device, targets = result.recipe, result.recipe.device, result.recipe.target
-    yield from ends_of_ranges(result)
+    yield from _ends_of_ranges(result)
     if device.kind == "phc":
         free = Motif.of(device).dimension + sum(low < high for low, high in device.sizes)
-        fixed = sum(1 + bool(each.q) for each in targets.resonance) + len(targets.mask)
-        if targets.spectrum or fixed > free:
+        fixed = sum(each.conditions for each in targets.all)
+        if fixed > free:
             ways = ["a range for thickness_nm"] * (device.thicknesses[0] == device.thicknesses[1])
             if device.shapes == ("circle",) and device.symmetry != "c4v":
                 ways.append(f'{"hole" if device.hole else "pillar"} = "ellipse"')
-            asked = "a whole spectrum" if targets.spectrum else fixed
+            asked = "a whole spectrum" if fixed == math.inf else fixed
             yield (
                 f"The search has {free} number{'s' * (free > 1)} to vary, and the targets fix "
                 f"{asked}. Give it more: " + ", or ".join([*ways, 'kind = "freeform"']) + "."
             )
     method = ', or method = "hybrid"' * (recipe.search.method != "hybrid")
     yield f"Another start may end better: try --seed {(recipe.search.seed + 1) % 2**32}{method}."
+
+
+def _ends_of_ranges(result: Result) -> Iterator[str]:
+    is_cut = any(CUT_BY_RULES in note for note in result.recipe.notes)
+    sizes = {
+        "period_nm": result.period_nm,
+        "thickness_nm": result.thickness_nm,
+        "period_y_nm": round(result.layout.cell.y),
+    }
+    for (key, size), (low, high) in zip(sizes.items(), result.recipe.device.sizes, strict=True):
+        if low == high or min(size - low, high - size) > 0.02 * (high - low):
+            continue
+        at_top = high - size < size - low
+        where = f"{key} ended at {size}, at the {'top' if at_top else 'bottom'} of its range."
+        if at_top and key != "thickness_nm" and high >= longest_allowed(result):
+            yield f"{where} {diffracts(high)}"
+        elif not at_top and key != "thickness_nm" and is_cut:
+            yield f"{where} A shorter one needs a smaller min_width_nm or min_gap_nm."
+        else:
+            yield f"{where} Extend the range {f'above {high}' if at_top else f'below {low}'}."

@@ -1,0 +1,183 @@
+"""What every kind of target answers. The rest of the package asks nothing else of one."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import Field
+
+from inverse_design.geometry.device import Device
+from inverse_design.objectives.verdict import Observation, Resonance, Verdict
+from inverse_design.runtime.deferred import torch
+from inverse_design.runtime.keys import Number, Table, Word, key
+
+if TYPE_CHECKING:
+    from inverse_design.objectives.objective import TargetObjective
+    from inverse_design.physics.response import Response
+
+MIN_Q, MAX_Q = 2.0, 1e7
+LIGHTS = {
+    "x": "x-polarised",
+    "y": "y-polarised",
+    "left": "left-circular",
+    "right": "right-circular",
+}
+Wavelengths = tuple[float, float]
+Positive = Annotated[Number, Field(gt=0)]
+
+
+class Rows(NamedTuple):
+    """Smooth residuals of one target, before its weight. A value of 1 is about its tolerance."""
+
+    target: Target
+    values: torch.Tensor  # (designs, rows)
+    one_sided: bool  # whether they are bounds, which hold while they are negative
+
+
+class Target(Table):
+    """A kind must define the abstract methods, and overrides the rest only as it needs.
+
+    The class methods are given a family: all the targets that derive from one child of this class.
+    So they can share out the poles, or share a grid of wavelengths.
+    """
+
+    kind: ClassVar[str]  # its key under [target], and the name of its module
+    summary: ClassVar[str]  # its line in the manual
+    figures: ClassVar[tuple[str, ...]] = ()  # the fields of what is reached that a sweep lists
+    follows_edges: ClassVar[bool] = False  # whether `residuals` covers the outer patterns itself
+
+    polarization: Annotated[Literal["x", "y", "any", "left", "right"], Word] = key(
+        'The direction of E, or [circular light](conventions.md#light). With `"any"`, a spectrum '
+        "or mask must hold for both x and y.",
+        "any",
+    )
+    weight: Annotated[Number, Field(ge=1e-3, le=1e3)] = key(
+        "How much the search favours this target over the others. It never changes a verdict.", 1.0
+    )
+
+    @property
+    @abstractmethod
+    def ends(self) -> Wavelengths:
+        """The least and the greatest wavelength that it names."""
+
+    @classmethod
+    @abstractmethod
+    def residuals(
+        cls, family: Sequence[Self], objective: TargetObjective, response: Response, blur: float
+    ) -> Iterable[Rows]:
+        """What a search drives to zero. The number of rows must not depend on the design."""
+
+    @classmethod
+    @abstractmethod
+    def verdicts(
+        cls, family: Sequence[Self], observation: Observation, band: Wavelengths
+    ) -> Iterable[Verdict]:
+        """One for each target, in order, with the observation's uncertainty added."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Says what is wanted."""
+
+    # The wavelengths that it needs.
+
+    def span(self, band: Wavelengths) -> Wavelengths:
+        """The wavelengths that it is about."""
+        return max(self.ends[0], band[0]), min(self.ends[1], band[1])
+
+    def judged(self, band: Wavelengths) -> Wavelengths:
+        """The wavelengths that its verdict depends on, which may lie beyond the band."""
+        return self.span(band)
+
+    def extent(self, band: Wavelengths, spread: float) -> Wavelengths:
+        """The wavelengths to solve for it, with at least a relative `spread` around any line."""
+        return self.judged(band)
+
+    # Reading a recipe.
+
+    @property
+    def files(self) -> list[str]:
+        return []
+
+    def require_sound(self, band: Wavelengths) -> None:
+        """Raises ValueError if its files give nothing usable somewhere in the band."""
+
+    def outside(self, band: Wavelengths) -> tuple[str, str] | None:
+        """If the band does not hold it: the rest of the key to blame, and the cause."""
+        for at in self.ends:
+            if not band[0] <= at <= band[1]:
+                return ".wavelength_nm", f"{at:g} is outside the band, {band[0]:g} to {band[1]:g}"
+        return None
+
+    def obstacle(self, device: Device, band: Wavelengths) -> str:
+        """Why no pattern in this stack can meet it, if none can."""
+        return ""
+
+    def conflict(self, other: Self, device: Device | None, band: Wavelengths) -> str:
+        """Where it contradicts another of its family, if it does. Without a device, the physics
+        is not our solver's."""
+        return ""
+
+    def notes(self, name: str, band: Wavelengths) -> Iterator[str]:
+        """What the user should know of how it was read."""
+        yield from ()
+
+    # What helps a search.
+
+    @property
+    def conditions(self) -> float:
+        """How many numbers of a design it fixes."""
+        return 1
+
+    @property
+    def is_fit(self) -> bool:
+        """Whether it asks more than a design can match, so that some residuals always remain."""
+        return self.conditions == math.inf
+
+    def unavoidable(self, per_fit: float, patterns: int) -> float:
+        """The squared residuals that a good design still has, over all the patterns that count."""
+        return 0.0
+
+    @property
+    def least_q(self) -> float | None:
+        """The Q of the broadest pole that its residuals look at, if they look at poles."""
+        return None
+
+    @property
+    def suits_mirrors(self) -> bool:
+        """Whether a pattern with mirrors is as likely to meet it as one without."""
+        return True
+
+    # The eroded and the dilated pattern.
+
+    def edge_defaults(self) -> dict[str, float]:
+        """The tolerances for those patterns, by their keys."""
+        return {}
+
+    def off_edge(self) -> Self:
+        """The same target, with those tolerances in place of its own."""
+        return self
+
+    def edge_needs(self, reached: Any) -> dict[str, float]:
+        """The values of those keys under which one of these patterns would meet it."""
+        return {}
+
+    def is_crossed(self, before: Resonance, after: Resonance, band: Wavelengths) -> bool:
+        """Whether a line that moved so must have broken it on the way."""
+        return False
+
+    # The results.
+
+    def accepting(self, verdict: Verdict) -> dict[str, float]:
+        """The keys that a verdict misses, with values that would hold."""
+        return {}
+
+    def as_dict(self) -> dict[str, Any]:
+        """What result.json lists as wanted."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def more_figures(self, reached: Any) -> dict[str, Any]:
+        """What its entry in result.json has besides the usual keys."""
+        return {}
