@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from inverse_design.api.design import run, simulate
     from inverse_design.api.exporting import export
     from inverse_design.api.scoring import evaluate
-    from inverse_design.api.solving import scattering
+    from inverse_design.api.solving import scattering, solve
     from inverse_design.api.sweeping import sweep
     from inverse_design.api.training import train
     from inverse_design.recipe.reading import load_recipe
@@ -33,6 +33,7 @@ __all__ = [
     "run",
     "scattering",
     "simulate",
+    "solve",
     "sweep",
     "train",
 ]
@@ -48,6 +49,7 @@ _HOMES = {
     "run": "api.design",
     "simulate": "api.design",
     "scattering": "api.solving",
+    "solve": "api.solving",
     "sweep": "api.sweeping",
     "train": "api.training",
 }

@@ -1,33 +1,63 @@
 """The Python calls take paths or loaded objects."""
 
+import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
+import torch
 from shapely import affinity
+from torch import Tensor
 
+from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.polygons import extent
-from inverse_design.io.drawing import Drawing, read_drawing
+from inverse_design.geometry.motif import Motif
+from inverse_design.geometry.polygons import canonical, extent, valid
+from inverse_design.io.canvas import MAX_VERTICES
+from inverse_design.io.drawing import Drawing, read_drawing, require_simple
 from inverse_design.io.gds import cell_of
-from inverse_design.io.maps import SUFFIXES, PixelFile, read_map
-from inverse_design.recipe.reading import load_recipe, revised
+from inverse_design.io.maps import MAX_SIDE, SUFFIXES, PixelFile, read_map
+from inverse_design.recipe.reading import load_recipe, plain_tables, revised
 from inverse_design.recipe.schema import Recipe
 from inverse_design.runtime.errors import InputError, choice
 
 RecipeLike = Recipe | Mapping[str, Any] | str | Path
-Geometry = Layout | str | Path
+Geometry = Layout | str | Path | shapely.Geometry | Mapping[str, Any] | np.ndarray | Tensor | list
+SIZES = "period_nm", "thickness_nm", "period_y_nm"
+_ROWS = "x", "y", "screen"
+_VERTICES = 96  # of a shape that is drawn from its sizes
 Layer = str | int | tuple[int, int]  # as "1/0", "1/0 - 2/0", 1 or (1, 0)
 
 
 def as_recipe(recipe: RecipeLike) -> Recipe:
     return recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+
+
+def numbers(key: str, given: Any, most: int) -> Tensor:
+    """Real, finite numbers as a tensor, which keeps any gradient. Raises InputError."""
+    refusal = InputError(
+        f"{key}: must be finite, real numbers, from 1 to the limit of {most} of them"
+    )
+    try:
+        # Counted first, as a range or a broadcast array holds more than it takes in memory.
+        shape = (len(given),) if isinstance(given, range) else np.shape(given)
+        if not 0 < math.prod(shape) <= most or (isinstance(given, Tensor) and given.is_complex()):
+            raise refusal
+        if not isinstance(given, Tensor):
+            given = torch.tensor(np.asarray(given).astype(float, casting="same_kind"))
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        raise refusal from None
+    if not given.isfinite().all():
+        raise refusal
+    return given.double()
 
 
 def is_etched(tone: str | None) -> bool:
@@ -50,21 +80,68 @@ class Given:
     cell: str | None = None
     simple: bool = True  # whether it must be simple enough for the rule check
 
+    def __post_init__(self) -> None:
+        """A list holds one geometry for each patterned layer, or is itself polygons or a map."""
+        geometry: Any = self.geometry
+        if isinstance(geometry, list | tuple) and geometry:
+            if all(isinstance(each, shapely.Geometry) for each in geometry):
+                geometry = shapely.GeometryCollection(list(geometry))
+            elif len(geometry) == 1 and not isinstance(geometry[0], Real):
+                geometry = Given(geometry[0]).geometry
+        object.__setattr__(self, "geometry", geometry)
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """The periods and the thickness, as far as a dict of sizes has them."""
+        items = self.geometry.items() if isinstance(self.geometry, Mapping) else ()
+        return {key: value for key, value in items if key in SIZES}
+
+    @property
+    def shape_sizes(self) -> dict[str, Any]:
+        items = self.geometry.items() if isinstance(self.geometry, Mapping) else ()
+        return {key: value for key, value in items if key not in SIZES}
+
+    @cached_property
+    def share(self) -> Tensor | None:
+        """The map (x, y), if the geometry is an array. One of lines has a single column."""
+        if isinstance(self.geometry, Layout | str | os.PathLike | shapely.Geometry | Mapping):
+            return None
+        if not isinstance(self.geometry, Tensor | np.ndarray | list | tuple):
+            raise InputError(
+                "geometry: must be a file, shapely polygons, a dict of a shape's sizes or an "
+                f"array, not {self.geometry!r:.40}"
+            )
+        self._refuse_layers("the map")
+        share = numbers("geometry", self.geometry, MAX_SIDE**2)
+        if share.dim() not in (1, 2) or share.min() < -1e-6 or share.max() > 1 + 1e-6:
+            raise InputError(
+                "geometry: a map is indexed (x, y), or (x) for lines, and runs from 0 to 1; this "
+                f"is {tuple(share.shape)}, and runs from {share.min():g} to {share.max():g}"
+            )
+        rows, share = choice("rows", self.rows or "x", _ROWS), share.view(len(share), -1)
+        return share if rows == "x" else (share.flip(0) if rows == "screen" else share).T
+
     def settled(
         self,
-        recipe: Recipe | str | Path,
+        recipe: RecipeLike,
         period_nm: float | None,
         thickness_nm: float | None,
         period_y_nm: float | None,
     ) -> tuple[Recipe, Layout, float]:
         """The recipe with one of each size, the geometry's cell, and the thickness."""
-        sizes = {"period_nm": period_nm, "thickness_nm": thickness_nm, "period_y_nm": period_y_nm}
-        recipe = revised(as_recipe(recipe), device=sizes)
-        if own := self._own_cell(recipe):
-            along_y = None if recipe.device.tied_aspect else own.y
-            recipe = revised(recipe, device={"period_nm": own.x, "period_y_nm": along_y})
+        sizes = dict(zip(SIZES, (period_nm, thickness_nm, period_y_nm), strict=True))
+        given = {key: value for key, value in sizes.items() if value is not None}
+        recipe, cell, thickness = self.fixed(as_recipe(recipe), plain_tables(self.sizes | given))
+        return self._noted(recipe), self.layout(cell, recipe.device), thickness
+
+    def fixed(self, recipe: Recipe, sizes: dict[str, Any]) -> tuple[Recipe, Cell, float]:
+        """The recipe with these sizes and the geometry's own, its cell and its thickness."""
+        recipe = _resized(recipe, sizes)
+        if self.share is None and (own := self._own_cell(recipe)):
+            along_y = {} if recipe.device.tied_aspect else {"period_y_nm": own.y}
+            recipe = _resized(recipe, {"period_nm": own.x} | along_y)
         device = recipe.device
-        for key, (low, high) in zip(sizes, device.sizes, strict=True):
+        for key, (low, high) in zip(SIZES, device.sizes, strict=True):
             if low < high:
                 raise recipe.refusal(
                     f"device.{key}",
@@ -72,7 +149,7 @@ class Given:
                     f"give the geometry's own with --{key.replace('_', '-')}",
                 )
         cell = Cell.of(device, device.periods[0], device.periods_y[0])
-        return self._noted(recipe), self._layout(cell.on_grid()), device.thicknesses[0]
+        return recipe, cell.on_grid(), device.thicknesses[0]
 
     def as_start(
         self, recipe: Recipe, period_nm: float | None, period_y_nm: float | None
@@ -92,12 +169,13 @@ class Given:
                 option = key.replace("_", "-")
                 cause = f"give the start's own, from {low} to {high}, with --{option}"
                 raise recipe.refusal(f"device.{key}", cause)
-        return self._noted(recipe), self._layout(Cell.of(device, *periods).on_grid())
+        return self._noted(recipe), self.layout(Cell.of(device, *periods).on_grid(), device)
 
     @cached_property
-    def _content(self) -> Layout | PixelFile | Drawing:
+    def _content(self) -> Layout | PixelFile | Drawing | None:
+        """None for a shape's sizes, which need a cell to be drawn in."""
         rows, etched = (
-            self.rows and choice("rows", self.rows, ("x", "y", "screen")),
+            self.rows and choice("rows", self.rows, _ROWS),
             is_etched(self.tone),
         )
         layer = self.layer
@@ -106,6 +184,16 @@ class Given:
         if isinstance(self.geometry, Layout):
             self._refuse_layers("the layout")
             return self.geometry
+        if isinstance(self.geometry, Mapping):
+            return None
+        if isinstance(self.geometry, shapely.Geometry):
+            self._refuse_layers("the polygons")
+            return Drawing(_areas(self.geometry, self.simple), [], None)
+        if self.share is not None:
+            share = self.share.numpy(force=True)
+            how = f"The map of {len(share)} x {share.shape[1]} pixels was cut at one half."
+            return PixelFile(Path("the map"), 1 - share if etched else share, how)
+        assert isinstance(self.geometry, str | os.PathLike)
         path = Path(self.geometry)
         if self.tone is None and re.search(r"_etched(_biased)?$", path.stem):
             raise InputError(
@@ -135,7 +223,7 @@ class Given:
                 cause = "the layout's cell is {} x {} nm".format(*content.cell.size)
                 raise recipe.refusal("device.period_nm", cause)
             return cell
-        if isinstance(content, PixelFile):
+        if not isinstance(content, Drawing):
             return None
         if content.frame:
             return allowed(*content.frame)
@@ -144,8 +232,14 @@ class Given:
         # A slab with holes spans its cell, and so does a pattern that runs on into the next.
         return allowed(*extent(shape)) if device.hole or _is_periodic(shape) else None
 
-    def _layout(self, cell: Cell) -> Layout:
-        content, name, slack = self._content, str(self.geometry), 1.0
+    def layout(self, cell: Cell, device: Device) -> Layout:
+        is_file = isinstance(self.geometry, str | os.PathLike)
+        content, name, slack = self._content, str(self.geometry) if is_file else "geometry", 1.0
+        if content is None:
+            motif, size = Motif.of(device), torch.tensor(cell.size, dtype=torch.float64)
+            values = shape_values(device, self.shape_sizes, size).detach()
+            outlines = motif.outlines(values, size[None], _VERTICES)[0].numpy(force=True)
+            return Layout.of_shapes(cell, outlines, motif.pillars)
         if isinstance(content, PixelFile):
             layout = content.layout(cell, self.simple)
             slack += max(np.divide(cell.size, content.share.shape)) / 2
@@ -158,6 +252,13 @@ class Given:
                     "{} x {}".format(name, *content.frame, *cell.size)
                 )
             layout = cell_of(content.shape, cell, Path(name))
+            if isinstance(self.geometry, shapely.Geometry) and not self.simple:  # off the grid
+                whole = layout.tiled(content.shape).intersection(layout.box)
+                layout = (
+                    Layout(cell, canonical(whole))
+                    if layout.box.buffer(min(cell.size)).covers(content.shape)
+                    else layout
+                )
             layout = layout.inverted if is_etched(self.tone) else layout
         if cell.centred and not layout.repeats_at_centre(slack):
             raise InputError(
@@ -172,6 +273,34 @@ class Given:
         notes = content.notes if isinstance(content, Drawing) else []
         tone = ["The geometry's polygons were read as the etched part."] * is_etched(self.tone)
         return recipe.noting(*notes, *tone)
+
+
+def shape_values(device: Device, sizes: Mapping[str, Any], cell: Tensor) -> Tensor:
+    """The values of the device's shapes, from their sizes by name. Raises InputError."""
+    if not device.shapes:
+        raise InputError('geometry: sizes describe the shapes of a recipe with kind = "phc"')
+    values = (motif := Motif.of(device)).values(sizes).to(cell)
+    if not motif.fits(values, cell[None]).all():
+        raise InputError("geometry: shapes of these sizes touch their neighbours; give polygons")
+    return values
+
+
+def _resized(recipe: Recipe, sizes: dict[str, Any]) -> Recipe:
+    same = all(getattr(recipe.device, key) == value for key, value in sizes.items())
+    return recipe if same else revised(recipe, device=sizes)
+
+
+def _areas(shape: shapely.Geometry, simple: bool) -> shapely.Geometry:
+    parts = shapely.get_parts(shapely.get_parts(shape))
+    points = shapely.get_coordinates(shape)
+    if (shapely.get_dimensions(parts) != 2).any() or not np.isfinite(points).all():
+        raise InputError("geometry: only polygons with finite corners are material")
+    if len(points) > MAX_VERTICES:
+        raise InputError(f"geometry: it is past the limit of {MAX_VERTICES} corners")
+    merged = canonical(shapely.union_all([valid(each) for each in parts]))
+    if simple:
+        require_simple(merged, Path("geometry"))
+    return merged
 
 
 def _is_periodic(shape: shapely.Geometry) -> bool:

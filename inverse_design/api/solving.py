@@ -1,130 +1,215 @@
-"""The scattering matrix of a given geometry, from the solver or the surrogate."""
+"""`solve` and `scattering`: a given geometry's response, in memory and with gradients."""
 
+import contextlib
 import itertools
 import warnings
-from pathlib import Path
-from typing import Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from inverse_design.analysis.convergence import MARGIN, USUAL_TOP, converging
+from inverse_design.analysis.convergence import MARGIN, USUAL_TOP, Convergence, converging
 from inverse_design.analysis.problem import focus, within_reach
-from inverse_design.analysis.verification import structure_of
-from inverse_design.api.inputs import Geometry, Given, Layer, as_recipe
-from inverse_design.geometry.layout import Layout
-from inverse_design.models.library import model_for
-from inverse_design.models.own import fitted, own_model
-from inverse_design.models.prediction import Predictor
-from inverse_design.objectives.targets import Wavelengths
-from inverse_design.physics.response import Response, frequencies
-from inverse_design.recipe.limits import require_device, require_solvable, require_verified
-from inverse_design.recipe.schema import Recipe
-from inverse_design.runtime.errors import ConvergenceWarning, InputError, whole
+from inverse_design.api.arguments import Specimen
+from inverse_design.api.inputs import Geometry, Given, Layer, RecipeLike, numbers
+from inverse_design.models.choice import surrogate_for
+from inverse_design.objectives.targets import MIN_Q, Wavelengths
+from inverse_design.physics.response import Fields, Resonances, Scattering, frequencies
+from inverse_design.physics.scattering import Incidence, SMatrix
+from inverse_design.recipe.limits import require_solvable, require_verified
+from inverse_design.runtime.errors import ConvergenceWarning, InputError, choice, whole
 from inverse_design.runtime.executor import Executor, executing
 from inverse_design.runtime.keys import MAX_LENGTH
+from inverse_design.solver import solve as solver
+from inverse_design.solver.fields import driven_fields
+from inverse_design.solver.gradients import Differentiable
 from inverse_design.solver.memory import fits_in_memory
-from inverse_design.solver.solve import respond, solve
 from surrogate.domain import OutsideDomainError
-from surrogate.model import Model
 
-MAX_WAVELENGTHS = 1_000_000
+MAX_WAVELENGTHS, MAX_FIELD_POINTS = 1_000_000, 10_000_000
 MAX_ORDERS = 10_000  # more than the solver's memory allows for any cell
-_AT_ONCE = 10_000  # wavelengths
 CONVERGED_S = 0.01  # the uncertainty of an entry of S
+_AT_ONCE = 10_000  # wavelengths
 
 
-@torch.no_grad()
-def scattering(
-    recipe: Recipe | str | Path,
+def solve(
+    recipe: RecipeLike,
     geometry: Geometry,
-    wavelengths_nm: ArrayLike,
+    wavelength_nm: ArrayLike | Tensor,
+    polar_deg: float = 0,
+    azimuth_deg: float = 0,
     orders: int | None = None,
     model: Literal["solver", "surrogate"] = "solver",
     *,
-    period_nm: float | None = None,
-    period_y_nm: float | None = None,
-    thickness_nm: float | None = None,
+    period_nm: float | Tensor | None = None,
+    period_y_nm: float | Tensor | None = None,
+    thickness_nm: float | Tensor | None = None,
     rows: str | None = None,
     tone: str | None = None,
     layer: Layer | None = None,
     cell: str | None = None,
     device: str = "cpu",
-) -> np.ndarray:
-    """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y."""
-    if model not in ("solver", "surrogate"):
-        raise InputError(f'model must be "solver" or "surrogate", not {model!r}')
-    wavelengths = _wavelengths(wavelengths_nm)
-    orders = None if orders is None else whole("orders", orders, 1, MAX_ORDERS)
-    recipe = as_recipe(recipe)
-    require_device(recipe, "the S of a geometry")
-    if model == "solver":
-        require_verified(recipe, 'model="solver"')
-    fixed, layout, thickness = Given(geometry, rows, tone, layer, cell, simple=False).settled(
-        recipe, period_nm, thickness_nm, period_y_nm
-    )
-    band = float(wavelengths.min()), float(wavelengths.max())
-    if recipe.is_verified:
-        require_solvable(fixed, band)
+) -> Scattering:
+    """Solves a geometry in the recipe's stack, and writes nothing. Raises InputError.
+
+    The geometry is a file, shapely polygons in nanometres, a dict of a shape's sizes, or an array
+    of the material's share, indexed (x, y). Gradients flow to every tensor that is passed in, also
+    inside a recipe that is a dict.
+
+    `orders` is the least number of plane waves. Without it, the solver takes more until S has
+    converged, and a ConvergenceWarning names any wavelength at which it has not.
+    """
+    wavelengths = numbers("wavelength_nm", wavelength_nm, MAX_WAVELENGTHS).flatten()
+    band = float(wavelengths.detach().min()), float(wavelengths.detach().max())
+    if band[0] < 100 or band[1] > MAX_LENGTH:
+        raise InputError(f"wavelength_nm: must be from 100 to {MAX_LENGTH:.0f} nanometres")
+    if numbers("polar_deg", polar_deg, 1).any():
+        raise InputError("polar_deg: only normal incidence is solved, so it must be 0")
+    azimuth = float(numbers("azimuth_deg", azimuth_deg, 1))
+    orders = None if orders is None else max(whole("orders", orders, 1, MAX_ORDERS), 5)
+    model_name = choice("model", model, ("solver", "surrogate"))
+    sizes = {"period_nm": period_nm, "thickness_nm": thickness_nm, "period_y_nm": period_y_nm}
+    given = Given(geometry, rows, tone, layer, cell, simple=False)
     with executing(device=device) as executor, executor.here():
-        grid = torch.tensor(wavelengths)
-        if model == "surrogate":
-            return _predicted(recipe, layout, thickness, grid, band, executor).numpy(force=True)
-        return _solved(fixed, layout, thickness, grid, band, orders).numpy(force=True)
-
-
-def _wavelengths(given: ArrayLike) -> np.ndarray:
-    refusal = InputError(
-        f"wavelengths_nm must be finite numbers, from 100 to {MAX_LENGTH:.0f} nanometres, "
-        f"and from 1 to the limit of {MAX_WAVELENGTHS} of them"
-    )
-    try:
-        # Counted first, as a range or a broadcast array holds more than it takes in memory.
-        if (len(given) if isinstance(given, range) else np.size(given)) > MAX_WAVELENGTHS:
-            raise refusal
-        wavelengths = np.array(given, dtype=float).ravel()
-    except (TypeError, ValueError, OverflowError):
-        raise refusal from None
-    if not (len(wavelengths) and ((wavelengths >= 100) & (wavelengths <= MAX_LENGTH)).all()):
-        raise refusal
-    return wavelengths
-
-
-def _solved(
-    recipe: Recipe,
-    layout: Layout,
-    thickness: float,
-    wavelengths: Tensor,
-    band: Wavelengths,
-    orders: int | None,
-) -> Tensor:
-    structure, period = structure_of(layout, thickness, recipe.device), layout.period
-    if orders is not None:
-        if not fits_in_memory(structure, omega := frequencies(band, period), orders):
-            raise InputError(f"orders: {orders} is past the limit of the solver's 2 GB here")
-        solution = solve(structure, omega, max(orders, 5))
-        response = respond([solution])
-        return _in_parts(response, wavelengths)
-    # A line just beyond the wavelengths may still move onto them.
-    wide = within_reach(recipe, (band[0] / MARGIN, band[1] * MARGIN), *layout.cell.size)
-    asked = wavelengths.numpy(force=True)
-    for found in converging(structure, band, wide):
-        known = found.scattering(wavelengths[:0])
-        grid, errors = (each.numpy(force=True) for each in (known.wavelength_nm, known.error()))
-        errors = np.interp(asked, grid, errors)
-        if errors.max() <= CONVERGED_S or found.top.orders >= USUAL_TOP:
-            break
-    if (doubtful := errors > CONVERGED_S).any():
-        message = (
-            f"S has not converged at {doubtful.sum()} of {len(asked)} wavelengths, with "
-            f"{found.top.orders} plane waves: at {_runs(asked, doubtful)} nm. It may be off by "
-            f"{errors.max():.2g} at {asked[errors.argmax()]:g} nm."
+        specimen, wavelengths = (
+            Specimen.of(recipe, given, sizes, band),
+            wavelengths.to(executor.device),
         )
-        warning = ConvergenceWarning(message, asked[doubtful].tolist(), errors[doubtful].tolist())
-        warnings.warn(warning, stacklevel=4)
-    return _in_parts(found.top.response, wavelengths)
+        if model_name == "solver":
+            require_verified(specimen.recipe, 'model="solver"')
+        if specimen.recipe.is_verified:
+            require_solvable(specimen.recipe, band)
+        if model_name == "surrogate":
+            answer = _predict(specimen, wavelengths, band, executor)
+        else:
+            answer = _Solve(specimen, wavelengths, band, orders, device).answer()
+    return replace(answer, azimuth_deg=azimuth)
+
+
+def scattering(
+    recipe: RecipeLike,
+    geometry: Geometry,
+    wavelengths_nm: ArrayLike,
+    orders: int | None = None,
+    model: Literal["solver", "surrogate"] = "solver",
+    **options: Any,
+) -> np.ndarray:
+    """S as (wavelengths, 4, 4), between the ports top x, top y, bottom x and bottom y.
+
+    This is the matrix of `solve`, which describes the arguments, as a NumPy array.
+    """
+    with torch.no_grad():
+        answer = solve(recipe, geometry, wavelengths_nm, orders=orders, model=model, **options)
+    return answer.matrix.values.numpy(force=True)
+
+
+@dataclass
+class _Solve:
+    """Resonances and fields are solved for only if they are asked for."""
+
+    specimen: Specimen
+    wavelengths: Tensor
+    band: Wavelengths
+    orders: int | None
+    device: str
+
+    def answer(self) -> Scattering:
+        self._gradients, specimen = (
+            torch.is_grad_enabled() and self.specimen.has_gradients,
+            self.specimen,
+        )
+        if self.orders is None and not self._gradients:
+            solved = Differentiable(self._converged.top.solution)
+        else:
+            solved = self._solve(self.band)
+        omega = specimen.frequencies(self.wavelengths)
+        values = solved.evaluate(
+            lambda each: torch.cat(list(map(each.scattering, omega.split(_AT_ONCE))))
+        )
+        return Scattering(self.wavelengths, SMatrix(values), self._resonances, self._fields)
+
+    def _resonances(self) -> Resonances:
+        band = self.specimen.recipe.band.wavelength_nm
+        with self._computing():
+            solved = self._solve(band, MIN_Q)
+            poles = solved.solution.poles
+            omega = solved.evaluate(lambda each: each.poles.omega)
+            poles = replace(
+                poles, omega=omega, radiation=solved.evaluate(lambda each: each.poles.radiation)
+            )
+            return Resonances.of(poles, self.specimen.period_nm, band)
+
+    def _fields(self, light: Incidence, *places: Any) -> Fields:
+        axes = [
+            numbers(f"{name}_nm", each, MAX_FIELD_POINTS)
+            for name, each in zip("xyz", places, strict=True)
+        ]
+        if any(each.dim() > 1 for each in axes):
+            raise InputError("fields: give each axis of the grid as one number or a flat list")
+        shape = len(self.wavelengths), *(size for each in axes for size in each.shape)
+        if np.prod(shape, dtype=float) > MAX_FIELD_POINTS:
+            raise InputError(f"fields: {shape} points are past the limit of {MAX_FIELD_POINTS}")
+        specimen = self.specimen
+        with self._computing():
+            units = specimen.period_nm, specimen.sizes[2], specimen.period_nm
+            x, y, z = (
+                each.flatten().to(unit) / unit for each, unit in zip(axes, units, strict=True)
+            )
+            solved, omega = (
+                self._solve(self.band, turns=False),
+                specimen.frequencies(self.wavelengths),
+            )
+            return Fields(
+                *driven_fields(solved, omega, light, x, y, z).reshape(*shape, 6).chunk(2, -1)
+            )
+
+    def _solve(
+        self, band: Wavelengths, min_q: float | None = None, turns: bool = True
+    ) -> Differentiable:
+        structure, orders = self.specimen.structure, self.orders or self._converged.top.orders
+        if not turns:
+            structure = replace(structure, symmetry=replace(structure.symmetry, diagonal=False))
+        if not fits_in_memory(structure, omega := frequencies(band, structure.period_nm), orders):
+            raise InputError(f"orders: {orders} is past the limit of the solver's 2 GB here")
+        solution = solver.solve(structure, omega, orders, min_q)
+        return Differentiable.of(solution, self.specimen.numbers if self._gradients else ())
+
+    @contextlib.contextmanager
+    def _computing(self) -> Iterator[None]:
+        recording = torch.set_grad_enabled(self._gradients or self.wavelengths.requires_grad)
+        with recording, executing(device=self.device) as executor, executor.here():
+            yield
+
+    @cached_property
+    @torch.no_grad()
+    def _converged(self) -> Convergence:
+        specimen, asked, (low, high) = self.specimen, self.wavelengths.numpy(force=True), self.band
+        # A line just beyond the wavelengths may still move onto them.
+        wide = within_reach(
+            specimen.recipe.problem, (low / MARGIN, high * MARGIN), *specimen.cell.size
+        )
+        for found in converging(specimen.structure, self.band, wide):
+            known = found.scattering(self.wavelengths[:0])
+            grid, errors = (each.numpy(force=True) for each in (known.wavelength_nm, known.error()))
+            errors = np.interp(asked, grid, errors)
+            if errors.max() <= CONVERGED_S or found.top.orders >= USUAL_TOP:
+                break
+        if (doubtful := errors > CONVERGED_S).any():
+            message = (
+                f"S has not converged at {doubtful.sum()} of {len(asked)} wavelengths, with "
+                f"{found.top.orders} plane waves: at {_runs(asked, doubtful)} nm. It may be off by "
+                f"{errors.max():.2g} at {asked[errors.argmax()]:g} nm."
+            )
+            warnings.warn(
+                ConvergenceWarning(message, asked[doubtful].tolist(), errors[doubtful].tolist()),
+                stacklevel=1,
+            )
+        return found
 
 
 def _runs(wavelengths: np.ndarray, chosen: np.ndarray) -> str:
@@ -134,40 +219,24 @@ def _runs(wavelengths: np.ndarray, chosen: np.ndarray) -> str:
     return ", ".join(" to ".join(dict.fromkeys((run[0], run[-1]))) for run in runs)
 
 
-def _predicted(
-    recipe: Recipe,
-    layout: Layout,
-    thickness: float,
-    wavelengths: Tensor,
-    band: Wavelengths,
-    executor: Executor,
-) -> Tensor:
-    near = focus(recipe)
+def _predict(
+    specimen: Specimen, wavelengths: Tensor, band: Wavelengths, executor: Executor
+) -> Scattering:
+    recipe, near = specimen.asked, focus(specimen.asked.problem)
     covered = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
-    model = _own(recipe, band) if recipe.model else model_for(recipe, covered, executor)
+    with recipe.blamed():
+        surrogate = surrogate_for(recipe.problem, recipe.model, executor, covered)
+    if surrogate.model.card.errors.of_powers:
+        raise recipe.refusal("model.folder", "the model learnt powers alone, so it knows no S")
+    if band[0] < (known := surrogate.wavelengths_nm)[0] or band[1] > known[1]:
+        raise InputError(f"wavelength_nm: the model knows only {known[0]:g} to {known[1]:g} nm")
     try:
-        if not (response := Predictor(model, recipe).of_layout(layout, thickness)):
-            raise InputError(
-                f'{recipe.source}: the surrogate for kind = "phc" needs a geometry with one hole '
-                f"or pillar for each of the recipe's shapes ({', '.join(recipe.device.shapes)})"
-            )
-        return _in_parts(response, wavelengths)
+        with recipe.blamed():
+            surrogate.require(designs := specimen.designs(surrogate))
+            response = surrogate(designs, specimen.indices())
+        values = torch.cat([response.scattering(part)[0] for part in wavelengths.split(_AT_ONCE)])
     except OutsideDomainError as error:
-        units = "" if model.card.domain.is_imported else "in units of the period, "
+        units = "" if surrogate.model.card.domain.is_imported else "in units of the period, "
         way_out = "; use the solver" * recipe.is_verified
         raise InputError(f"{recipe.source}: {units}{error}{way_out}") from error
-
-
-def _in_parts(response: Response, wavelengths: Tensor) -> Tensor:
-    return torch.cat([response.scattering(part)[0] for part in wavelengths.split(_AT_ONCE)])
-
-
-def _own(recipe: Recipe, band: Wavelengths) -> Model:
-    fitted(recipe, model := own_model(recipe))
-    if model.card.errors.of_powers:
-        raise recipe.refusal("model.folder", "the model learnt powers alone, so it knows no S")
-    if imported := Predictor(model, recipe).imported:
-        low, high = imported.wavelengths_nm
-        if band[0] < low or band[1] > high:
-            raise InputError(f"wavelengths_nm: the model knows only {low:g} to {high:g} nm")
-    return model
+    return Scattering(wavelengths, SMatrix(values), partial(response.resonances, 0, covered))

@@ -61,13 +61,7 @@ class Response:
         ]
 
     def resonances(self, design: int, band_nm: tuple[float, float]) -> "Resonances":
-        """Those of one design in the band."""
-        poles, wavelength = self.poles, self.wavelength_nm[design]
-        rank = wavelength.argsort(stable=True)
-        inside = (band_nm[0] <= wavelength) & (wavelength <= band_nm[1])
-        rank = rank[(inside & (poles.q[design] >= _BROADEST_Q))[rank]]
-        figures = poles.q[design], poles.x_share[design], poles.top_share[design]
-        return Resonances(*(each[rank] for each in (wavelength, *figures)))
+        return Resonances.of(self.poles[torch.tensor(design)], self.period_nm[design], band_nm)
 
     def error(self, wavelength_nm: Tensor) -> Tensor:
         """The expected mean squared error of the entries of S, as (designs, wavelengths)."""
@@ -86,6 +80,15 @@ class Resonances:
     q: Tensor
     x_share: Tensor
     top_share: Tensor
+
+    @staticmethod
+    def of(poles: Poles, period_nm: Tensor, band_nm: tuple[float, float]) -> "Resonances":
+        """Those of one design's poles that lie in the band."""
+        wavelength = 2 * math.pi * period_nm / poles.omega.real
+        inside = (band_nm[0] <= wavelength) & (wavelength <= band_nm[1]) & (poles.q >= _BROADEST_Q)
+        rank = wavelength.argsort(stable=True)
+        figures = wavelength, poles.q, poles.x_share, poles.top_share
+        return Resonances(*(each[rank[inside[rank]]] for each in figures))
 
     def __len__(self) -> int:
         return len(self.q)

@@ -9,6 +9,7 @@ wave's −i n ω. A film of admittance y and thickness d turns Y into
 A row is a TE or TM order of wavenumber g on face 0 (top) or 1.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,18 +68,57 @@ class Surroundings:
         gain, direct = torch.ones_like(decay), torch.zeros_like(decay)
         for side, films in enumerate(self.films):
             for medium, thickness in reversed(films):
-                squared = (medium(omega) * omega)[:, None] ** 2
-                decay = (g**2 - squared + 1e-300j).sqrt()
-                phase = decay * thickness * (face == side).double()
-                times, over = phase.tanh() * decay, phase.tanh() / decay  # y t and t / y, for TE
-                times, over = (
-                    torch.where(is_tm, -squared * over, times),
-                    torch.where(is_tm, -times / squared, over),
-                )
-                echo, faded = 1 + admittance * over, (-phase).exp()
-                admittance, direct = (admittance + times) / echo, direct + gain**2 * over / echo
-                gain = gain * 2 * faded / (1 + faded**2) / echo
+                film = _Film(medium, omega[:, None], g, is_tm, thickness * (face == side).double())
+                admittance, share, answer = film.cross(admittance)
+                gain, direct = gain * share, direct + gain**2 * answer
         return Passage(admittance, gain, direct)
+
+    def profile(
+        self,
+        omega: Tensor,
+        face: int,
+        g: Tensor,
+        is_tm: Tensor,
+        distance: Tensor,
+        field: Tensor,
+        load: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The transverse E at distances beyond a face, its outward slope, and κ² there, each as
+        (frequencies, distances, rows). `field` is E on the face, and `load` what comes in."""
+        omega, distance = omega.to(torch.complex128)[:, None, None], distance[:, None]
+        films, half_space = self.films[face], self.half_spaces[face]
+        starts = [0.0, *itertools.accumulate(thickness for _, thickness in films)]
+        passed = [(distance - at).clamp(0, d) for at, (_, d) in zip(starts, films, strict=False)]
+        inner = [
+            _Film(m, omega, g, is_tm, part) for (m, _), part in zip(films, passed, strict=True)
+        ]
+        outer = [
+            _Film(m, omega, g, is_tm, d - part) for (m, d), part in zip(films, passed, strict=True)
+        ]
+        beyond = _Film(half_space, omega, g, is_tm, (distance - starts[-1]).clamp(min=0))
+
+        # The wave that only goes out, from its admittance at each distance.
+        squared, decay = beyond.squared, _root(g**2 - beyond.squared, 1 + 1j)
+        here = torch.where(is_tm, -squared / decay, decay)
+        for film in reversed(outer):
+            here = film.cross(here)[0]
+            squared = torch.where(film.thickness > 0, film.squared, squared)
+        value, admittance = field[:, None] * (-decay * beyond.thickness).exp(), here
+        for film in reversed(inner):
+            admittance, share, _ = film.cross(admittance)
+            value = value * share
+        slope = value * here * torch.where(is_tm, g**2 / squared - 1, -1)
+
+        # What comes in adds a standing wave, with a node on the face.
+        standing, rising = 0 * load[:, None], load[:, None]
+        for film in (*inner, beyond):
+            wavenumber = film.squared.sqrt()
+            cos, sin = (wavenumber * film.thickness).cos(), (wavenumber * film.thickness).sin()
+            standing, rising = (
+                standing * cos + rising * sin / wavenumber,
+                rising * cos - standing * sin * wavenumber,
+            )
+        return value + standing, slope + rising, g**2 - squared
 
     def ports(self, omega: Tensor, face: Tensor) -> tuple[Tensor, Tensor]:
         """For zero orders: a port's amplitude over the field on the layer's face, and S were that
@@ -115,6 +155,28 @@ class Surroundings:
         """εω² in the half spaces."""
         index = torch.stack([medium(omega) for medium in self.half_spaces], -1)
         return ((index * omega[:, None]) ** 2)[:, face]
+
+
+class _Film:
+    def __init__(
+        self, medium: Medium, omega: Tensor, g: Tensor, is_tm: Tensor, thickness: Tensor
+    ) -> None:
+        self.squared = (medium(omega) * omega) ** 2  # εω²
+        self.thickness, self._g, self._is_tm = thickness, g, is_tm
+
+    def cross(self, admittance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From Y on its outer side: Y on its inner side, the outer field over the inner one, and
+        how the outer side answers a load if the inner one is a perfect mirror."""
+        squared, is_tm = self.squared, self._is_tm
+        decay = (self._g**2 - squared + 1e-300j).sqrt()
+        phase = decay * self.thickness
+        times, over = phase.tanh() * decay, phase.tanh() / decay  # y t and t / y, for TE
+        times, over = (
+            torch.where(is_tm, -squared * over, times),
+            torch.where(is_tm, -times / squared, over),
+        )
+        echo, faded = 1 + admittance * over, (-phase).exp()
+        return (admittance + times) / echo, 2 * faded / (1 + faded**2) / echo, over / echo
 
 
 def _root(value: Tensor, towards: Tensor | complex) -> Tensor:

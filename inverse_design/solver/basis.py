@@ -76,12 +76,12 @@ class PlaneBasis:
         self.parity_z: Parity = (-parity[0], parity[1])
         self._scale = (1.0 + ((self.orders == 0) & mirrored).double()).prod(1).rsqrt()
 
-        wavevectors = self.orders * _steps(lattice)
-        length = wavevectors.norm(dim=1)
-        along = wavevectors / length[:, None]
+        self.wavevectors = self.orders * _steps(lattice)
+        length = self.wavevectors.norm(dim=1)
+        along = self.wavevectors / length[:, None]
         along[0] = torch.tensor([1.0, 0.0])
         across = torch.stack([-along[:, 1], along[:, 0]], 1)
-        exists = torch.stack([self._exists(self.parity_x), self._exists(self.parity_y)], 1)
+        exists = torch.stack([self.exists(self.parity_x), self.exists(self.parity_y)], 1)
         self.te, self.tm = (
             torch.where(((direction != 0) & exists).any(1) | (length == 0))[0]
             for direction in (across, along)
@@ -95,8 +95,18 @@ class PlaneBasis:
         self.row_exists = ((self.direction != 0) & exists[self.order]).any(1).repeat(2)
         self.shells = tuple(length.round(decimals=9).unique()[1:].tolist())  # each |G| but 0
 
-    def _exists(self, parity: Parity) -> Tensor:
+    def exists(self, parity: Parity) -> Tensor:
         return ~((self.orders == 0) & (torch.tensor(parity) < 0)).any(1)
+
+    def cartesian(self, transverse: Tensor) -> tuple[Tensor, Tensor]:
+        """From transverse amplitudes, on the last axis, to those of E_x and E_y over `orders`."""
+        empty = transverse.new_zeros(*transverse.shape[:-1], len(self.orders))
+        x, y = (empty.index_add(-1, self.order, transverse * along) for along in self.direction.T)
+        return x, y
+
+    def upright(self, normal: Tensor) -> Tensor:
+        """From the amplitudes of E_z over `tm` to those over `orders`."""
+        return normal.new_zeros(*normal.shape[:-1], len(self.orders)).index_add(-1, self.tm, normal)
 
     def values(self, points: Tensor, parity: Parity, sign: int = 1) -> Tensor:
         """The functions of `parity` at points (x, y) of the cell, as (orders, points)."""
@@ -152,6 +162,7 @@ class DepthBasis:
 
     k: Tensor  # (modes,)
     faces: Tensor  # (2, modes): the values on the top and bottom face
+    legendre: np.ndarray  # (degrees, modes): each mode's series, from −1 at the bottom to 1 on top
 
 
 @cached
@@ -163,4 +174,6 @@ def depth_basis(degree: int) -> DepthBasis:
     k_squared, modes = np.linalg.eigh(stiffness)
     k_squared[0] = 0
     faces = np.stack([norm, norm * (-1.0) ** n]) @ modes
-    return DepthBasis(torch.as_tensor(np.sqrt(k_squared)), torch.as_tensor(faces))
+    return DepthBasis(
+        torch.as_tensor(np.sqrt(k_squared)), torch.as_tensor(faces), norm[:, None] * modes
+    )

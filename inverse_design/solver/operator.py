@@ -77,6 +77,21 @@ class Operator:
         terms = [torch.cat([transverse @ t, normal @ n], -1) for t, n in self.masses]
         return torch.stack(terms).view(len(terms), *fields.shape).flatten(2)
 
+    def apply(self, omega: Tensor, fields: Tensor) -> Tensor:
+        """A(ω) on one complex field for each frequency."""
+        mass = torch.complex(self.mass(fields.real), self.mass(fields.imag))
+        inertia = omega[:, None] ** 2 * self.media.weights(omega + 0j)
+        outside = self.face_load(self.faces(fields) * self.admittance(omega))
+        inside = self.stiffness(fields) - (inertia.T[..., None] * mass).sum(0).view_as(fields)
+        return inside + torch.nn.functional.pad(outside, (0, len(self.g_tm)))
+
+    @property
+    def exists(self) -> Tensor:
+        """Which amplitudes (modes, amplitudes) stand for a field. The others are only padding."""
+        plane = self.plane
+        upright = plane.exists(plane.parity_z)[plane.tm] & (self.depth.k[:, None] > 0)
+        return torch.cat([plane.row_exists[: len(plane.g)].expand(len(upright), -1), upright], 1)
+
     def faces(self, fields: Tensor) -> Tensor:
         """The values on the faces, (count, rows)."""
         return (self.face_values.to(fields) @ fields[..., : self.transverse_count]).flatten(1)

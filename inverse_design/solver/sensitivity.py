@@ -206,12 +206,10 @@ class _Products:
         # Single precision is plenty for a slope.
         self.dtype = torch.complex64 if isinstance(contrast, complex) else torch.float32
         transverse, upright = window.fields.tensor_split([operator.transverse_count], -1)
-        empty = transverse.new_zeros(*transverse.shape[:2], len(plane.orders))
         by_epsilon, by_inverse, parts = contrast - 1, 1 - 1 / contrast, []
         blocks = permittivity.tangential, permittivity.inverse, permittivity.jump
-        for along, q, inverse, jump in zip(plane.direction.T, *blocks, strict=True):
-            e = empty.index_add(2, plane.order, transverse * along).to(inverse)
-            t = (transverse @ q.T).to(inverse)
+        for whole, q, inverse, jump in zip(plane.cartesian(transverse), *blocks, strict=True):
+            e, t = whole.to(inverse), (transverse @ q.T).to(inverse)
             # Two pairs that the density multiplies, then one for the normals.
             pairs = t, by_epsilon * t, (e + t) @ inverse, by_inverse * (e - t) @ inverse
             parts.append(torch.stack([*pairs, 2 * t @ jump, e]).to(self.dtype))

@@ -61,6 +61,16 @@ class Subspace:
     def model(self) -> ReducedModel:
         return ReducedModel(self.operator, *self._projected, self.faces)
 
+    def matrix(self, omega: Tensor) -> Tensor:
+        """The projected A(ω), with no approximation of the far orders."""
+        inertia = omega[:, None] ** 2 * self.operator.media.weights(omega + 0j)
+        return self._matrix(inertia, self.operator.admittance(omega))
+
+    def _matrix(self, inertia: Tensor, admittance: Tensor) -> Tensor:
+        (stiffness, mass), faces = self._projected, self.faces.to(inertia)
+        outside = (faces * admittance[:, None]) @ faces.T
+        return stiffness - torch.tensordot(inertia, mass.to(inertia), 1) + outside
+
     def driven_residuals(self, currents: Tensor) -> Tensor:
         """What the best fields in the space leave of face currents, at both ends of the band. If
         nothing absorbs, the ports are closed so that all stays real."""
@@ -68,11 +78,9 @@ class Subspace:
         admittance, inertia = operator.admittance_at(*operator.band), operator.inertia_at_ends
         if not operator.media.absorbs:
             admittance, inertia = admittance.real, inertia.real
-        (stiffness, mass), faces = self._projected, self.faces.to(inertia)
-        outside = faces * admittance[:, None]
-        matrices = stiffness - (inertia[..., None, None] * mass).sum(1) + outside @ faces.T
+        faces, matrices = self.faces.to(inertia), self._matrix(inertia, admittance)
         vectors = torch.linalg.solve(matrices, (faces @ currents.T.to(faces))[None]).mT
-        on_faces = (vectors @ outside - currents).flatten(0, 1)
+        on_faces = (vectors @ faces * admittance[:, None] - currents).flatten(0, 1)
         inertia = inertia.repeat_interleave(len(currents), 0)
         return self._residuals(vectors.flatten(0, 1), inertia, on_faces)[0]
 
@@ -123,7 +131,7 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
             inverses.clear()  # frees the last one first
             inverses.append(Factorisation(operator, band[1] - place * width, careful=step > 0))
         space = space.extended(inverses[0].solve(loads))
-        residuals = _principal(
+        residuals = principal(
             space.driven_residuals(currents), _DRIVEN_RESIDUAL * math.sqrt(band[0])
         )
         if not len(residuals):
@@ -136,7 +144,7 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
             if operator.media.has_metal:
                 seen = model.radiated(poles, vectors) > _SEEN_IN_METAL
                 poles, vectors = poles[seen], vectors[seen]
-            residuals = _principal(space.pole_residuals(poles, vectors), _POLE_RESIDUAL)
+            residuals = principal(space.pole_residuals(poles, vectors), _POLE_RESIDUAL)
             if not len(residuals):
                 return Reduction(space.fields, model, poles, vectors)
         loads = residuals.view(-1, *loads.shape[1:])
@@ -166,7 +174,7 @@ def _bordered(known: Tensor, columns: Tensor) -> Tensor:
     return torch.cat([torch.cat([known, columns[..., : known.shape[-1], :].mT], -2), columns], -1)
 
 
-def _principal(rows: Tensor, smallest: float) -> Tensor:
+def principal(rows: Tensor, smallest: float) -> Tensor:
     """Orthonormal rows that span the directions whose singular values exceed `smallest`."""
     squares, directions = torch.linalg.eigh(rows @ rows.T)
     keep = squares > smallest**2
@@ -176,5 +184,5 @@ def _principal(rows: Tensor, smallest: float) -> Tensor:
 def _orthonormal(rows: Tensor, known: Tensor) -> Tensor:
     rows = torch.nn.functional.normalize(rows, eps=1e-300)
     for _ in range(2):  # the second pass removes what rounding left of the first
-        rows = _principal(rows - (rows @ known.T) @ known, 1e-6)
+        rows = principal(rows - (rows @ known.T) @ known, 1e-6)
     return rows

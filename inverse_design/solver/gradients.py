@@ -1,0 +1,80 @@
+"""Gradients by the numbers of a stack that do not reach the solver as tensors.
+
+The pattern, its layer's thickness and the frequency do, and autograd follows them. For any other
+number the same fields are projected on a slightly changed structure. The answers are stationary in
+those fields, so their difference is the slope, at the cost of no further factorisation.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from inverse_design.geometry.structure import Structure
+from inverse_design.solver.solve import Solution
+
+_STEP = 1e-8  # small even beside the width of the sharpest line, and well above the rounding
+
+
+class Number(NamedTuple):
+    value: Tensor
+    vary: Callable[[Structure, float], Structure]  # adds a step to it
+
+
+def period(period_nm: Tensor) -> Number:
+    """As far as it changes the films' relative thickness, and the materials."""
+    return Number(period_nm.log(), lambda structure, step: structure.scaled(1 + step))
+
+
+def aspect(ratio: Tensor) -> Number:
+    """The period along y, over that along x."""
+
+    def vary(structure: Structure, step: float) -> Structure:
+        lattice = structure.lattice
+        return replace(structure, lattice=replace(lattice, aspect=lattice.aspect + step))
+
+    return Number(ratio, vary)
+
+
+def index(place: int, value: Tensor, direction: complex) -> Number:
+    """n, or with the direction i, k, of the material at that place among `Structure.indices`."""
+    return Number(
+        value,
+        lambda structure, step: replace(structure, index_shifts=(0,) * place + (direction * step,)),
+    )
+
+
+def film_thickness(place: int, value: Tensor) -> Number:
+    """In periods. The films are counted outwards, first above the pattern and then below it."""
+
+    def vary(structure: Structure, step: float) -> Structure:
+        above = len(structure.films[0])
+        layer = above - 1 - place if place < above else place + 1
+        return structure.with_layer(layer, thickness=structure.layers[layer].thickness + step)
+
+    return Number(value, vary)
+
+
+@dataclass(frozen=True)
+class Differentiable:
+    solution: Solution
+    variants: tuple[tuple[Tensor, Solution], ...] = ()  # each number, and the solution a step on
+
+    @staticmethod
+    def of(solution: Solution, numbers: Iterable[Number]) -> "Differentiable":
+        varied = (
+            (value, solution.varied(vary(solution.structure, _STEP))) for value, vary in numbers
+        )
+        return Differentiable(solution, tuple(varied))
+
+    def evaluate(self, answer: Callable[[Solution], Tensor]) -> Tensor:
+        """What the solution answers, with the gradients by every number."""
+        result = answer(self.solution)
+        own = result.detach()
+        for value, variant in self.variants:
+            with torch.no_grad():
+                slope = (answer(variant) - own) / _STEP
+            result = result + (value - value.detach()).reshape(()).to(slope) * slope
+        return result
