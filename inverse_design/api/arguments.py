@@ -102,8 +102,8 @@ class Specimen:
         for place, material in enumerate(materials):
             found += [index(place, *part) for part in _parts(material) if _needs_gradient(part[0])]
         for place, film in enumerate(films):
-            if _needs_gradient(thickness := film.get("thickness_nm")):
-                found.append(film_thickness(place, thickness / self.cell.x))
+            if _needs_gradient(film["thickness_nm"]):
+                found.append(film_thickness(place, film["thickness_nm"] / self.cell.x))
         return found
 
     def designs(self, surrogate: Surrogate) -> Designs:

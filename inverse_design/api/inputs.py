@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import shapely
@@ -16,6 +16,7 @@ import torch
 from shapely import affinity
 from torch import Tensor
 
+from inverse_design.geometry.designs import Design
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
@@ -30,7 +31,9 @@ from inverse_design.recipe.schema import Recipe
 from inverse_design.runtime.errors import InputError, choice
 
 RecipeLike = Recipe | Mapping[str, Any] | str | Path
-Geometry = Layout | str | Path | shapely.Geometry | Mapping[str, Any] | np.ndarray | Tensor | list
+Geometry: TypeAlias = (
+    Layout | str | Path | shapely.Geometry | Mapping[str, Any] | np.ndarray | Tensor | list
+)
 SIZES = "period_nm", "thickness_nm", "period_y_nm"
 _ROWS = "x", "y", "screen"
 _VERTICES = 96  # of a shape that is drawn from its sizes
@@ -92,7 +95,9 @@ class Given:
 
     @property
     def sizes(self) -> dict[str, Any]:
-        """The periods and the thickness, as far as a dict of sizes has them."""
+        """The periods and the thickness, as far as the geometry names them."""
+        if isinstance(self.geometry, Design):
+            return {"thickness_nm": self.geometry.thickness_nm}
         items = self.geometry.items() if isinstance(self.geometry, Mapping) else ()
         return {key: value for key, value in items if key in SIZES}
 
@@ -155,8 +160,11 @@ class Given:
         self, recipe: Recipe, period_nm: float | None, period_y_nm: float | None
     ) -> tuple[Recipe, Layout]:
         """A map is stretched over the middle periods, unless it is told which it has."""
-        if (device := recipe.device).kind != "freeform":
-            raise recipe.refusal("device.kind", 'only a "freeform" run takes a start')
+        device, sizes = recipe.device, {k: numbers(k, v, 1).item() for k, v in self.sizes.items()}
+        period_nm, period_y_nm = (
+            period_nm or sizes.get("period_nm"),
+            period_y_nm or sizes.get("period_y_nm"),
+        )
         own = self._own_cell(recipe) or Cell(0, 0)
         axes = [("period_nm", period_nm or own.x, device.periods)]
         if not device.tied_aspect:
@@ -169,7 +177,10 @@ class Given:
                 option = key.replace("_", "-")
                 cause = f"give the start's own, from {low} to {high}, with --{option}"
                 raise recipe.refusal(f"device.{key}", cause)
-        return self._noted(recipe), self.layout(Cell.of(device, *periods).on_grid(), device)
+        layout = self.layout(Cell.of(device, *periods).on_grid(), device)
+        if thickness := sizes.get("thickness_nm"):
+            layout = Design(layout.cell, layout.material, thickness)
+        return self._noted(recipe), layout
 
     @cached_property
     def _content(self) -> Layout | PixelFile | Drawing | None:

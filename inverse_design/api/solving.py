@@ -34,6 +34,7 @@ from surrogate.domain import OutsideDomainError
 MAX_WAVELENGTHS, MAX_FIELD_POINTS = 1_000_000, 10_000_000
 MAX_ORDERS = 10_000  # more than the solver's memory allows for any cell
 CONVERGED_S = 0.01  # the uncertainty of an entry of S
+_FOR_GRADIENTS = 0.05  # the residual, over the usual one
 _AT_ONCE = 10_000  # wavelengths
 
 
@@ -176,7 +177,9 @@ class _Solve:
             structure = replace(structure, symmetry=replace(structure.symmetry, diagonal=False))
         if not fits_in_memory(structure, omega := frequencies(band, structure.period_nm), orders):
             raise InputError(f"orders: {orders} is past the limit of the solver's 2 GB here")
-        solution = solver.solve(structure, omega, orders, min_q)
+        solution = solver.solve(
+            structure, omega, orders, min_q, _FOR_GRADIENTS if self._gradients else 1
+        )
         return Differentiable.of(solution, self.specimen.numbers if self._gradients else ())
 
     @contextlib.contextmanager

@@ -4,6 +4,7 @@ Time goes as exp(−iωt). Amplitudes are normalised to power, on the outer face
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 Side = Literal["superstrate", "substrate"]
+SIDES: tuple[Side, Side] = "superstrate", "substrate"
 Order = tuple[int, int]
 POWERS = ("Tx", "Rx", "Ty", "Ry")  # the columns of `SMatrix.powers`
 
@@ -37,6 +39,16 @@ ZERO_ORDERS = (
     Port("substrate", "x"),
     Port("substrate", "y"),
 )
+
+
+def places(ports: Iterable[Port]) -> Tensor:
+    """Where these are among ZERO_ORDERS."""
+    return torch.tensor([ZERO_ORDERS.index(port) for port in ports], dtype=torch.long)
+
+
+def turned(ports: Iterable[Port]) -> list[Port]:
+    """The same waves, with x and y exchanged."""
+    return [Port(p.side, "y" if p.polarization == "x" else "x", p.order[::-1]) for p in ports]
 
 
 @dataclass(frozen=True)
@@ -70,12 +82,12 @@ class SMatrix:
         "absorption" they are all that leave."""
         from_below = light.side == "substrate"
         incoming = light.jones(light.polarization, from_below)
-        outgoing = self.values[..., _places(self.ports, light.side, (0, 0))] @ incoming
+        outgoing = self.values[..., _wave(self.ports, light.side, (0, 0))] @ incoming
         if quantity == "absorption":
             return outgoing
         goes_up = (quantity == "reflection") != from_below
         outgoing = outgoing[
-            ..., _places(self.ports, "superstrate" if goes_up else "substrate", order)
+            ..., _wave(self.ports, "superstrate" if goes_up else "substrate", order)
         ]
         if analyzer == "all":
             return outgoing
@@ -95,8 +107,8 @@ class SMatrix:
 
     def powers(self) -> Tensor:
         """POWERS on the last axis, for light from the superstrate."""
-        from_top = _power(self.values[..., _places(self.ports, "superstrate", (0, 0))])
-        sides = (_places(self.ports, side, (0, 0)) for side in ("substrate", "superstrate"))
+        from_top = _power(self.values[..., _wave(self.ports, "superstrate", (0, 0))])
+        sides = (_wave(self.ports, side, (0, 0)) for side in ("substrate", "superstrate"))
         return torch.stack([from_top[..., side, :].sum(-2) for side in sides], -1).flatten(-2)
 
 
@@ -129,7 +141,7 @@ class Poles:
         return Poles(self.omega[index], self.radiation[index], self.signature[index], self.ports)
 
 
-def _places(ports: tuple[Port, ...], side: str, order: Order) -> slice:
+def _wave(ports: tuple[Port, ...], side: str, order: Order) -> slice:
     """The two polarisations of a wave are neighbours."""
     first = next(n for n, port in enumerate(ports) if (port.side, port.order) == (side, order))
     return slice(first, first + 2)

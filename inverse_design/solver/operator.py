@@ -123,12 +123,12 @@ class Factorisation:
         (*material, masses), fill = operator.masses, operator.media.fill.middle**2
         if material:
             masses = masses.plus(material[0], operator.contrast)
-        inertia = omega**2 * (fill if masses.normal.is_complex() else fill.real)
+        inertia = omega**2 * (fill if masses.eps_zz.is_complex() else fill.real)
         # E_z drops out of every depth mode at once.
-        self._normal = torch.linalg.inv(torch.diag(operator.g_tm**2) - inertia * masses.normal)
+        self._normal = torch.linalg.inv(torch.diag(operator.g_tm**2) - inertia * masses.eps_zz)
         self._order = operator.plane.g.argsort(descending=True, stable=True)
         self._back = self._order.argsort()
-        parts = self._parts(-inertia * masses.transverse)
+        parts = self._parts(-inertia * masses.eps_t)
         del masses
         self._modes = self._inverses(*parts)
         del parts

@@ -64,8 +64,8 @@ def layer_series(structure: Structure, orders: int) -> LayerSeries:
 
 
 class Masses(NamedTuple):
-    transverse: Tensor  # ε_t, over the transverse amplitudes
-    normal: Tensor  # ε_z
+    eps_t: Tensor  # over the transverse amplitudes
+    eps_zz: Tensor
 
     def plus(self, other: "Masses", factor: complex) -> "Masses":
         return Masses(*(own + factor * more for own, more in zip(self, other, strict=True)))

@@ -4,6 +4,9 @@ The region is cut into tiles, each small beside its distance from the nearest br
 almost linear in ω² on a tile, so one eigenproblem gives all its poles nearly; with films, a contour
 integral does. Newton's method then refines them together, which keeps two close poles from landing
 on one.
+
+A film that guides light gives A poles of its own, near which no linearisation holds. A⁻¹ has only
+the true ones, and Beyn's method with higher moments finds them from its values along a circle.
 """
 
 import itertools
@@ -14,7 +17,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from inverse_design.solver.contour import enclosed_poles
+from inverse_design.runtime.devices import seeded
 from inverse_design.solver.reduced import ReducedModel
 
 _TILE_SIZE = 0.3  # greatest radius of a tile, over its distance from a branch point
@@ -149,7 +152,7 @@ def perturbed(
 def into_x_and_y(model: ReducedModel, omega: Tensor, vectors: Tensor) -> Tensor:
     """The vectors, with each degenerate pair rotated to radiate along x and along y."""
     vectors = vectors.clone()
-    along_x = model.ports % 2 == 0
+    along_x = torch.tensor([port.polarization == "x" for port in model.ports], dtype=torch.bool)
     if along_x.all() or not along_x.any():
         return vectors
     for i, j in itertools.combinations(range(len(omega)), 2):
@@ -164,3 +167,42 @@ def into_x_and_y(model: ReducedModel, omega: Tensor, vectors: Tensor) -> Tensor:
             if x_share[0] > 0.99 and x_share[1] < 0.01:
                 vectors[[i, j]] = torch.stack(silent) @ vectors[[i, j]]
     return vectors
+
+
+_POINTS, _PROBES, _BLOCKS = 40, 12, 6
+_NOISE = 1e-10  # of the moments, relative to A⁻¹
+_FULL = 0.85  # the share of the Hankel matrix's rank past which poles may be lost
+_TRUE = 1e-4  # the relative Newton step under which a guess is no artefact of the noise
+
+
+def enclosed_poles(
+    model: ReducedModel, centre: complex, radius: float
+) -> tuple[Tensor, Tensor] | None:
+    """Guesses at the poles in a circle, and their null vectors; None if it has too many."""
+    turns = (torch.arange(_POINTS, dtype=torch.float64) + 0.37) / _POINTS
+    circle = torch.exp(2j * math.pi * turns)
+    generator = seeded(0)
+    probes = torch.randn(model.size, _PROBES, generator=generator, dtype=torch.float64).to(circle)
+    answers = torch.linalg.solve(model.matrix(centre + radius * circle, centre.real), probes[None])
+    weights = circle ** torch.arange(1, 2 * _BLOCKS + 1)[:, None] / _POINTS
+    moments = torch.tensordot(weights, answers, 1)
+    small, block = probes.T @ moments, torch.arange(_BLOCKS)
+    first, second = (
+        small[block + block[:, None] + shift].transpose(1, 2).flatten(2).flatten(0, 1)
+        for shift in (0, 1)
+    )
+    left, sizes, right = torch.linalg.svd(first)
+    rank = int((sizes > _NOISE * (probes.T @ answers).norm(dim=(1, 2)).median()).sum())
+    if rank > _FULL * len(sizes):
+        return None
+    basis = right[:rank].mH / sizes[:rank]
+    places, mixing = torch.linalg.eig(left[:, :rank].mH @ second @ basis)
+    inside = places.abs() < 0.95
+    omega = centre + radius * places[inside]
+    vectors = (moments[:_BLOCKS].transpose(0, 1).flatten(1) @ basis @ mixing[:, inside]).T
+    residual, slope = (
+        (matrix @ vectors[..., None]).norm(dim=(1, 2))
+        for matrix in (model.matrix(omega), model.slope(omega))
+    )
+    true = residual < _TRUE * abs(centre) * slope
+    return omega[true], vectors[true]

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.physics.medium import Band
+from inverse_design.physics.scattering import SIDES, ZERO_ORDERS, Port, places
 from inverse_design.physics.surroundings import Surroundings
 from inverse_design.solver.basis import PlaneBasis, Rows
 from inverse_design.solver.operator import Operator
@@ -48,7 +49,9 @@ class ReducedModel:
         self._terms = torch.cat([terms[:1] + stiffness, terms[1:], mass]).flatten(1)
 
         face, g, is_tm = self._near_rows
-        self.ports = (2 * face + ~is_tm)[g == 0]  # which of the four ports this sector has
+        self._faces = face[g == 0]
+        pairs = zip(self._faces.tolist(), is_tm[g == 0].tolist(), strict=True)
+        self.ports = [Port(SIDES[face], "x" if along_x else "y") for face, along_x in pairs]
         self.port_rows = self._near[:, g == 0]
 
     def matrix(self, omega: Tensor, sheet: float | None = None) -> Tensor:
@@ -76,10 +79,10 @@ class ReducedModel:
         return (self.matrix(omega + step) - self.matrix(omega - step)) / (2 * step)
 
     def radiation(self, omega: Tensor, vectors: Tensor) -> Tensor:
-        """The amplitudes in all four ports of the fields (..., poles, size) at their poles."""
-        gain, _ = self.outside.ports(omega.detach().real, self.ports // 2)
-        amplitudes = vectors.new_zeros(*vectors.shape[:-1], 4)
-        amplitudes[..., self.ports] = vectors @ self.port_rows * gain
+        """The amplitudes in every zero order of the fields (..., poles, size) at their poles."""
+        gain, _ = self.outside.ports(omega.detach().real, self._faces)
+        amplitudes = vectors.new_zeros(*vectors.shape[:-1], len(ZERO_ORDERS))
+        amplitudes[..., places(self.ports)] = vectors @ self.port_rows * gain
         return amplitudes
 
     def radiated(self, omega: Tensor, vectors: Tensor) -> Tensor:
@@ -116,7 +119,7 @@ class ReducedModel:
 
     def outlets(self, omega: Tensor) -> tuple[Tensor, Tensor]:
         """What multiplies the zero orders' answers to give S, and what is then added."""
-        gain, direct = self.outside.ports(omega, self.ports // 2)
+        gain, direct = self.outside.ports(omega, self._faces)
         return -2j * omega[:, None, None] * gain[..., None] * gain[:, None], direct.diag_embed()
 
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.physics.response import NO_POLE, Response
-from inverse_design.physics.scattering import Poles
+from inverse_design.physics.scattering import ZERO_ORDERS, Poles
 from inverse_design.solver.normals import normal_series
 from inverse_design.solver.operator import Operator
 from inverse_design.solver.permittivity import Permittivity
@@ -57,7 +57,7 @@ def nudged(solution: Solution, period_nm: float, moves: Perturbations) -> Respon
     def poles() -> Poles:
         count, listed = 1 + len(moves.areas), solution.poles
         if not len(listed.omega):
-            ones = torch.ones(count, 1, 4, dtype=torch.complex128)
+            ones = torch.ones(count, 1, len(ZERO_ORDERS), dtype=torch.complex128)
             return Poles(NO_POLE * ones[..., 0], ones, ones)
         change = solution.listed([each.poles() for each in changes])
         omega, radiation = change.omega, change.radiation

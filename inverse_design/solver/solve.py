@@ -12,7 +12,7 @@ from torch import Tensor
 from inverse_design.geometry.structure import Structure
 from inverse_design.physics.medium import Band
 from inverse_design.physics.response import NO_POLE, Response
-from inverse_design.physics.scattering import Poles
+from inverse_design.physics.scattering import ZERO_ORDERS, Poles, places, turned
 from inverse_design.runtime.devices import side_by_side
 from inverse_design.runtime.errors import SolverError
 from inverse_design.solver.basis import (
@@ -27,7 +27,7 @@ from inverse_design.solver.operator import Operator
 from inverse_design.solver.permittivity import LayerSeries, layer_series
 from inverse_design.solver.poles import into_x_and_y, newton_step, perturbed
 from inverse_design.solver.reduced import ReducedModel
-from inverse_design.solver.subspace import Subspace, reduce
+from inverse_design.solver.subspace import Reduction, Subspace, reduce
 
 DARK_Q = 1e8  # radiation weaker than this is too near the solver's noise to be given a Q
 _WINDOW_RATIO = 1.35  # the widest range of frequencies that one factorisation serves
@@ -119,9 +119,9 @@ class Solution:
 
     def origin(self, pole: int) -> tuple[Window, int, bool]:
         """The window of one of `poles`, its place there, and whether it was turned."""
-        places = [(each, place) for each in self.windows for place in range(len(each.vectors))]
-        turned, index = divmod(int(self._rank[pole]), len(places))
-        return *places[index], bool(turned)
+        homes = [(each, place) for each in self.windows for place in range(len(each.vectors))]
+        is_turned, index = divmod(int(self._rank[pole]), len(homes))
+        return *homes[index], bool(is_turned)
 
     @torch.no_grad()
     def varied(self, structure: Structure) -> "Solution":
@@ -146,8 +146,11 @@ class Solution:
     def listed(self, found: list[Poles]) -> Poles:
         """Each window's poles, or a batch of their variants, in the order of `poles`."""
         if self.turned:
+            swapped = places(turned(ZERO_ORDERS))
             found = found + [
-                Poles(each.omega, each.radiation.roll(1, -1), each.signature.roll(_PER_SECTOR, -1))
+                Poles(
+                    each.omega, each.radiation[..., swapped], each.signature.roll(_PER_SECTOR, -1)
+                )
                 for each in found
             ]
         rank = self._rank
@@ -158,7 +161,7 @@ class Solution:
         )
 
     def scattering(self, omega: Tensor) -> Tensor:
-        """S as (frequencies, 4, 4), at real or complex frequencies in the band."""
+        """S between the zero orders, at real or complex frequencies in the band."""
         return self.assembled(omega, [window.model.scattering for window in self.windows])
 
     def assembled(self, omega: Tensor, blocks: Sequence[Callable[[Tensor], Tensor]]) -> Tensor:
@@ -167,23 +170,26 @@ class Solution:
         for window, block_at in zip(self.windows, blocks, strict=True):
             (rows,) = torch.where((window.serves[0] <= real) & (real < window.serves[1]))
             if len(rows):
-                block, ports = block_at(omega[rows]), window.model.ports
+                block, ports, count = block_at(omega[rows]), window.model.ports, len(ZERO_ORDERS)
                 if result is None:
-                    result = block.new_zeros(len(omega), 4, 4, *block.shape[3:])
-                for each in (ports, ports + 1) if self.turned else (ports,):
+                    result = block.new_zeros(len(omega), count, count, *block.shape[3:])
+                for each in map(places, (ports, turned(ports))[: 1 + self.turned]):
                     result[rows[:, None, None], each[:, None], each] = block
         if result is None:
             raise ValueError("no finite frequency was given")
         return result
 
 
-def solve(structure: Structure, band: Band, orders: int, min_q: float | None = None) -> Solution:
+def solve(
+    structure: Structure, band: Band, orders: int, min_q: float | None = None, residual: float = 1.0
+) -> Solution:
     """Solves with at least `orders` plane waves, and finds the poles if `min_q` is given.
 
-    The results are differentiable in the pattern, the thickness and the frequency. Raises
+    The results are differentiable in the pattern, the thickness and the frequency. Their error
+    goes as the square of `residual`, and that of their gradients as `residual` itself. Raises
     SolverError if the solve breaks down.
     """
-    windows = _windows(structure, band, orders, bright_sectors(structure.symmetry), min_q)
+    windows = _windows(structure, band, orders, bright_sectors(structure.symmetry), min_q, residual)
     return Solution(windows, structure.symmetry.diagonal)
 
 
@@ -227,7 +233,12 @@ def depth_degree(structure: Structure, band: Band, orders: int) -> int:
 
 
 def _windows(
-    structure: Structure, band: Band, orders: int, sectors: list[Parity], min_q: float | None
+    structure: Structure,
+    band: Band,
+    orders: int,
+    sectors: list[Parity],
+    min_q: float | None,
+    residual: float = 1.0,
 ) -> list[Window]:
     edges = _edges(structure, band)
     _require_no_diffraction(structure, (edges[-2], edges[-1]))
@@ -240,7 +251,9 @@ def _windows(
         for count, edge in enumerate(edges[1:], 2):
             try:
                 operator = Operator(structure, layer, plane, depth, (start, edge))
-                window = _window(operator, min_q, lowest, is_last=count == len(edges))
+                window = _window(
+                    operator, reduce(operator, min_q, residual), lowest, count == len(edges)
+                )
             except torch.linalg.LinAlgError as error:
                 raise SolverError("the solver met a singular matrix") from error
             operator.release()
@@ -282,8 +295,7 @@ def _require_no_diffraction(structure: Structure, band: Band) -> None:
             raise ValueError(f"the band {band} must lie below diffraction")
 
 
-def _window(operator: Operator, min_q: float | None, lowest: float, is_last: bool) -> Window:
-    reduction = reduce(operator, min_q)
+def _window(operator: Operator, reduction: Reduction, lowest: float, is_last: bool) -> Window:
     model, omega, vectors = reduction.model, reduction.poles, reduction.vectors
     end = math.inf if is_last else _gap_below(operator.band[1], omega.real)
     omega, vectors = omega[omega.real < end], vectors[omega.real < end]

@@ -118,7 +118,7 @@ class Reduction:
 
 
 @torch.no_grad()
-def reduce(operator: Operator, min_q: float | None) -> Reduction:
+def reduce(operator: Operator, min_q: float | None, residual: float) -> Reduction:
     """A small model that holds across the band and, unless `min_q` is None, its poles."""
     band = operator.band
     currents = _face_currents(operator, band[1])
@@ -132,7 +132,7 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
             inverses.append(Factorisation(operator, band[1] - place * width, careful=step > 0))
         space = space.extended(inverses[0].solve(loads))
         residuals = principal(
-            space.driven_residuals(currents), _DRIVEN_RESIDUAL * math.sqrt(band[0])
+            space.driven_residuals(currents), residual * _DRIVEN_RESIDUAL * math.sqrt(band[0])
         )
         if not len(residuals):
             model = space.model()
@@ -144,7 +144,7 @@ def reduce(operator: Operator, min_q: float | None) -> Reduction:
             if operator.media.has_metal:
                 seen = model.radiated(poles, vectors) > _SEEN_IN_METAL
                 poles, vectors = poles[seen], vectors[seen]
-            residuals = principal(space.pole_residuals(poles, vectors), _POLE_RESIDUAL)
+            residuals = principal(space.pole_residuals(poles, vectors), residual * _POLE_RESIDUAL)
             if not len(residuals):
                 return Reduction(space.fields, model, poles, vectors)
         loads = residuals.view(-1, *loads.shape[1:])

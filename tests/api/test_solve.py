@@ -94,7 +94,7 @@ def assert_gradients(figure, names, tolerance):
     leaves = {name: tensor(value).requires_grad_(name in names) for name, value in NUMBERS.items()}
     figure(leaves).backward()
     for name in names:
-        step = STEPS.get(name, 0.25)
+        step = STEPS.get(name, 0.05)
         ahead, behind = (
             figure({k: tensor(v + (k == name) * by) for k, v in NUMBERS.items()})
             for by in (step, -step)
