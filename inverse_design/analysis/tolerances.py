@@ -76,17 +76,16 @@ def tolerances(
     edges = _EdgeErrors(problem, layout, verified)
     every = range(len(verified.verdicts))
     overall = edges.for_targets(every) if every else None
-    wanted = {id(verdict.reached): place for place, verdict in enumerate(verified.verdicts)}
     index, found = max(device.material.n, device.fill.n), []
     for pole, (line, by_edge, by_thickness, by_cover) in zip(verified.poles, lines, strict=True):
-        at, place = line.wavelength_nm, wanted.get(id(line))
+        at, places = line.wavelength_nm, [n for n in every if verified.verdicts[n].reached is line]
         found.append(
             Sensitivity(
                 at * by_edge.real,
                 by_edge.imag,
                 at * by_thickness.real,
                 at * by_cover.real,
-                edges.for_line(pole, by_edge) if place is None else edges.for_targets([place]),
+                edges.for_targets(places) if places else edges.for_line(pole, by_edge),
                 at * by_edge.real * thickness / 2 * math.tan(math.radians(1)),
                 # Twice as far as light goes in the layer during the mode's lifetime.
                 line.q * at / (math.pi * index) / 1000,

@@ -68,7 +68,7 @@ class Target(Table):
     def residuals(
         cls, family: Sequence[Self], objective: TargetObjective, response: Response, blur: float
     ) -> Iterable[Rows]:
-        """What a search drives to zero. The number of rows must not depend on the design."""
+        """What a search drives to zero, for a batch of designs. See `Objective` for `blur`."""
 
     @classmethod
     @abstractmethod

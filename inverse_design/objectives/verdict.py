@@ -137,7 +137,7 @@ class Verdict:
     @property
     def residual(self) -> float:
         """The largest share of any tolerance that is used. Above 1 is a miss."""
-        return float(max(check.residual for check in self.checks))
+        return float(max((check.residual for check in self.checks), default=0))
 
     strain = residual
 
