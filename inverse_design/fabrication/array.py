@@ -7,7 +7,7 @@ cells inside stay exactly as they were verified.
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -41,23 +41,21 @@ def array_blocks(
     layout: Layout, columns: int, rows: int, rules: Fabrication, etched: bool
 ) -> list[Block]:
     """The cell (0, 0) starts at the origin, and the frame lies outside it."""
-    cell, frame = layout.cell, math.ceil(3 * rules.min_width_nm)
+    array = _Array(layout, (columns, rows), rules)
     if min(columns, rows) > 2 * max(_DEPTHS) and _is_faulty(layout, rules):
         raise InputError(_FAULTY)
     for depth, rounding in itertools.product(_DEPTHS, _ROUNDINGS):
-        sizes = min(columns, 2 * depth + 3), min(rows, 2 * depth + 3)
-        small = _bordered(layout, *sizes, rules, frame, rounding, etched)
-        if small is None:
+        small = array.at_most(2 * depth + 3)
+        if (holes := small.holes(*rounding)) is None:
+            continue
+        drawn = holes if etched else small.inverse(holes)
+        blocks = array.blocks(drawn, depth)
+        inner = [each.shape for each in blocks if min(each.counts) > 1]
+        if any(shape != (layout.empty if etched else layout.material) for shape in inner):
             continue
         # A little larger, the same blocks show whether their seams are sound.
-        trial = min(columns, 2 * depth + 4), min(rows, 2 * depth + 4)
-        joined = flattened(_blocks(small, cell, frame, depth, *trial), cell)
-        blocks = _blocks(small, cell, frame, depth, columns, rows)
-        drawn = layout.empty if etched else layout.material
-        inner = [each.shape for each in blocks if min(each.counts) > 1]
-        if all(shape == drawn for shape in inner) and not _faults(
-            joined, cell, *trial, rules, frame, etched
-        ):
+        trial = array.at_most(2 * depth + 4)
+        if not trial.faults(flattened(trial.blocks(drawn, depth), layout.cell), etched):
             return [each for each in blocks if not each.shape.is_empty]
     if _is_faulty(layout, rules):
         raise InputError(_FAULTY)
@@ -81,68 +79,84 @@ def _is_faulty(layout: Layout, rules: Fabrication) -> bool:
     return any(where.intersection(layout.box).length > 1e-6 for *_, where in found)
 
 
-def _plate(cell: Cell, columns: int, rows: int, frame: int) -> MultiPolygon:
-    field = shapely.box(0, 0, columns * cell.x, rows * cell.y)
-    return canonical(shapely.set_precision(field.buffer(frame, quad_segs=8), 1))
+@dataclass(frozen=True)
+class _Array:
+    layout: Layout
+    counts: tuple[int, int]  # of cells along x and y
+    rules: Fabrication
 
+    @property
+    def frame(self) -> int:
+        return math.ceil(3 * self.rules.min_width_nm)
 
-def _faults(
-    drawn: MultiPolygon,
-    cell: Cell,
-    columns: int,
-    rows: int,
-    rules: Fabrication,
-    frame: int,
-    etched: bool,
-) -> list[shapely.Geometry]:
-    other = canonical(_plate(cell, columns, rows, frame).difference(drawn))
-    material, holes = (other, drawn) if etched else (drawn, other)
-    return [where for *_, where in faults(material, holes, rules) if where.length > 1e-6]
+    @property
+    def field(self) -> shapely.Polygon:
+        return shapely.box(0, 0, *np.multiply(self.counts, self.layout.cell.size))
 
+    def at_most(self, count: int) -> "_Array":
+        return replace(self, counts=(min(self.counts[0], count), min(self.counts[1], count)))
 
-def _bordered(
-    layout: Layout,
-    columns: int,
-    rows: int,
-    rules: Fabrication,
-    frame: int,
-    rounding: tuple[float, float],
-    etched: bool,
-) -> MultiPolygon | None:
-    """Once the slots have their ends, holes only ever shrink, so each repair is nearer the end."""
-    cell, (factor, kept) = layout.cell, rounding
-    radius = factor * rules.min_gap_nm
-    holes = flattened([Block(layout.empty, (0, 0), (columns, rows))], cell)
-    rim = shapely.box(0, 0, columns * cell.x, rows * cell.y).boundary
-    slots = shapely.union_all(
-        [
-            piece
-            for piece in shapely.get_parts(_unreached(holes, radius, kept))
-            if piece.dwithin(rim, 2) and np.greater_equal(extent(piece), cell.size).any()
-        ]
-    )
-    if ends := _ends(slots, rim, rules.min_gap_nm):
-        apart = shapely.distance(np.array(ends)[:, None], ends)
-        if ((rules.min_gap_nm < apart) & (apart < 2 * radius + rules.min_width_nm)).any():
-            return None
-        holes = _with_discs(holes, ends, radius + 1, rules.min_width_nm / 2 + 2)
-    spared, cuts = slots.difference(rim.buffer(2 * radius)).buffer(-2), rim
-    for _ in range(_REPAIRS):
-        lost = shapely.get_parts(_unreached(holes, radius, kept))
-        lost = [piece for piece in lost if piece.dwithin(cuts, 2)]
-        holes = canonical(holes.difference(shapely.union_all(lost).buffer(0.01), grid_size=1))
-        holes = MultiPolygon([hole for hole in holes.geoms if hole.area >= rules.min_area_nm2])
-        if not spared.difference(holes).is_empty:
-            return None
-        found = _faults(holes, cell, columns, rows, rules, frame, etched=True)
-        if not found:
-            return (
-                holes if etched else canonical(_plate(cell, columns, rows, frame).difference(holes))
-            )
-        places = _along_the_border(shapely.union_all(found), cell, columns, rows)
-        cuts = places.buffer(factor * rules.min_width_nm, quad_segs=6)
-        holes = canonical(holes.difference(cuts, grid_size=1))
-    return None
+    def inverse(self, drawn: MultiPolygon) -> MultiPolygon:
+        """The rest of the field and its frame."""
+        plate = canonical(shapely.set_precision(self.field.buffer(self.frame, quad_segs=8), 1))
+        return canonical(plate.difference(drawn))
+
+    def faults(self, drawn: MultiPolygon, etched: bool) -> list[shapely.Geometry]:
+        material, holes = (self.inverse(drawn), drawn) if etched else (drawn, self.inverse(drawn))
+        return [where for *_, where in faults(material, holes, self.rules) if where.length > 1e-6]
+
+    def holes(self, factor: float, kept: float) -> MultiPolygon | None:
+        """With a border that keeps the rules, if this rounding finds one.
+
+        Once the slots have their ends, holes only ever shrink, so each repair is nearer the end.
+        """
+        cell, rules, rim = self.layout.cell, self.rules, self.field.boundary
+        radius = factor * rules.min_gap_nm
+        holes = flattened([Block(self.layout.empty, (0, 0), self.counts)], cell)
+        narrow = _unreached(holes, radius, kept, rim)
+        long = [piece for piece in narrow if np.greater_equal(extent(piece), cell.size).any()]
+        slots = shapely.union_all(long)
+        if ends := _ends(slots, rim, rules.min_gap_nm):
+            apart = shapely.distance(np.array(ends)[:, None], ends)
+            if ((rules.min_gap_nm < apart) & (apart < 2 * radius + rules.min_width_nm)).any():
+                return None
+            holes = _with_discs(holes, ends, radius + 1, rules.min_width_nm / 2 + 2)
+        spared, cuts = slots.difference(rim.buffer(2 * radius)).buffer(-2), rim
+        for _ in range(_REPAIRS):
+            lost = shapely.union_all(_unreached(holes, radius, kept, cuts))
+            holes = canonical(holes.difference(lost.buffer(0.01), grid_size=1))
+            holes = MultiPolygon([hole for hole in holes.geoms if hole.area >= rules.min_area_nm2])
+            if not spared.difference(holes).is_empty:
+                return None
+            if not (found := self.faults(holes, etched=True)):
+                return holes
+            places = _along_the_border(shapely.union_all(found), cell, *self.counts)
+            cuts = places.buffer(factor * rules.min_width_nm, quad_segs=6)
+            holes = canonical(holes.difference(cuts, grid_size=1))
+        return None
+
+    def blocks(self, small: MultiPolygon, depth: int) -> list[Block]:
+        """Cuts a small array's drawing into its ends and its middle cell, along each axis."""
+        frame = self.frame
+
+        def slices(count: int, period: int) -> list[tuple[int, int, int, int]]:
+            """Where each starts and ends in the small array, where it goes, and how often."""
+            size = min(count, 2 * depth + 3)
+            if count == size:
+                return [(-frame, size * period + frame, -frame, 1)]
+            middle = (depth + 1) * period
+            return [
+                (-frame, depth * period, -frame, 1),
+                (middle, middle + period, depth * period, count - 2 * depth),
+                ((size - depth) * period, size * period + frame, (count - depth) * period, 1),
+            ]
+
+        blocks, axes = [], map(slices, self.counts, map(round, self.layout.cell.size))
+        for (left, right, x, across), (low, high, y, up) in itertools.product(*axes):
+            piece = canonical(small.intersection(shapely.box(left, low, right, high), grid_size=1))
+            piece = canonical(affinity.translate(piece, -left, -low))
+            blocks.append(Block(piece, (x, y), (across, up)))
+        return blocks
 
 
 def _ends(slots: shapely.Geometry, rim: shapely.LineString, gap: float) -> list[shapely.Point]:
@@ -164,11 +178,12 @@ def _with_discs(
     return canonical(holes.union(added.buffer(0.6, join_style="mitre"), grid_size=1))
 
 
-def _unreached(holes: MultiPolygon, radius: float, kept: float) -> shapely.Geometry:
-    """What a disc inside the holes can't come within `kept` of."""
+def _unreached(holes: MultiPolygon, radius: float, kept: float, near: shapely.Geometry) -> list:
+    """The pieces at `near` that a disc inside the holes can't come within `kept` of."""
     opened = holes.buffer(-radius, quad_segs=32).buffer(radius + kept, quad_segs=32)
     # Chords of a few nanometres keep their direction on the grid.
-    return holes.difference(opened.simplify(0.25))
+    pieces = shapely.get_parts(holes.difference(opened.simplify(0.25)))
+    return [piece for piece in pieces if piece.dwithin(near, 2)]
 
 
 def _along_the_border(places: shapely.Geometry, cell: Cell, *counts: int) -> shapely.Geometry:
@@ -183,31 +198,3 @@ def _along_the_border(places: shapely.Geometry, cell: Cell, *counts: int) -> sha
             if 0 <= step < count - 1
         ]
     return shapely.union_all(parts)
-
-
-def _blocks(
-    small: MultiPolygon, cell: Cell, frame: int, depth: int, columns: int, rows: int
-) -> list[Block]:
-    """Cuts a small array into its ends and its middle cell, along each axis."""
-
-    def slices(count: int, period: int) -> list[tuple[int, int, int, int]]:
-        """Where each starts and ends in the small array, where it goes, and how often."""
-        size = min(count, 2 * depth + 3)
-        if count == size:
-            return [(-frame, size * period + frame, -frame, 1)]
-        middle = (depth + 1) * period
-        return [
-            (-frame, depth * period, -frame, 1),
-            (middle, middle + period, depth * period, count - 2 * depth),
-            ((size - depth) * period, size * period + frame, (count - depth) * period, 1),
-        ]
-
-    blocks = []
-    for (left, right, x, across), (low, high, y, up) in itertools.product(
-        slices(columns, round(cell.x)), slices(rows, round(cell.y))
-    ):
-        piece = canonical(small.intersection(shapely.box(left, low, right, high), grid_size=1))
-        blocks.append(
-            Block(canonical(affinity.translate(piece, -left, -low)), (x, y), (across, up))
-        )
-    return blocks

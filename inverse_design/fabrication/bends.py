@@ -9,6 +9,7 @@ goes on that far, as at a tip, must be wider than the ball.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +26,13 @@ _WATCHED_TIPS = 0.25  # and tips that are within this share of the rule
 # as a polygon's edges turn on beyond its vertices, and the grid turns them at random.
 _FULL_TURN = 2 * math.sin(math.radians(75) / 2)
 _AREA_MARGIN = 1.06  # areas are counted in pixels
+
+
+class _Ball(NamedTuple):
+    side: int  # −1 in the material, and 1 outside it
+    radius: float
+    apart: Tensor  # (points, points, 2): from each point to the others' copies nearest to its ball
+    squares: Tensor  # of those distances
 
 
 def rule_misses(
@@ -44,12 +52,9 @@ def rule_misses(
     for side, least in ((-1, rules.min_width_nm), (1, rules.min_gap_nm)):
         radius = (least / 2 + margin_nm) / period
         apart = edge.points - edge.points[:, None]
-        # The copy nearest to the ball.
         apart -= ((apart - side * radius * edge.normals[:, None]) / edge.size).round() * edge.size
-        squares = apart.square().sum(-1)
-        parts += [
-            bound(edge, apart, squares, side, radius, shifts, turns) for bound in (_balls, _tips)
-        ]
+        ball = _Ball(side, radius, apart, apart.square().sum(-1))
+        parts += [bound(edge, ball, shifts, turns) for bound in (_balls, _tips)]
     if rules.min_area_nm2:
         parts += [
             _areas(level, edge, side, rules.min_area_nm2 / period**2, shifts) for side in (-1, 1)
@@ -71,16 +76,9 @@ def _turns(level: LevelSet, edge: Edge, directions: Tensor, shifts: Tensor) -> T
     return -(slope + twist * shifts) / edge.rise
 
 
-def _balls(
-    edge: Edge,
-    apart: Tensor,
-    squares: Tensor,
-    side: int,
-    radius: float,
-    shifts: Tensor,
-    turns: Tensor,
-) -> tuple[Tensor, Tensor]:
+def _balls(edge: Edge, ball: _Ball, shifts: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
     """For each point, the smallest ball that a near point allows, and that a far point does."""
+    side, radius, apart, squares = ball
     normals = side * edge.normals
     curvature = 2 * (apart * normals[:, None]).sum(-1) / squares.clamp(min=1e-12)
     near = (squares > (0.02 * radius) ** 2) & (squares < radius**2)
@@ -98,19 +96,12 @@ def _balls(
     return radius - 1 / tightest, (2 * change / squares[own, other] / tightest**2).T
 
 
-def _tips(
-    edge: Edge,
-    apart: Tensor,
-    squares: Tensor,
-    side: int,
-    radius: float,
-    shifts: Tensor,
-    turns: Tensor,
-) -> tuple[Tensor, Tensor]:
+def _tips(edge: Edge, ball: _Ball, shifts: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
     """For each point, the one across a bend that is nearest for how far the edge has turned.
 
     The distance that is needed falls off smoothly below a full turn. Necks are left to the balls.
     """
+    side, radius, apart, squares = ball
     normals, tangents = edge.normals, _tangents(edge)
     own, other = (squares < (2 * radius * (1 + _WATCHED_TIPS)) ** 2).nonzero().T
     chord, cosine = apart[own, other], (normals[own] * normals[other]).sum(1)

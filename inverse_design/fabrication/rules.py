@@ -18,7 +18,7 @@ from inverse_design.geometry.polygons import enclosed, rings
 _DISC_UNDERSIZE_NM, _DISC_REACH_NM = 2.0, 3.0
 _AT_ONCE = 256  # edges whose neighbours are looked up
 _HAIR = 1e-6
-_DETAILED = 20_000  # vertices, from which cropping a shape is worth while
+CROP_VERTICES = 20_000  # from this many, cropping a shape is worth while
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,12 @@ def violations(layout: Layout, fabrication: Any, device: Device | None = None) -
 def _violations(layout: Layout, rules: Fabrication, is_membrane: bool) -> list[Violation]:
     material, empty = layout.tiled(layout.material), layout.tiled(layout.empty)
     found = faults(material, empty, rules, layout.box)
-    for shape, name in (
-        ((material, "material"), (empty, "empty space")) if rules.min_area_nm2 else ()
-    ):
-        small = _finite(shape, layout.cell, rules.min_area_nm2)
+    for shape, name in ((material, "material"), (empty, "empty space")):
+        small = _finite(shape, layout.cell, below=rules.min_area_nm2)
         found.append(("min_area_nm2", f"a piece of the {name} is too small", small))
     if is_membrane:
-        found.append(
-            ("islands", "a piece of the membrane is loose", _finite(material, layout.cell))
-        )
+        loose = _finite(material, layout.cell)
+        found.append(("islands", "a piece of the membrane is loose", loose))
     return [
         Violation(rule, cause, tuple(np.round(inside.representative_point().coords[0], 1).tolist()))
         for rule, cause, where in found
@@ -75,7 +72,7 @@ def faults(
     ):
         sharp = f"the {name} has too sharp a corner or too small a piece"
         near = shape
-        if within and shapely.get_num_coordinates(shape) > _DETAILED:
+        if within and shapely.get_num_coordinates(shape) > CROP_VERTICES:
             near = shape.intersection(within.buffer(least + 2 * _DISC_REACH_NM).envelope)
         found += [
             (rule, f"the {name} is too narrow", _narrow(walls, least, within)),

@@ -77,7 +77,7 @@ class Canvas:
     def copies(
         self, matrix: np.ndarray, offsets: Iterable[np.ndarray], count: int, depth: int
     ) -> Iterator[np.ndarray]:
-        """The matrix, moved by each of `count` offsets in its own coordinates."""
+        """Gives the matrix, moved by each of `count` offsets in its own coordinates."""
         self.count_copies(count, depth)
         return (matrix @ placement(offset) for offset in offsets)
 

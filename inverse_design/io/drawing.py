@@ -99,7 +99,7 @@ def _drawing(
     with np.errstate(all="ignore"):  # a wild size is refused once it is placed
         _draw(path, canvas := Canvas(most), cell)
     drawn = sorted({*canvas.layers, *canvas.unread}, key=lambda name: (len(name), name))
-    terms, shape, slight = _terms(layer, drawn), shapely.Polygon(), 0
+    terms, shape = _terms(layer, drawn), shapely.Polygon()
     for _, name in terms:
         if name in canvas.unread:
             raise ValueError(
@@ -116,11 +116,10 @@ def _drawing(
             raise ValueError(
                 f"nothing is left of layer {listing([name])} on a 1 nm grid; check its units"
             )
-        slight += int((shapely.area(polygons) < 0.5).sum())
+        canvas.ignored["shape"] += int((shapely.area(polygons) < 0.5).sum())
         combined = shapely.union if sign == "+" else shapely.difference
         shape = own if sign == "+" and shape.is_empty else combined(shape, own, grid_size=1)
         shape = shapely.MultiPolygon([part for part in shapely.get_parts(shape) if part.area])
-    canvas.ignored["shape"] += slight
     return Drawing(shape, _notes(path, canvas, terms, drawn), canvas.frame)
 
 

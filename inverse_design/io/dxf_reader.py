@@ -10,7 +10,7 @@ import ezdxf.path
 import numpy as np
 import shapely
 
-from inverse_design.geometry.polygons import valid
+from inverse_design.geometry.polygons import enclosed, valid
 from inverse_design.io.canvas import SAGITTA_NM, Canvas, listing, placed, placement
 
 # By the header's $INSUNITS. A drawing without a unit is in micrometres, as it is to KLayout.
@@ -40,11 +40,8 @@ def draw_dxf(path: Path, canvas: Canvas) -> None:
                     own_matrix = np.array(list(each.matrix44().rows())).T[np.ix_(*[[0, 1, 3]] * 2)]
                     draw(block, matrix @ own_matrix, layer, depth + 1)
             elif kind == "HATCH":
-                rings = [_points(each, matrix) for each in ezdxf.path.from_hatch(entity)]
-                shape = shapely.Polygon()
-                for ring in rings:
-                    shape ^= valid(shapely.Polygon(ring if len(ring) > 2 else None))
-                canvas.area(layer, shape, matrix)
+                rings = (_points(each, matrix) for each in ezdxf.path.from_hatch(entity))
+                canvas.area(layer, enclosed(np.vstack([ring, ring[:1]]) for ring in rings), matrix)
             elif kind in _CURVES and (kind != "POLYLINE" or entity.is_2d_polyline):
                 if _draw_curve(entity, canvas, layer, matrix):
                     closed[layer].append(valid(canvas.layers[layer][-1]))

@@ -200,10 +200,8 @@ def _draw_shape(element: _Element, canvas: Canvas, matrix: np.ndarray) -> None:
         canvas.polygon(layer, _points(element), matrix)
         return
     # A negative width is meant not to be magnified, but KLayout magnifies it all the same.
-    width, given = (
-        abs(_whole(element, "WIDTH")),
-        (_whole(element, "BGNEXTN"), _whole(element, "ENDEXTN")),
-    )
+    width = abs(_whole(element, "WIDTH"))
+    given = _whole(element, "BGNEXTN"), _whole(element, "ENDEXTN")
     ends = {0: (0, 0), 1: None, 2: (width / 2, width / 2), 4: given}[_whole(element, "PATHTYPE")]
     canvas.path(layer, _points(element), width, ends, matrix)
 

@@ -1,7 +1,6 @@
 """Pixel maps in files: PNG, NPY and CSV."""
 
 import io
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,11 +20,11 @@ from inverse_design.io.canvas import MAX_OUTLINES, MAX_VERTICES, TOO_MANY_OUTLIN
 from inverse_design.io.drawing import require_simple
 from inverse_design.runtime.errors import InputError
 from inverse_design.runtime.files import blamed_on, opened
+from inverse_design.tables.cells import row_of, separator_of
 from inverse_design.tables.files import MAX_TABLE_BYTES, read_lines, read_numbers
 
 SUFFIXES = (".png", ".npy", ".csv", ".tsv", ".txt")
 MAX_SIDE, MAX_BYTES = 4096, 150_000_000
-_PIXEL = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _ROUNDING = 1e-3  # how far a saved value may stray outside 0 to 1
 
 
@@ -50,16 +49,13 @@ class PixelFile:
             raise InputError(f"{self.path}: {TOO_MANY_OUTLINES}")
         shape = _squares(solid) if self.is_binary else _contours(self.share)
         size = np.array(cell.size)
-        scaled = shapely.transform(shape, lambda points: points * size / solid.shape - size / 2)
-        # Halves round away from the cell's centre, so that mirror images stay alike.
-        centre = size % 2 / 2
-        rounded = shapely.transform(
-            scaled,
-            lambda p: (
-                np.sign(p) * (np.floor(np.abs(p).round(7) - centre + 0.5) + centre) + size / 2
-            ),
-        )
-        layout = Layout.clipped(cell, valid(rounded))
+
+        def on_grid(pixels: np.ndarray) -> np.ndarray:
+            """Halves round away from the cell's centre, so that mirror images stay alike."""
+            at, centre = pixels * size / solid.shape - size / 2, size % 2 / 2
+            return np.sign(at) * (np.floor(np.abs(at).round(7) - centre + 0.5) + centre) + size / 2
+
+        layout = Layout.clipped(cell, valid(shapely.transform(shape, on_grid)))
         if simple:
             require_simple(layout.material, self.path)
         return layout
@@ -136,21 +132,19 @@ def _array(path: Path) -> np.ndarray:
     if values.dtype.kind not in "biuf":
         raise ValueError(f"a map holds real numbers, not {values.dtype}")
     _require_sides(values.shape)
-    return np.array(values, float) / (
-        255 if values.dtype == np.uint8 and values.max() == 255 else 1
-    )
+    is_image = values.dtype == np.uint8 and values.max() == 255
+    return np.array(values, float) / (255 if is_image else 1)
 
 
 def _table(path: Path) -> np.ndarray:
     table = read_numbers(path)
     # A spectrum may have odd lines and columns beside it, but a map would lose pixels with them.
     lines, own = read_lines(path, MAX_TABLE_BYTES), table.columns[0].lines
-    separator = next((mark for mark in "\t;|," if mark in lines[own[0] - 1]), None)
+    separator = separator_of(lines)
     for count in np.setdiff1d(np.arange(len(lines)) + 1, own):
-        if (line := lines[count - 1].strip()) and line[0] not in "#%!":
-            pixels = sum(bool(_PIXEL.fullmatch(each.strip(' "'))) for each in line.split(separator))
-            if 2 * pixels > len(table.columns):
-                raise ValueError(f"line {count} is neither a title nor a whole row of numbers")
+        row = row_of(count, lines[count - 1], separator)
+        if not row.is_comment and 2 * row.numbers > len(table.columns):
+            raise ValueError(f"line {count} is neither a title nor a whole row of numbers")
     places = [each.place for each in table.columns]
     if missing := sorted(set(range(places[0], places[-1])) - set(places)):
         raise ValueError(f"column {missing[0]} holds no numbers, but lies within the map")

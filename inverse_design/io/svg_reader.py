@@ -53,10 +53,8 @@ def draw_svg(path: Path, canvas: Canvas) -> None:
             centre, (radius,) = _lengths(node, "cx cy"), _lengths(node, "r")
             canvas.area(layer, canvas.disc(centre, radius, matrix), matrix)
         elif tag == "rect":
-            corner = _lengths(node, "x y")
-            canvas.area(
-                layer, shapely.box(*corner, *corner + _lengths(node, "width height")), matrix
-            )
+            corner, size = _lengths(node, "x y"), _lengths(node, "width height")
+            canvas.area(layer, shapely.box(*corner, *corner + size), matrix)
         elif tag in ("path", "polygon"):
             rings = _rings(node.get("d") or "M" + node.get("points", ""))
             canvas.area(layer, _filled(rings, style["fill-rule"] == "evenodd"), matrix)

@@ -17,7 +17,7 @@ from inverse_design.runtime.errors import InputError
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
-_GPU = "cuda"
+GPU = "cuda"  # the device that "cuda" and "auto" choose
 _KEPT_BYTES = 12 << 20
 _THREADS = contextvars.ContextVar("threads", default=1)
 _DEVICE = contextvars.ContextVar("device", default="cpu")
@@ -30,7 +30,7 @@ def chosen_device(name: str) -> str:
         raise InputError(f"device: must be one of auto, cpu, cuda, not {name!r}")
     if name == "cuda" and not has_gpu:
         raise InputError("device: torch finds no CUDA GPU; install its CUDA build, or use cpu")
-    return _GPU if has_gpu and name != "cpu" else "cpu"
+    return GPU if has_gpu and name != "cpu" else "cpu"
 
 
 @contextlib.contextmanager

@@ -26,9 +26,7 @@ _METRE = "met(er|re)s?"
 _MAX_NAME = 300  # characters
 
 # Each converts to nanometres. A spelling that begins like another comes before it.
-_WAVENUMBERS = {
-    "cm-1": Conversion("cm⁻¹", r"cm[\^*({ ]*-1|1 ?/ ?cm|inverse cm", lambda x: 1e7 / x),
-}
+_WAVENUMBERS = {"cm-1": Conversion("cm⁻¹", r"cm[\^*({ ]*-1|1 ?/ ?cm|inverse cm", lambda x: 1e7 / x)}
 _LENGTHS = {
     "nm": Conversion("nm", f"nm|nano{_METRE}", lambda x: x),
     "um": Conversion("µm", rf"(u|μ|mu)[ $}}]*m|microns?|micro{_METRE}", lambda x: 1e3 * x),

@@ -80,8 +80,8 @@ def _rows(lines: list[str], separator: str) -> Iterator[Row]:
 
 
 def _is_sound(row: Row, separator: str) -> bool:
-    numbers = row.numbers
-    return not row.is_comment and numbers > max(1, len(row.cells) // 2 if separator == " " else 1)
+    """Whether it has two numbers or more. Cut at spaces, it must also be mostly numbers."""
+    return not row.is_comment and row.numbers > max(1, len(row.cells) // 2 * (separator == " "))
 
 
 def _has_gaps(row: Row, lead: int, width: int, separator: str) -> bool:

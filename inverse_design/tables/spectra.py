@@ -89,10 +89,8 @@ def _columns(table: Numbers, wanted: Wanted) -> tuple[Column, Column, Numbers]:
     elif len(curves) == 1 and wanted.column in table.notes:  # a lone sample's name is a title
         data = curves[0]
     else:
-        is_elsewhere = not matching(curves, wanted.column) and matching(
-            table.columns, wanted.column
-        )
-        data = chosen(table.columns if is_elsewhere else curves, wanted.column, "column")
+        among = (each for each in (curves, table.columns) if matching(each, wanted.column))
+        data = chosen(next(among, curves), wanted.column, "column")
     given = [each for each in table.axes if each.is_given_axis]
     if len(given) == 1 and given[0].block != data.block:
         raise ValueError("column and axis_column are in different tables; check axis_column")
@@ -190,8 +188,7 @@ def _scale(data: Column, table: Numbers, wanted: Wanted) -> str:
         if said.scale not in ANGLES or said.part not in ("", "phase"):
             raise ValueError(f"its header does not give the unit of the phase; {ask}")
     elif not _is_power(said) or (said.scale in ("absorbance", "db") and wanted.quantity == "A"):
-        hint = " (to square an amplitude)"
-        raise ValueError(f"{label} may not be a power; {ask}{hint}")
+        raise ValueError(f"{label} may not be a power; {ask} (to square an amplitude)")
     elif not (said.scale or said.quantity):
         for note, each in mentions(notes):
             if each.scale in set(POWERS) - {"fraction"} or each.part or each.quantity in ("?", "S"):
@@ -219,10 +216,8 @@ def _sound_rows(
     if np.isnan(data.values).all():
         raise ValueError(data.gap(0))
     if wanted.is_phase:
-        values, in_scale = (
-            ANGLES[scale].convert(data.values.clip(-1e10, 1e10)),
-            f"a phase in {scale}",
-        )
+        values = ANGLES[scale].convert(data.values.clip(-1e10, 1e10))
+        in_scale = f"a phase in {scale}"
         is_sound, rule = np.abs(values) < 1e9, "which is no phase"
     else:
         values, in_scale = in_fractions(data.values, scale or "fraction", data.meaning)

@@ -66,7 +66,7 @@ def test_a_series_summed_in_parts_is_the_same(monkeypatch):
 @pytest.mark.parametrize("hole", [disc(0, 0, 150), disc(10, 300, 20), shapely.box(-99, 5, 99, 200)])
 def test_a_cropped_tiling_breaks_the_same_rules(hole, monkeypatch):
     whole = rules.violations(layout := with_holes(600, hole), recipe())
-    monkeypatch.setattr(rules, "_DETAILED", 0)
+    monkeypatch.setattr(rules, "CROP_VERTICES", 0)
     assert [each.cause for each in rules.violations(layout, recipe())] == [e.cause for e in whole]
 
 

@@ -36,7 +36,7 @@ def elsewhere(request, monkeypatch):
             pytest.skip("there is no GPU")
         yield contextlib.nullcontext()
         return
-    monkeypatch.setattr(hardware, "_GPU", DEVICE)
+    monkeypatch.setattr(hardware, "GPU", DEVICE)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(convergence, "TRUNCATIONS", (21, 45, 69))
     yield (remote := Remote(monkeypatch))
