@@ -3,7 +3,11 @@ RECIPE ?= recipes/phc_membrane.toml
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 LOWEST ?= .venv-lowest
-QUICK := $(patsubst %,tests/test_%.py,dependencies folder materials recipe tables time_sign)
+QUICK := tests/test_dependencies.py tests/physics tests/recipe/test_recipe.py tests/tables/test_tables.py
+QUICK += tests/io/test_folder.py tests/models/test_time_sign.py tests/solver/test_sensitivity.py
+QUICK += tests/objectives/test_targets.py tests/fabrication/test_morphology.py
+QUICK += tests/api/test_solve.py::test_a_film_has_the_powers_and_the_pole_of_its_closed_form
+QUICK += tests/test_gallery.py::test_s_is_as_it_was
 QUICK += tests/models/test_own_data.py::test_a_triangle_in_version_2_is_mirrored
 QUICK += tests/tables/test_headers.py::test_touchstone_as_its_specification_allows
 

@@ -1,5 +1,7 @@
 """The goals for speed, each against a yardstick that is timed in the same run."""
 
+import functools
+import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,12 +9,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import inverse_design as qd
 from benchmarks.markdown import Row, duration, figure, megabytes, print_table, verdict
-from benchmarks.measuring import QNM_DESIGN, command_cost, command_seconds, median_seconds
+from benchmarks.measuring import CORES, QNM_DESIGN, command_cost, command_seconds, median_seconds
 from benchmarks.rivals import PROBES, probed
 from benchmarks.spectrum import ORDERS, PIXELS, POINTS, gradient, pixel_map, spectrum_seconds
+from inverse_design.api.arguments import Specimen
+from inverse_design.api.inputs import SIZES, Given
 from inverse_design.geometry.lattice import TWO_MIRRORS
+from inverse_design.physics.response import frequencies
 from inverse_design.runtime.devices import computing
+from inverse_design.solver.solve import solve
 from tests.support import DATA, Q200
 
 FINE_ORDERS = 441
@@ -61,6 +68,8 @@ def _goals(f: float, fine_f: float) -> Iterator[Row]:
     name = f"Spectrum, {FINE_ORDERS} plane waves, no symmetry"
     yield _within_share(name, seconds, "F′", fine_f, 1500)
 
+    yield from _public_calls(density)
+
     seconds = median_seconds(lambda: gradient(density))
     measured = f"{seconds / forward:.2f} solves ({duration(seconds)})"
     yield (
@@ -77,6 +86,38 @@ def _goals(f: float, fine_f: float) -> Iterator[Row]:
     for command, *arguments in (("check", str(Q200)), ("--help",)):
         seconds = command_seconds(*QNM_DESIGN, command, *arguments)
         yield _within_share(f"`{command}`", seconds, "`import torch`", importing, 5)
+
+
+def _public_calls(density: np.ndarray) -> Iterator[Row]:
+    """Each beside the solver alone, on the structure that the call has made of its arguments."""
+    reference, gallery = DATA / "reference", DATA.parents[1] / "results/gallery"
+    wavelengths, band = np.linspace(1450, 1650, POINTS), (1450.0, 1650.0)
+    for name, recipe, geometry in (
+        ("an array", reference / "freeform.toml", density),
+        ("a GDS file", reference / "freeform.toml", reference / "freeform.gds"),
+        (
+            "a GDS file with two mirrors",
+            DATA / "acceptance/soi_q300.toml",
+            gallery / "soi_q300/design.gds",
+        ),
+    ):
+        structure = Specimen.of(
+            recipe, Given(geometry, simple=False), dict.fromkeys(SIZES), band
+        ).structure
+        omega = torch.tensor(2 * np.pi * structure.period_nm / wavelengths)
+
+        def bare(structure=structure, omega=omega) -> None:
+            with computing("cpu", threads=CORES):
+                solve(structure, frequencies(band, structure.period_nm), ORDERS).scattering(omega)
+
+        public = functools.partial(qd.solve, recipe, geometry, wavelengths, orders=ORDERS)
+        ratio = statistics.median(median_seconds(public) / median_seconds(bare) for _ in range(5))
+        yield (
+            f"`qd.solve` from {name}",
+            "1.2 bare solves",
+            f"{ratio:.2f} bare solves",
+            verdict(ratio <= 1.2),
+        )
 
 
 def _within_share(measure: str, seconds: float, name: str, yardstick: float, parts: int) -> Row:

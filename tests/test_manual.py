@@ -54,6 +54,8 @@ def test_the_python_page():
     made = follow(DOCS / "python.md")
     assert made["result"].met and made["again"].met and len(made["swept"].rows) == 2
     assert made["s"].shape == made["predicted"].shape == (3, 4, 4)
+    assert made["e"].shape == (3, 30, 30, 3)
+    assert made["reflection"].min() > 0.95
     table = (DOCS / "python.md").read_text("utf-8").partition("| Attribute")[2].split("\n\n")[0]
     for row in table.splitlines()[2:]:
         assert all(hasattr(made["result"], name) for name in re.findall(r"\w+", row.split("|")[1]))
