@@ -21,8 +21,7 @@ from inverse_design.analysis.spectra import UncertainS, fine_grid, s_matrix_of
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.structure import Structure
-from inverse_design.objectives.target import MIN_Q
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import MIN_Q, Wavelengths
 from inverse_design.objectives.verdict import Observation, Resonance, Spectrum, Verdict
 from inverse_design.physics.response import Response, frequencies
 from inverse_design.physics.scattering import SMatrix
@@ -57,7 +56,7 @@ class Verification:
 
     @property
     def resonances(self) -> list[Resonance]:
-        """By rising wavelength."""
+        """The reported lines, by rising wavelength."""
         return [self.convergence.lines[pole] for pole in self.poles]
 
     @property
@@ -104,7 +103,7 @@ def structure_of(layout: Layout, thickness_nm: float, device: Device) -> Structu
     return Structure.of(device, layout.pattern, thickness_nm, layout.cell, layout.symmetry)
 
 
-def solved_band(problem: Problem, layout: Layout) -> Wavelengths:
+def _solved_band(problem: Problem, layout: Layout) -> Wavelengths:
     low, high = problem.band.wavelength_nm
     return with_target_lines(problem, (low / MARGIN, high * MARGIN), *layout.cell.size)
 
@@ -118,15 +117,13 @@ def outer_names(problem: Problem) -> list[str]:
 def verify(
     problem: Problem, layout: Layout, thickness_nm: float, announce: Callable[[int], object] = id
 ) -> Verification:
-    """`announce` is told the number of plane waves before each solve."""
+    """Solves until every verdict is sure. `announce` is told the plane waves of each solve."""
     structure = structure_of(layout, thickness_nm, problem.device)
     drawn = _verify_pattern(problem, layout, structure, announce)
-    outer = tuple(
-        _verify_pattern(
-            problem.off_edge, layout, structure.with_layer(pattern=layout.eroded(by)), id
-        )
-        for by in problem.fabrication.erosions[1:]
+    others = (
+        structure.with_layer(pattern=layout.eroded(by)) for by in problem.fabrication.erosions[1:]
     )
+    outer = tuple(_verify_pattern(problem.off_edge, layout, each, id) for each in others)
     verdicts = drawn.verdicts
     for name, each in zip(outer_names(problem), outer, strict=True):
         pairs = zip(verdicts, each.verdicts, strict=True)
@@ -138,7 +135,7 @@ def _verify_pattern(
     problem: Problem, layout: Layout, structure: Structure, announce: Callable[[int], object]
 ) -> Verification:
     band, targets = problem.band.wavelength_nm, problem.target
-    wide, curves = solved_band(problem, layout), targets.curves
+    wide, curves = _solved_band(problem, layout), targets.curves
     ends = torch.tensor([curve.span(wide) for curve in curves], dtype=torch.float64).flatten()
     mirrored = structure.symmetry.mirror_x or structure.symmetry.mirror_y
     enough = TOP_WITHOUT_MIRRORS if targets and not mirrored else USUAL_TOP
@@ -181,7 +178,7 @@ def _is_settled(line: Resonance) -> bool:
 
 
 def _dark_modes(found: Convergence) -> list[float]:
-    """None in a metal, where they can't be told from the artefacts of a truncation."""
+    """There are none in a metal, where they can't be told from the artefacts of a truncation."""
     solution, (low, high) = found.top.solution, found.band
     if solution.has_metal or found.failure:
         return []
@@ -193,10 +190,9 @@ def _dark_modes(found: Convergence) -> list[float]:
 
 @torch.no_grad()
 def quick_response(problem: Problem, layout: Layout, thickness_nm: float) -> Response:
-    """For when there is no time to verify. Its error is taken as the change from the truncation
-    before."""
+    """Solves without verifying. The error is taken as the change from the truncation before."""
     structure = structure_of(layout, thickness_nm, problem.device)
-    band = frequencies(solved_band(problem, layout), layout.period)
+    band = frequencies(_solved_band(problem, layout), layout.period)
     coarse = respond([solve(structure, band, TRUNCATIONS[1])])
     fine = respond([solve(structure, band, TRUNCATIONS[2], MIN_Q)])
 

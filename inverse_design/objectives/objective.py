@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.objectives.guide import GuidePoles
-from inverse_design.objectives.target import MIN_Q, Wavelengths
+from inverse_design.objectives.target import MIN_Q, Rows, Wavelengths
 from inverse_design.objectives.targets import Targets
 from inverse_design.objectives.verdict import Spectrum
 from inverse_design.physics.response import Response
@@ -56,7 +56,7 @@ class TargetObjective:
     patterns: int = 1  # or 3, where the eroded and the dilated pattern count too
 
     def residuals(self, response: Response, blur: float = 0.0) -> Residuals:
-        rows = []
+        rows: list[Rows] = []
         for base, family in self.targets.families.items():
             rows += base.residuals(family, self, response, blur)
             for outer in () if base.follows_edges else response.outer:

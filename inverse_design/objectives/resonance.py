@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
 from pydantic import Field, model_validator
 
@@ -58,6 +58,9 @@ class LineCause(Enum):
     IMPURE = auto()
     FAINT = auto()
     CROWDED = auto()
+
+
+_NONE_LEFT = Check(LineCause.NO_LINE, 1e9, "no sharp resonance in or near the band is left for it")
 
 
 class ResonanceTarget(Target):
@@ -189,22 +192,16 @@ class ResonanceTarget(Target):
         """Each target takes a line of its own: as many are met as can be, and then the likest."""
         lines = observation.lines
         options = [[target.verdict(line, lines) for line in lines] for target in family]
-        costs = [
-            [_unlikeness(target, each) for each in row]
-            for target, row in zip(family, options, strict=True)
-        ]
-        none_left = Check(
-            LineCause.NO_LINE, 1e9, "no sharp resonance in or near the band is left for it"
-        )
+        costs = [list(map(_unlikeness, row)) for row in options]
         for n, place in enumerate(assign(np.array([costs]))[0]):
             is_served = place >= 0 and costs[n][place] < _NO_MATCH
-            yield options[n][place] if is_served else Verdict(family[n], None, (none_left,))
+            yield options[n][place] if is_served else Verdict(family[n], None, (_NONE_LEFT,))
 
     def verdict(self, line: Resonance, lines: Sequence[Resonance] = ()) -> Verdict:
         """The verdict on one line, which the other `lines` may crowd."""
         return Verdict(self, line, (*_checks(self, line), *_clearances(self, line, lines)))
 
-    def errors(self, line: Resonance) -> tuple[float, float]:
+    def _errors(self, line: Resonance) -> tuple[float, float]:
         """How far a line is off in wavelength, and relatively in Q, with the uncertainty added."""
         ratio = line.q / self.aimed_q
         return (
@@ -215,7 +212,7 @@ class ResonanceTarget(Target):
     def accepting(self, verdict: Verdict) -> dict[str, float]:
         if not (line := verdict.line):
             return {}
-        (shift, spread), keys = self.errors(line), {}
+        (shift, spread), keys = self._errors(line), {}
         for check in verdict.failed:
             match check.cause:
                 case LineCause.DETUNED:
@@ -241,10 +238,9 @@ class ResonanceTarget(Target):
         return self.model_copy(update=changes | {"min_q": self.min_q and self.min_q * (1 - spare)})
 
     def edge_needs(self, reached: Resonance) -> dict[str, float]:
-        shift, spread = self.errors(reached)
-        return {"edge_tolerance_nm": shift} | (
-            {"edge_q_tolerance": spread} if spread < 0.99 else {}
-        )
+        shift, spread = self._errors(reached)
+        needs = {"edge_tolerance_nm": shift}
+        return needs | {"edge_q_tolerance": spread} if spread < 0.99 else needs
 
     def describe(self) -> str:
         q = f"Q {figures(self.aimed_q, 6)} ± {100 * self.q_tolerance:g}%"
@@ -257,9 +253,10 @@ class ResonanceTarget(Target):
         ]
         return ", ".join(filter(None, parts))
 
-    def more_figures(self, reached: Resonance | None) -> dict[str, Any]:
-        shift = reached.wavelength_nm - self.wavelength_nm if reached else None
-        return {"miss_nm": shift, "miss_linewidths": shift and abs(shift) / self.linewidth_nm}
+    def entry(self, verdict: Verdict) -> dict[str, Any]:
+        shift = verdict.line.wavelength_nm - self.wavelength_nm if verdict.line else None
+        linewidths = shift and abs(shift) / self.linewidth_nm
+        return super().entry(verdict) | {"miss_nm": shift, "miss_linewidths": linewidths}
 
 
 def _checks(target: ResonanceTarget, line: Resonance) -> Iterator[Check]:
@@ -315,9 +312,9 @@ def _likeness(target: ResonanceTarget, own_x_share: Any, x_share: Any) -> Any:
     return (wanted > 1 - _MIN_SHARE) * x_share + (wanted < _MIN_SHARE) * (1 - x_share)
 
 
-def _unlikeness(target: ResonanceTarget, verdict: Verdict) -> float:
+def _unlikeness(verdict: Verdict) -> float:
     """A missed line is judged as a person would: by ratios, whatever the tolerances are."""
-    line = verdict.reached
+    target, line = cast(ResonanceTarget, verdict.wanted), verdict.reached
     if verdict.met:
         return verdict.residual
     if line.q < min(BACKGROUND_Q, target.aimed_q / 5):

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
@@ -34,6 +34,7 @@ class SpectrumTarget(CurveTarget):
     kind: ClassVar = "spectrum"
     header: ClassVar = "[[target.spectrum]]"
     summary: ClassVar = "[A whole spectrum](#targetspectrum) to match."
+    unlisted: ClassVar = {"wavelength_nm", "values"}
 
     file: str | None = key(
         "[A table of numbers](files.md#spectra), relative to the recipe.",
@@ -187,10 +188,6 @@ class SpectrumTarget(CurveTarget):
             f"{self.label} as in {source} ({len(self.values)} rows, {first:g} to {last:g} nm), "
             f"{self.light_text}, to {self.rms:g} rms and {self.max_error:g} at worst"
         )
-
-    def as_dict(self) -> dict[str, Any]:
-        """The recipe in result.json lists the table already."""
-        return self.model_dump(mode="json", exclude={"wavelength_nm", "values"}, exclude_none=True)
 
 
 def _errors(fit: Fit) -> dict[str, float]:

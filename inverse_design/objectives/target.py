@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field
@@ -47,6 +48,7 @@ class Target(Table):
     kind: ClassVar[str]  # its key under [target], and the name of its module
     summary: ClassVar[str]  # its line in the manual
     figures: ClassVar[tuple[str, ...]] = ()  # the fields of what is reached that a sweep lists
+    unlisted: ClassVar[set[str]] = set()  # the keys that are too long to repeat in a verdict
     follows_edges: ClassVar[bool] = False  # whether `residuals` covers the outer patterns itself
 
     polarization: Annotated[Literal["x", "y", "any", "left", "right"], Word] = key(
@@ -174,10 +176,12 @@ class Target(Table):
         """The keys that a verdict misses, with values that would hold."""
         return {}
 
-    def as_dict(self) -> dict[str, Any]:
-        """What result.json lists as wanted."""
-        return self.model_dump(mode="json", exclude_none=True)
-
-    def more_figures(self, reached: Any) -> dict[str, Any]:
-        """What its entry in result.json has besides the usual keys."""
-        return {}
+    def entry(self, verdict: Verdict) -> dict[str, Any]:
+        """The verdict as result.json lists it."""
+        return {
+            "kind": self.kind,
+            "wanted": self.model_dump(mode="json", exclude=self.unlisted, exclude_none=True),
+            "reached": verdict.reached and asdict(verdict.reached),
+            "met": verdict.met,
+            "causes": list(verdict.causes),
+        }

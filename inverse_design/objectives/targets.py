@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer
 
@@ -16,7 +16,7 @@ from inverse_design.objectives.target import Target, Wavelengths
 from inverse_design.objectives.verdict import Cause, Check, Observation, Verdict
 from inverse_design.runtime.keys import Table, key, listed
 
-__all__ = ["KINDS", "MAX_TARGETS", "Targets", "Wavelengths"]
+__all__ = ["KINDS", "Targets", "Wavelengths"]
 
 # Each kind is a module of this package, with a class that is named after it.
 _NAMES = "resonance", "spectrum", "mask"
@@ -59,14 +59,14 @@ class Targets(Table):
         """The targets that are evaluated together, by their common child of `Target`."""
         families: dict[type[Target], list[Target]] = {}
         for each in self.all:
-            ancestry = type(each).mro()
-            families.setdefault(ancestry[ancestry.index(Target) - 1], []).append(each)
+            base = next(kind for kind in Target.__subclasses__() if isinstance(each, kind))
+            families.setdefault(base, []).append(each)
         return families
 
     @property
     def curves(self) -> tuple[CurveTarget, ...]:
         """The targets for which a spectrum is observed."""
-        return tuple(cast(list[CurveTarget], self.families.get(CurveTarget, [])))
+        return tuple(each for each in self.all if isinstance(each, CurveTarget))
 
     @property
     def axes(self) -> set[str]:

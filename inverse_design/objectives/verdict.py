@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Self
 
@@ -167,15 +167,7 @@ class Verdict:
         return self.reached.describe() if self.reached else "no resonance"
 
     def as_dict(self) -> dict[str, Any]:
-        """The entry in result.json."""
-        return {
-            "kind": self.wanted.kind,
-            "wanted": self.wanted.as_dict(),
-            "reached": self.reached and asdict(self.reached),
-            "met": self.met,
-            "causes": list(self.causes),
-            **self.wanted.more_figures(self.reached),
-        }
+        return self.wanted.entry(self)
 
 
 def figures(value: float, digits: int = 3) -> str:

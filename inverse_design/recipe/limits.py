@@ -26,10 +26,9 @@ CUT_BY_RULES = "the rules do not fit a shorter one"  # in a note on the period
 def resolve(recipe: Recipe) -> Recipe:
     """The recipe with its band placed and its range of periods cut to what is possible."""
     recipe = _with_usable_model(recipe)
-    band = placed_band(recipe)
-    recipe = recipe.model_copy(
-        update={"band": recipe.band.model_copy(update={"wavelength_nm": band})}
-    )
+    band = _place_band(recipe)
+    placed = recipe.band.model_copy(update={"wavelength_nm": band})
+    recipe = recipe.model_copy(update={"band": placed})
     _require_known(recipe, judged(recipe.problem))
     if recipe.is_verified:
         require_solvable(recipe, band)
@@ -37,7 +36,8 @@ def resolve(recipe: Recipe) -> Recipe:
     recipe = recipe.model_copy(update={"target": targets})
     if recipe.has_device:
         recipe = recipe.model_copy(update={"device": recipe.device.at(sum(band) / 2)})
-        recipe = _leave_room(_stop_before_diffraction(recipe) if recipe.is_verified else recipe)
+        recipe = _stop_before_diffraction(recipe) if recipe.is_verified else recipe
+        recipe = _leave_room(recipe, is_searched=bool(recipe.target))
     _require_possible(recipe)
     return recipe.noting(*_assumptions(recipe))
 
@@ -77,13 +77,14 @@ def require_verified(recipe: Recipe, job: str) -> None:
         raise recipe.refusal("model.verify", f"{job} needs our solver, which false rules out")
 
 
-def require_searchable(recipe: Recipe, has_loss: bool = False) -> None:
+def require_searchable(recipe: Recipe, has_loss: bool = False) -> Recipe:
+    """Returns the recipe, with only the periods that leave room for its shapes."""
     device = recipe.device
     if not (recipe.target or has_loss):
         *some, last = (kind.header for kind in KINDS.values())
         raise recipe.refusal("target", f"a search needs a {', '.join(some)} or {last}")
     if not recipe.has_device:
-        return
+        return recipe
     if abs(device.material.n - device.fill.n) < 0.01:
         cause = "it has the index of what fills the holes, so there is no pattern"
         raise recipe.refusal("device.material", cause)
@@ -93,6 +94,7 @@ def require_searchable(recipe: Recipe, has_loss: bool = False) -> None:
         if (each := device.materials[key]).is_metal:
             cause = f"a search can't pattern a metal ({each.label}); simulate can solve one"
             raise recipe.refusal(f"device.{key}", cause)
+    return _leave_room(recipe, is_searched=True)
 
 
 def _with_usable_model(recipe: Recipe) -> Recipe:
@@ -178,10 +180,8 @@ def _require_possible(recipe: Recipe) -> None:
     if spread := recipe.monte_carlo:
         if not targets:
             raise recipe.refusal("monte_carlo", "a yield needs a target to meet")
-        rules = recipe.fabrication
-        if 4 * (spread.roughness_nm + spread.edge_sigma_nm) > min(
-            rules.min_width_nm, rules.min_gap_nm
-        ):
+        finest = min(recipe.fabrication.min_width_nm, recipe.fabrication.min_gap_nm)
+        if 4 * (spread.roughness_nm + spread.edge_sigma_nm) > finest:
             cause = "roughness_nm and edge_sigma_nm may sum to a quarter of the finest rule at most"
             raise recipe.refusal("monte_carlo", cause)
         if 8 * spread.thickness_sigma_nm > recipe.device.thicknesses[0]:
@@ -210,10 +210,10 @@ def _stop_before_diffraction(recipe: Recipe) -> Recipe:
     return recipe
 
 
-def _leave_room(recipe: Recipe) -> Recipe:
+def _leave_room(recipe: Recipe, is_searched: bool) -> Recipe:
     device, rules = recipe.device, recipe.fabrication
     own, apart = rules.room(bool(device.pillar))
-    shapes = len(device.shapes) if recipe.target else 0
+    shapes = len(device.shapes) if is_searched else 0
     one = own + apart + 4 * ROUNDING_NM if shapes else max(own, apart)
     rows = 2 / math.sqrt(3) if device.lattice == "hexagonal" and shapes else 1
     needs = {"period_nm": one * max(shapes, rows), "period_y_nm": one}
@@ -244,7 +244,7 @@ def _cut(recipe: Recipe, key: str, low: int, high: int, reason: str) -> Recipe:
     return recipe.model_copy(update={"device": device}).noting(note)
 
 
-def placed_band(recipe: Recipe) -> Wavelengths:
+def _place_band(recipe: Recipe) -> Wavelengths:
     """The recipe's own, if it holds the targets, or else one around them."""
     device, targets, (low, high) = recipe.device, recipe.target, recipe.band.wavelength_nm
     if high == math.inf:

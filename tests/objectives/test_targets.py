@@ -1,9 +1,15 @@
+import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from inverse_design.objectives.resonance import ResonanceTarget
-from inverse_design.objectives.verdict import Observation, Resonance
+import inverse_design as qd
+from inverse_design.objectives.resonance import LineCause, ResonanceTarget
+from inverse_design.objectives.targets import Targets
+from inverse_design.objectives.verdict import Observation, Resonance, Spectrum
+from inverse_design.recipe.limits import require_searchable
+from tests.support import recipe
 
 LINE = Resonance(1550.0, 200.0, 1.0, 0.5, 0.9, 0.1, 0.01, 0.0, 0.0)
 
@@ -50,3 +56,60 @@ def test_poles_are_shared_out_so_that_most_targets_are_met():
 def test_a_line_that_cannot_be_seen_meets_no_target():
     assert met([target()], replace(LINE, top_share=0.0, contrast=0.0)) == [False]
     assert met([target()]) == [False]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause", "is_certain"),
+    [
+        ({"wavelength_nm": 1550.7}, LineCause.DETUNED, False),
+        ({"wavelength_nm": 1552}, LineCause.DETUNED, True),
+        ({"q": 150.0}, LineCause.TOO_BROAD, True),
+        ({"q": 209.0}, LineCause.TOO_SHARP, False),
+        ({"x_share": 0.5}, LineCause.IMPURE, True),
+        ({"contrast": 0.1}, LineCause.FAINT, True),
+    ],
+)
+def test_a_cause_is_a_value_and_says_whether_only_the_uncertainty_misses(
+    changes, cause, is_certain
+):
+    verdict = target(polarization="x").verdict(replace(LINE, **changes))
+    assert [(each.cause, not each.may_hold) for each in verdict.failed] == [(cause, is_certain)]
+    assert verdict.as_dict()["causes"] == list(verdict.causes) == [verdict.failed[0].text]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_keys_that_would_accept_a_line_do(seed):
+    draw = random.Random(seed)
+    keys = draw.choice([{"q": 200}, {"q": None, "min_q": 200}])
+    line = replace(
+        LINE,
+        wavelength_nm=draw.uniform(1551, 1560),
+        q=draw.uniform(100, 300),
+        contrast=draw.random(),
+    )
+    missed = target(**keys).verdict(line)
+    assert not missed.met
+    assert target(**keys | missed.wanted.accepting(missed)).verdict(line).met
+
+
+def test_verdicts_keep_the_recipes_order_and_none_is_met_if_the_solver_failed():
+    flat = {"quantity": "transmission", "wavelength_nm": [1500, 1600], "polarization": "x"}
+    targets = Targets(
+        mask=[flat | {"min": 0.6}, flat | {"min": 0.4}],
+        spectrum=[flat | {"values": [0.5, 0.5]}],
+        resonance=[{"wavelength_nm": 1550, "q": 200}],
+    )
+    half = Spectrum(np.array([1400.0, 1700]), np.full((2, 1), 0.5), np.zeros((2, 1)))
+    seen = Observation([LINE], [half] * 3)
+    verdicts = targets.verdicts(seen, (1400, 1700))
+    assert [each.wanted.kind for each in verdicts] == ["resonance", "spectrum", "mask", "mask"]
+    assert [each.met for each in verdicts] == [True, True, False, True]
+    failed = targets.verdicts(replace(seen, failure="it broke down"), (1400, 1700))
+    assert {each.causes[0] for each in failed} == {"it broke down"}
+
+
+def test_a_search_without_targets_still_leaves_room_for_its_shapes():
+    wanted = recipe(period_nm=[100, 600])
+    assert require_searchable(wanted, has_loss=True).device.periods == (124, 600)
+    with pytest.raises(qd.InputError, match="need a period of at least 124 nm"):
+        require_searchable(recipe(period_nm=100), has_loss=True)
