@@ -55,7 +55,7 @@ gallery: .venv/installed
 	done
 
 models: .venv/installed
-	$(BIN)/python -m inverse_design.models.shipped $(FAMILY)
+	$(BIN)/python -m benchmarks.shipped $(FAMILY)
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable .

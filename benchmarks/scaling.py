@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from benchmarks.markdown import Row, duration, megabytes, print_table, verdict
 from benchmarks.measuring import Cost, function_cost, in_fresh_process
+from benchmarks.shipped import SILICON_ON_OXIDE
 from benchmarks.spectrum import ORDERS, PIXELS, POINTS, across_band, gradient, pixel_map, spectrum
 from inverse_design.models.data import make_dataset
-from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.runtime.executor import Executor
 
 FACTOR, SAMPLES = 10, 50

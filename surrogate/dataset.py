@@ -119,6 +119,10 @@ class Dataset:
     def name(self, sample: int) -> str:
         return self.names[sample] if self.names else f"sample {sample + 1}"
 
+    def with_description(self, **changes: object) -> "Dataset":
+        """The same arrays, with changes to the description."""
+        return replace(self, description=self.description.model_copy(update=changes))
+
     def batches(self) -> Iterator["Dataset"]:
         """Small enough for a network to take at once."""
         size = min(_AT_ONCE // self.omega.shape[1] + 1, 256)

@@ -16,7 +16,7 @@ then passive.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,23 +34,10 @@ class Modes:
     vectors: Tensor  # (..., modes, any): Vᵀ, of unit length
 
 
-class Form(Protocol):
-    """S as a function of frequency, for a batch."""
-
-    def double(self) -> "Form": ...
-
-    def scattering(self, omega: Tensor) -> Tensor:
-        """S as (..., frequencies, ports, ports), at real or complex `omega` (..., frequencies)."""
-
-    @property
-    def direct(self) -> Tensor:
-        """C, the scattering far from every resonance."""
-
-    def modes(self) -> Modes: ...
-
-
 @dataclass(frozen=True)
 class Expansion:
+    """S as a function of frequency for a batch, from H, W and K₀."""
+
     hamiltonian: Tensor  # (..., modes, modes)
     coupling: Tensor  # (..., modes, ports)
     background: Tensor  # (..., ports, ports)
@@ -62,6 +49,7 @@ class Expansion:
         )
 
     def scattering(self, omega: Tensor) -> Tensor:
+        """S as (..., frequencies, ports, ports), at real or complex `omega` (..., frequencies)."""
         omega = omega.to(self.hamiltonian.dtype.to_complex())
         resolve = _lossy_reactance if self.hamiltonian.is_complex() else _Reactance.apply
         reactance = resolve(self.hamiltonian, self.coupling, omega)
@@ -69,6 +57,7 @@ class Expansion:
 
     @property
     def direct(self) -> Tensor:
+        """C, the scattering far from every resonance."""
         return cayley(self.background)
 
     def modes(self) -> Modes:
@@ -173,7 +162,7 @@ class Delayed:
     energy balance and the reciprocity of S₀, and its background is U C Uᵀ.
     """
 
-    inner: Form
+    inner: "Form"
     centre: float  # ω₀
     phase: Tensor  # (..., ports)
     delay: Tensor  # (..., ports)
@@ -202,3 +191,6 @@ class Delayed:
         offset = (omega - self.centre)[..., None]
         turn = torch.exp(1j * (self.phase[..., None, :] + offset * self.delay[..., None, :]))
         return -turn[..., None] * cayley(offset[..., None] * self.slope[..., None, :, :])
+
+
+Form = Expansion | IndependentPoles | Delayed  # all have the same methods

@@ -47,12 +47,8 @@ def with_fitted_poles(data: Dataset, channels: tuple[Channel, ...]) -> tuple[Dat
         radiation.append(ports[:, 0].repeat_interleave(torch.tensor(list(map(len, rows))), 0))
     low, high = data.description.domain.omega
     min_q = high / (2 * _BROADEST * (high - low))
-    listing = replace(
-        data,
-        description=data.description.model_copy(update={"min_q": min_q}),
-        poles=pad_sequence(poles, batch_first=True),
-        radiation=pad_sequence(radiation, batch_first=True),
-    )
+    padded, amplitudes = (pad_sequence(each, batch_first=True) for each in (poles, radiation))
+    listing = replace(data.with_description(min_q=min_q), poles=padded, radiation=amplitudes)
     return listing, sum(exact) >= _MOSTLY * len(data)
 
 

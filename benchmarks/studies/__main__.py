@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.studies.jobs import Study
 
-STUDIES = ("holes", "freeform", "poles", "modes", "noise", "doubt")
+STUDIES = ("holes", "freeform", "poles", "modes", "noise", "estimate")
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -158,8 +158,7 @@ def _solve(
             data = dataset_in_parts(
                 motif, domain, count, orders, seeds, executor, folder, size, _ON_AXIS
             )
-        data = replace(data, description=data.description.model_copy(update={"source": source}))
-        result = _save(DatasetResult(path, data, notes, []), force)
+        result = _save(DatasetResult(path, data.with_description(source=source), notes, []), force)
     shutil.rmtree(folder, ignore_errors=True)
     return result
 

@@ -5,17 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from inverse_design.models import stored
 from inverse_design.models.comparison import Comparison, Signature
-from inverse_design.models.stored import (
-    FORMAT,
-    HELD_OUT,
-    Data,
-    as_dataset,
-    counted,
-    describe_errors,
-    design_marks,
-    training_record,
-)
+from inverse_design.models.stored import HELD_OUT, Data, as_dataset, counted, design_marks
 from inverse_design.report.evaluation import picture_bytes
 from inverse_design.runtime.disk import (
     allow_replacing,
@@ -42,7 +34,7 @@ class Evaluation:
     @property
     def summary(self) -> str:
         found = self.comparison
-        lines = describe_errors(found.errors, counted(len(found.data), "sample"))
+        lines = stored.describe_errors(found.errors, counted(len(found.data), "sample"))
         if len(found.true_poles) and not found.poles_are_listed:
             lines.append("The data list no poles, so theirs were fitted to the spectra.")
         if self.trained_on:
@@ -59,7 +51,7 @@ class Evaluation:
     def as_dict(self) -> dict[str, Any]:
         found = self.comparison
         return {
-            "format": FORMAT,
+            "format": stored.FORMAT,
             **found.errors.model_dump(),
             "poles": "listed" if found.poles_are_listed else "fitted",
             "trained_on": self.trained_on,
@@ -99,7 +91,8 @@ def evaluate(
         if not isinstance(model, Model):
             with file_errors(path := as_path("model", model, "a Model, its folder or its name")):
                 model = Model.load(home := model_folder(path))
-        name, record = (home.resolve().name, training_record(home)) if home else ("model", {})
+        name = home.resolve().name if home else "model"
+        record = stored.training_record(home) if home else {}
         if data is None:
             if not (home and (home / HELD_OUT).exists()):
                 raise InputError(f"{name}: it has no {HELD_OUT}; give a data set to score it on")

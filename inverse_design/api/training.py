@@ -8,20 +8,10 @@ from pathlib import Path
 
 import pydantic
 
+from inverse_design.models import stored
 from inverse_design.models.comparison import Signature
 from inverse_design.models.library import train_resumably
-from inverse_design.models.stored import (
-    FORMAT,
-    HELD_OUT,
-    RECORD,
-    Data,
-    as_dataset,
-    counted,
-    describe_errors,
-    design_marks,
-    fingerprint,
-    training_record,
-)
+from inverse_design.models.stored import HELD_OUT, RECORD, Data, as_dataset, counted, design_marks
 from inverse_design.runtime.disk import (
     allow_replacing,
     file_errors,
@@ -56,7 +46,7 @@ class TrainingResult:
         lines = [
             f"Trained on {card.trained_on}.",
             f"The model has {counted(net.modes, 'mode')}{channels}, {loss}, and {delays}.",
-            *describe_errors(card.errors, counted(len(self.held_out), "held-out sample")),
+            *stored.describe_errors(card.errors, counted(len(self.held_out), "held-out sample")),
             f"Wrote {self.folder}. For the plots: qnm-design evaluate {self.folder}",
         ]
         return "\n".join(lines)
@@ -128,19 +118,13 @@ def train(
         with blamed_on(source):
             options.channels(whole)  # the samples that are held out must fit the options too
             architecture = options.architecture(learnt)
-        job = fingerprint(rest, held_out, options.model_dump_json(), executor.device)
+        job = stored.fingerprint(rest, held_out, options.model_dump_json(), executor.device)
         checkpoint = folder / f"checkpoint-{job}.safetensors"
-        with file_errors(folder), _claimed(folder, job, force, source):
+        given = {"validation": validation, "architecture": architecture}
+        with file_errors(folder), _claim(folder, job, force, source):
             with blamed_on(source):
-                model = train_resumably(
-                    learnt,
-                    held_out,
-                    options,
-                    checkpoint,
-                    validation=validation,
-                    architecture=architecture,
-                )
-            record = {"format": FORMAT, "fingerprint": job, "designs": design_marks(rest)}
+                model = train_resumably(learnt, held_out, options, checkpoint, **given)
+            record = {"format": stored.FORMAT, "fingerprint": job, "designs": design_marks(rest)}
             files = {RECORD: json.dumps(record).encode(), HELD_OUT: held_out.to_bytes()}
             replace_files(folder, files | model.files(), outdated=_FILES)
             checkpoint.unlink(missing_ok=True)
@@ -186,14 +170,14 @@ def _held_out(data: Dataset, source: Path, test: Data | None) -> tuple[Dataset, 
 
 
 @contextmanager
-def _claimed(folder: Path, job: str, force: bool, source: Path) -> Iterator[None]:
+def _claim(folder: Path, job: str, force: bool, source: Path) -> Iterator[None]:
     if source.resolve() == (folder / HELD_OUT).resolve():
         raise InputError(f"{source}: the output would replace this input; choose another folder")
     with locked(folder):
         taken = any((folder / name).exists() for name in _FILES)
         if force:
             allow_replacing(folder, _FILES)
-        elif taken and training_record(folder).get("fingerprint") != job:
+        elif taken and stored.training_record(folder).get("fingerprint") != job:
             raise InputError(
                 f"{folder}: it holds another model; choose another folder, or use --force"
             )

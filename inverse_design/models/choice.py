@@ -69,10 +69,10 @@ def own_surrogate(problem: Problem, table: OwnModel) -> Surrogate:
 def _require_covered(problem: Problem, table: OwnModel, model: Model) -> None:
     """For a model that learnt from our solver."""
     if not problem.device:
-        raise _refusal("device", "required, as the model was trained on a recipe's device")
+        raise InputError("device: required, as the model was trained on a recipe's device")
     if table.parameters or table.ports not in (None, (1, 2, 3, 4)):
         cause = "ports and parameters apply only to a model of imported data; leave them out"
-        raise _refusal("model", cause)
+        raise InputError(f"model: {cause}")
     known, needed = model.card.domain, domain_of(problem, focus(problem))
     if known.covers(needed):
         return
@@ -90,23 +90,23 @@ def _require_covered(problem: Problem, table: OwnModel, model: Model) -> None:
             if not within(span, has[name])
         )
         cause += " (lengths in periods)"
-    raise _refusal("model.folder", f"{cause}. Train one on data made from this recipe")
+    raise InputError(f"model.folder: {cause}. Train one on data made from this recipe")
 
 
 def _require_ports(imported: ImportedSurrogate) -> None:
     count, ports = imported.port_count, imported.ports
     if len(ports) not in (1, 2, 4):
         cause = f"required, as the model has {count}: say which are [top, bottom]"
-        raise _refusal("model.ports", cause)
+        raise InputError(f"model.ports: {cause}")
     if max(ports) > count:
-        raise _refusal("model.ports", f"the model has {count}, so no {max(ports)}")
+        raise InputError(f"model.ports: the model has {count}, so no {max(ports)}")
 
 
 def _require_answers(imported: ImportedSurrogate) -> None:
     problem, known = imported.problem, imported.wavelengths_nm
     targets, band = problem.target, problem.band.wavelength_nm
     if not imported.tells_x_from_y and len(targets.axes) > 1:
-        raise _refusal("target", "the model's ports don't tell x from y; name only one")
+        raise InputError("target: the model's ports don't tell x from y; name only one")
     spans = [
         (e.wavelength_nm - e.clear_nm, e.wavelength_nm + e.clear_nm) for e in targets.resonance
     ]
@@ -115,10 +115,10 @@ def _require_answers(imported: ImportedSurrogate) -> None:
         if not within(span, known):
             cause = f"it needs {_text(span)} nm, and the model knows {_text(known)} nm"
             hint = "; use [band] to take a part of it" * (target.kind == "spectrum")
-            raise _refusal(targets.key(target), cause + hint)
+            raise InputError(f"{targets.key(target)}: {cause}{hint}")
     for curve in targets.curves:
         if cause := _unanswerable(curve, imported):
-            raise _refusal(targets.key(curve), cause)
+            raise InputError(f"{targets.key(curve)}: {cause}")
 
 
 def _unanswerable(curve: CurveTarget, imported: ImportedSurrogate) -> str:
@@ -146,7 +146,7 @@ def _require_settings(imported: ImportedSurrogate) -> None:
             cause = f"{_text(span)} is outside the model's range, {_text(known[name])}"
         else:
             continue
-        raise _refusal(f"model.parameters.{name}", cause)
+        raise InputError(f"model.parameters.{name}: {cause}")
 
 
 def _require_kind(imported: ImportedSurrogate) -> None:
@@ -154,10 +154,10 @@ def _require_kind(imported: ImportedSurrogate) -> None:
     is_freeform = problem.device and problem.device.kind == "freeform"
     if card.architecture.pixels and not is_freeform:
         cause = 'the model reads pixel maps, so it needs a [device] with kind = "freeform"'
-        raise _refusal("model.folder", cause)
+        raise InputError(f"model.folder: {cause}")
     if is_freeform and not (card.architecture.pixels and card.domain.lattice != "none"):
         cause = 'kind = "freeform" needs a model of periodic pixel maps, and this is none'
-        raise _refusal("model.folder", cause)
+        raise InputError(f"model.folder: {cause}")
 
 
 def _require_geometry(imported: ImportedSurrogate) -> None:
@@ -165,12 +165,11 @@ def _require_geometry(imported: ImportedSurrogate) -> None:
     for name, (low, high) in box.items():
         if name in reach and name in imported.table.parameters:
             cause = "it belongs to the geometry, which [device] and [fabrication] settle"
-            raise _refusal(f"model.parameters.{name}", cause)
+            raise InputError(f"model.parameters.{name}: {cause}")
         if name not in reach and low < high:
-            raise _refusal(
-                f"model.parameters.{name}",
-                f"it is none of this geometry's ({', '.join(reach)}), "
-                f"so give it one value, from {_text((low, high))}",
+            raise InputError(
+                f"model.parameters.{name}: it is none of this geometry's ({', '.join(reach)}), "
+                f"so give it one value, from {_text((low, high))}"
             )
     for name, (low, high) in reach.items():
         key = f"device.{name}" if name in SIZES else "device"
@@ -178,10 +177,10 @@ def _require_geometry(imported: ImportedSurrogate) -> None:
         if name not in box and low < high and not follows:
             known = ", ".join(box) or "none"
             cause = f"{name} is searched, but is none of the model's parameters ({known})"
-            raise _refusal(key, cause)
+            raise InputError(f"{key}: {cause}")
         if name in box and (high < box[name][0] or low > box[name][1]):
             cause = f"{name} is {_text((low, high))} here, and the model knows {_text(box[name])}"
-            raise _refusal(key, cause)
+            raise InputError(f"{key}: {cause}")
 
 
 def _reach(problem: Problem) -> dict[str, Interval]:
@@ -207,7 +206,7 @@ def _with_known_sizes(imported: ImportedSurrogate) -> ImportedSurrogate:
         low, high = max(low, math.ceil(known[0])), min(high, math.floor(known[1]))
         if low > high:
             cause = f"the model knows {_text(known)}, which holds no whole nanometre"
-            raise _refusal(f"device.{name}", cause)
+            raise InputError(f"device.{name}: {cause}")
         device = device.model_copy(update={name: low if low == high else (low, high)})
         notes.append(f"The range of {name} is cut to what the model knows: {_text((low, high))}.")
     return replace(imported, problem=replace(imported.problem, device=device), notes=tuple(notes))
@@ -222,10 +221,6 @@ def _with_known_band(surrogate: Surrogate, known: Interval) -> Surrogate:
     cut = replace(problem, band=problem.band.model_copy(update={"wavelength_nm": band}))
     note = f"The band is cut to what the model knows: {_text(band)} nm."
     return replace(surrogate, problem=cut, notes=(*surrogate.notes, note))
-
-
-def _refusal(key: str, cause: str) -> InputError:
-    return InputError(f"{key}: {cause}")
 
 
 def _text(span: Interval) -> str:

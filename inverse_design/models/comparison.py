@@ -21,6 +21,8 @@ _MARGIN = 0.05  # of a range: two draws from one range never have quite the same
 
 @dataclass(frozen=True)
 class Comparison:
+    """The errors of each sample, and the true and the predicted poles."""
+
     model: Model
     data: Dataset
     errors: Errors
@@ -39,12 +41,9 @@ class Comparison:
         rms, estimated, true, predicted = (each.numpy(force=True) for each in arrays)
         errors = evaluate(model.network, data)
         if len(true) and errors.median_q is None:
-            errors = errors.model_copy(
-                update={
-                    "median_frequency": float(np.median(np.abs(predicted.real / true.real - 1))),
-                    "median_q": float(np.median(np.abs(quality(predicted) / quality(true) - 1))),
-                }
-            )
+            frequency = float(np.median(np.abs(predicted.real / true.real - 1)))
+            q = float(np.median(np.abs(quality(predicted) / quality(true) - 1)))
+            errors = errors.model_copy(update={"median_frequency": frequency, "median_q": q})
         return Comparison(model, data, errors, rms, estimated, true, predicted)
 
     @property
@@ -68,9 +67,8 @@ class Comparison:
         known = self.true_curve(sample)[0]
         omega = np.union1d(known, np.linspace(known.min(), known.max(), _POINTS))
         form = _predicted(self.model, self.data[sample : sample + 1]).expansion.double()
-        return omega, self.model.network.scattering(form, torch.tensor(omega)[None])[0].numpy(
-            force=True
-        )
+        scattering = self.model.network.scattering(form, torch.tensor(omega)[None])
+        return omega, scattering[0].numpy(force=True)
 
 
 def quality(poles: np.ndarray) -> np.ndarray:
@@ -123,16 +121,12 @@ class Signature:
         scale = (self.domain.unit_nm or 1) / (given.unit_nm or 1)
         order = [list(given.parameters).index(name) for name in self.domain.parameters]
         omega = scale * given.omega[0], scale * given.omega[1]
-        changes = {"domain": self.domain.model_copy(update={"omega": omega})}
+        domain, powers = self.domain.model_copy(update={"omega": omega}), data.description.powers
         data = replace(data, parameters=data.parameters[:, order], omega=scale * data.omega)
-        powers = data.description.powers
         if self.powers and not powers:  # the model knows no phases
-            data = replace(data, scattering=data.scattering * data.scattering.conj())
-        description = data.description.model_copy(
-            update=changes | {"powers": powers or self.powers}
-        )
+            data, powers = replace(data, scattering=data.scattering * data.scattering.conj()), True
         self._require_inside(data, omega, source)
-        return replace(data, description=description)
+        return data.with_description(domain=domain, powers=powers)
 
     @property
     def _traits(self) -> list[str]:

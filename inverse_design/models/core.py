@@ -78,16 +78,8 @@ def _core(device: Device, band: Wavelengths) -> Core:
     neighbours = [side[0].material if side else half_space for side, half_space in device.sides]
     parts = zip((device.material, device.fill, *neighbours), (*_SHARES, _SHARES[-1]), strict=True)
     damping = sum(share * each.k / each.n for each, share in parts if each.k < each.n)
-    rest = Structure.slab(
-        Polygons(()),
-        0,
-        1,
-        device.substrate,
-        device.superstrate,
-        1,
-        beyond["above"],
-        beyond["below"],
-    )
+    half_spaces = device.substrate, device.superstrate
+    rest = Structure.slab(Polygons(()), 0, 1, *half_spaces, 1, beyond["above"], beyond["below"])
     return Core(indices | films, thicknesses, rest, band, damping)
 
 
@@ -103,13 +95,9 @@ def _split(
     thick = [n for n in barriers if math.sqrt(squares[n]) * layers[n][1] >= _OUT_OF_REACH]
     metals = [n for n, (each, _) in enumerate(layers) if _lossless(each) < 0]
     cut = min(thick, default=len(layers) if metals else max(barriers, default=0))
-    inner = [
-        (
-            _lossless(each),
-            length if _lossless(each) > 0 else min(length, _OPAQUE * device.periods[0]),
-        )
-        for each, length in layers[: min(cut, len(layers) - (len(films) not in metals))]
-    ]
+    kept = layers[: min(cut, len(layers) - (len(films) not in metals))]
+    inner, opaque = [(_lossless(each), nm) for each, nm in kept], _OPAQUE * device.periods[0]
+    inner = [(index, nm if index > 0 else min(nm, opaque)) for index, nm in inner]
     return inner, _lossless(layers[cut][0]) if cut < len(layers) else 1.0, tuple(layers[cut:-1])
 
 
@@ -121,7 +109,7 @@ def _lossless(material: Material) -> float:
 def core_structure(
     pattern: Pattern, symmetry: Symmetry, lattice: Lattice, named: dict[str, float]
 ) -> Structure:
-    """From a model's parameters."""
+    """The core that a model's parameters describe, in units of the period."""
 
     def films(side: str) -> Films:
         names = [name for name in named if name.startswith(side) and name[-1].isdigit()]
@@ -130,21 +118,15 @@ def core_structure(
             for name in names
         )
 
-    indices = named["material"], named["substrate"], named["superstrate"]
-    return Structure.slab(
-        pattern,
-        named["thickness"],
-        *indices,
-        named.get("fill"),
-        films("above"),
-        films("below"),
-        symmetry=symmetry,
-        lattice=lattice,
-    )
+    media = named["material"], named["substrate"], named["superstrate"], named.get("fill")
+    stack = named["thickness"], *media, films("above"), films("below")
+    return Structure.slab(pattern, *stack, symmetry=symmetry, lattice=lattice)
 
 
 @dataclass(frozen=True)
 class Embedded:
+    """A prediction for the core, with the absorption and the echoes of the whole stack."""
+
     prediction: Prediction
     core: Core
     period_nm: Tensor
@@ -176,20 +158,13 @@ class Embedded:
             residue = radiation / (modes.vectors**2).sum(-1, keepdim=True).sqrt()
             others = (1 - torch.eye(omega.shape[1])) * 2j / (omega.real[..., None] - omega[:, None])
             terms = (residue[..., None] * residue[..., None, :]).flatten(2)
-            around = self.prediction.direct[:, None] + (others @ terms).unflatten(
-                2, (_PORTS, _PORTS)
-            )
-            back, through, _ = self._beyond(
-                omega.real.clamp(*self.prediction.model.card.domain.omega)
-            )
-            inside = torch.linalg.solve(
-                torch.eye(_PORTS) - around * back[..., None, :], residue[..., None]
-            )
-            omega = omega + 2j * (residue * back * inside[..., 0]).sum(-1)
-            omega, radiation = (
-                torch.complex(omega.real, -omega.imag.abs()),
-                through * inside[..., 0],
-            )
+            direct, band = self.prediction.direct[:, None], self.prediction.model.card.domain.omega
+            around = direct + (others @ terms).unflatten(2, (_PORTS, _PORTS))
+            back, through, _ = self._beyond(omega.real.clamp(*band))
+            loops = torch.eye(_PORTS) - around * back[..., None, :]
+            inside = torch.linalg.solve(loops, residue[..., None])[..., 0]
+            omega = omega + 2j * (residue * back * inside).sum(-1)
+            omega, radiation = torch.complex(omega.real, -omega.imag.abs()), through * inside
         return Poles(omega - 1j * self.core.damping * omega.real.abs(), radiation, modes.vectors)
 
     @property

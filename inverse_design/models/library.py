@@ -1,4 +1,4 @@
-"""Finds the surrogate for a problem: a shipped one, a cached one, or a newly trained one."""
+"""The models that learn from our solver: the shipped ones, and those trained into the cache."""
 
 import functools
 import hashlib
@@ -110,20 +110,15 @@ def _shape_ranges(space: HoleSpace, edge_error: float) -> dict[str, Interval]:
     cells = sizes_at(space.device, corners)[:, ::2]
     limits, slack = space.limits(cells), edge_error / space.device.periods[0]
     ranges = space.motif.ranges(limits / cells[:, :1])
+    pairs = zip(ranges.items(), space.motif.is_length, strict=True)
     return {
         name: _outward(low - slack, high + slack) if is_length else (low, high)
-        for (name, (low, high)), is_length in zip(
-            ranges.items(), space.motif.is_length, strict=True
-        )
+        for (name, (low, high)), is_length in pairs
     }
 
 
 def build(
-    motif: Motif | None,
-    domain: Domain,
-    plan: Plan,
-    executor: Executor,
-    start: Model | None = None,
+    motif: Motif | None, domain: Domain, plan: Plan, executor: Executor, start: Model | None = None
 ) -> Model:
     """Makes the data and trains. The cache keeps both as they go, so a build can resume."""
     data = stored_dataset(motif, domain, plan.samples, plan.orders, 1, executor)
@@ -151,9 +146,8 @@ def stored_dataset(
 
 
 def home_of(domain: Domain) -> Path:
-    key = hashlib.sha256(
-        f"{_METHOD}{domain.model_dump_json(exclude_defaults=True)}".encode()
-    ).hexdigest()[:16]
+    text = f"{_METHOD}{domain.model_dump_json(exclude_defaults=True)}"
+    key = hashlib.sha256(text.encode()).hexdigest()[:16]
     device = current_device()  # each has its own rounding and random numbers
     return cache.root() / (f"{domain.family}-{key}" + f"-{device}" * (device != "cpu"))
 
@@ -167,12 +161,12 @@ def _cached(motif: Motif | None, domain: Domain, executor: Executor) -> Model:
             return load_model(folder)
     with file_errors(home, f". {cache.PLACE_VARIABLE} names the cache's folder"), cache.held(home):
         if not is_intact(folder):  # else another run made it while this one waited
-            rebuild(folder, _trained(folder, motif, domain, executor).save)
+            rebuild(folder, _train(folder, motif, domain, executor).save)
             cache.trim(limit)
         return load_model(folder)
 
 
-def _trained(folder: Path, motif: Motif | None, domain: Domain, executor: Executor) -> Model:
+def _train(folder: Path, motif: Motif | None, domain: Domain, executor: Executor) -> Model:
     why = "The cached model is damaged" if folder.exists() else "No model covers this stack yet"
     progress.say(f"{why}. Training one, once, into {folder}")
     if motif:

@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import inverse_design as qd
+from benchmarks.shipped import SILICON_ON_OXIDE
 from inverse_design.analysis.verification import verify
 from inverse_design.fabrication.repair import DesignRules
 from inverse_design.geometry.lattice import SQUARE, SYMMETRIES, Cell
@@ -19,7 +20,6 @@ from inverse_design.geometry.pixels import symmetrised
 from inverse_design.models import library
 from inverse_design.models.data import make_dataset, network_map
 from inverse_design.models.prediction import Predictor
-from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.optimise.freeform import exploring, methods, search
 from inverse_design.optimise.freeform.lessons import lesson, taught
 from inverse_design.optimise.freeform.objective import MapObjective, Maps

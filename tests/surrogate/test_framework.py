@@ -12,8 +12,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.shipped import SILICON_ON_OXIDE
 from inverse_design.models.data import make_dataset
-from inverse_design.models.shipped import SILICON_ON_OXIDE
 from inverse_design.runtime.executor import Executor
 from surrogate import Dataset, Model, Options, train, training
 from surrogate.evaluation import squared_errors

@@ -1,4 +1,4 @@
-"""Remakes the shipped models: `python -m inverse_design.models.shipped [FAMILY ...]`."""
+"""Remakes the shipped models: `python -m benchmarks.shipped [FAMILY ...]`."""
 
 import math
 import sys
@@ -77,11 +77,8 @@ def refine(model: Model, executor: Executor) -> Model:
     wider = domain.model_copy(update={"parameters": domain.parameters | coarseness})
 
     def told(data: Dataset, orders: int) -> Dataset:
-        return replace(
-            data,
-            description=data.description.model_copy(update={"domain": wider}),
-            parameters=torch.nn.functional.pad(data.parameters, (0, 1), value=1 / orders),
-        )
+        parameters = torch.nn.functional.pad(data.parameters, (0, 1), value=1 / orders)
+        return replace(data.with_description(domain=wider), parameters=parameters)
 
     data = Dataset.joined([told(part, orders) for orders, part in parts.items()])
     checkpoint = home_of(domain) / "checkpoint-refining"
