@@ -51,6 +51,9 @@ def require_solvable(recipe: Recipe, band: Wavelengths) -> None:
         raise recipe.refusal("band.wavelength_nm", cause)
     _require_known(recipe, band)
     if max(longest / period_y, longest_y / period) > MAX_ASPECT:
+        if device.tied_aspect:
+            cause = f"its range may span a factor of {MAX_ASPECT / device.tied_aspect:.2g} at most"
+            raise recipe.refusal("device.period_nm", cause)
         cause = f"the two periods may differ by a factor of {MAX_ASPECT:g} at most"
         raise recipe.refusal("device.period_y_nm", cause)
     most = longest_period(device, low)

@@ -109,7 +109,12 @@ def test_verdicts_keep_the_recipes_order_and_none_is_met_if_the_solver_failed():
 
 
 def test_a_search_without_targets_still_leaves_room_for_its_shapes():
-    wanted = recipe(period_nm=[100, 600])
-    assert require_searchable(wanted, has_loss=True).device.periods == (124, 600)
+    wanted = recipe(period_nm=[100, 400])
+    assert require_searchable(wanted, has_loss=True).device.periods == (124, 400)
     with pytest.raises(qd.InputError, match="need a period of at least 124 nm"):
         require_searchable(recipe(period_nm=100), has_loss=True)
+
+
+def test_too_wide_a_range_of_periods_is_blamed_on_the_key_that_was_given():
+    with pytest.raises(qd.InputError, match=r"device\.period_nm: its range may span a factor of 5"):
+        recipe(period_nm=[100, 600])
