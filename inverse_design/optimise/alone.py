@@ -115,7 +115,10 @@ class LoneSearch:
         return min((_descended(loss, each, 0, 1) for each in starts), key=lambda end: end[0])[1]
 
     def _of_holes(self) -> Found:
-        space, respond = HoleSpace(self.recipe), self._predictor.of_shapes
+        space, respond = (
+            HoleSpace(self.recipe.device, self.recipe.fabrication),
+            self._predictor.of_shapes,
+        )
         is_shape = np.arange(space.dimension) < space.motif.dimension
 
         def loss(point: Tensor) -> Tensor:
