@@ -106,7 +106,7 @@ class _Array:
         return [where for *_, where in faults(material, holes, self.rules) if where.length > 1e-6]
 
     def holes(self, factor: float, kept: float) -> MultiPolygon | None:
-        """With a border that keeps the rules, if this rounding finds one.
+        """The holes with a border that keeps the rules, if this rounding finds one.
 
         Once the slots have their ends, holes only ever shrink, so each repair is nearer the end.
         """

@@ -43,7 +43,7 @@ def rule_misses(
     rules: Fabrication,
     margin_nm: float,
 ) -> Linear:
-    """In nanometres of radius, as are the steps along the `directions`."""
+    """How far the edge misses the rules, in nanometres of radius, as steps are measured too."""
     if not len(edge.points):
         return Linear(np.zeros(0), np.zeros(0, bool), np.zeros((0, len(directions))))
     shifts = edge.shifts(directions)
@@ -77,7 +77,7 @@ def _turns(level: LevelSet, edge: Edge, directions: Tensor, shifts: Tensor) -> T
 
 
 def _balls(edge: Edge, ball: _Ball, shifts: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
-    """For each point, the smallest ball that a near point allows, and that a far point does."""
+    """Finds for each point the smallest ball that a near point allows, and that a far one does."""
     side, radius, apart, squares = ball
     normals = side * edge.normals
     curvature = 2 * (apart * normals[:, None]).sum(-1) / squares.clamp(min=1e-12)
@@ -97,7 +97,7 @@ def _balls(edge: Edge, ball: _Ball, shifts: Tensor, turns: Tensor) -> tuple[Tens
 
 
 def _tips(edge: Edge, ball: _Ball, shifts: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
-    """For each point, the one across a bend that is nearest for how far the edge has turned.
+    """Finds for each point the one across a bend that is nearest for how far the edge has turned.
 
     The distance that is needed falls off smoothly below a full turn. Necks are left to the balls.
     """
@@ -127,7 +127,7 @@ def _tips(edge: Edge, ball: _Ball, shifts: Tensor, turns: Tensor) -> tuple[Tenso
 def _areas(
     level: LevelSet, edge: Edge, side: int, least: float, shifts: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """For each piece of material (side −1) or hole, by the radius of a disc of its area."""
+    """Measures each piece of material (side −1) or hole by the radius of a disc of its area."""
     pixels = 8 * len(level.values)
     labels, endless = pieces((side * level.on_pixels(pixels) < 0).numpy(force=True))
     shape = torch.tensor(labels.shape)

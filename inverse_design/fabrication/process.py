@@ -50,7 +50,7 @@ class Fabrication(Table):
 
     @property
     def erosions(self) -> tuple[float, ...]:
-        """Of each pattern that counts: the drawn one, and any eroded and dilated ones."""
+        """The erosion of each pattern that counts: the drawn, and any eroded and dilated ones."""
         return (0.0, self.edge_error_nm, -self.edge_error_nm) if self.edge_error_nm else (0.0,)
 
     @property

@@ -49,7 +49,7 @@ class DesignRules:
 
     @property
     def lattice(self) -> Lattice:
-        """In the middle of the ranges."""
+        """The lattice in the middle of the ranges of the periods."""
         device = self.device
         return Cell.of(device, sum(device.periods) / 2, sum(device.periods_y) / 2).lattice
 
@@ -60,7 +60,7 @@ class DesignRules:
 
     @property
     def pixels(self) -> int:
-        """Of the pixel map, along x."""
+        """The number of pixels along x of a design's map."""
         return min(max(16 * math.ceil(7 * self.features / 16), _LEAST_PIXELS), _MOST_PIXELS)
 
     def edge_pixels(self, period: float) -> int:
@@ -77,7 +77,7 @@ class DesignRules:
     def level(
         self, solid: np.ndarray, cell: Cell, symmetry: Symmetry, widening: float = 1
     ) -> LevelSet:
-        """Of the cleaned map."""
+        """Cleans a map of what can't be made, and follows it with a level set."""
         reach = min(max(math.ceil(1.1 * self.features), 10), 32)
         solid = cleaned(solid, self.brushes(cell.x).widened(widening))
         return LevelSet.of(solid, reach, symmetry, cell.lattice)
@@ -132,7 +132,7 @@ class EdgeSurvey:
 
     @cached_property
     def shifts(self) -> Tensor:
-        """Of the edge's points, for a step along each direction; both in nanometres."""
+        """How far the edge's points move for a step along each direction, both in nanometres."""
         return self.edge.shifts(self.directions)
 
     @cached_property

@@ -61,7 +61,7 @@ def faults(
     rules: Fabrication,
     within: shapely.Polygon | None = None,
 ) -> list[tuple[str, str, shapely.Geometry]]:
-    """For the width and the gap: the rule, how it can be broken, and where it is.
+    """Lists the rules on width and gap, each with a way to break it and the places that do.
 
     Outside any `within`, the places may be wrong.
     """
@@ -133,7 +133,7 @@ def _joined(ring: np.ndarray) -> np.ndarray:
 
 
 def _inner_distance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """From each edge to the part of another that lies on its left. Edges are (edges, 2), complex.
+    """The distance from each edge to the part of another on its left. Edges are (n, 2), complex.
 
     Two edges on one line count only where they touch, as at the corners of a checkerboard.
     """
@@ -173,7 +173,7 @@ def _finite(shape: MultiPolygon, cell: Cell, below: float = math.inf) -> MultiPo
 
 
 def biased(layout: Layout, bias_nm: float) -> Layout:
-    """With the material grown by `bias_nm` at every edge, on the 1 nm grid."""
+    """The mask for an etch with this bias: the material is grown by it, on the 1 nm grid."""
     grown = layout.tiled(layout.material).buffer(bias_nm, join_style="mitre")
     centre = torch.tensor(layout.cell.size, dtype=torch.float64) / 2
     contours = []

@@ -108,7 +108,7 @@ class Device(Table):
 
     @property
     def shapes(self) -> tuple[str, ...]:
-        """Of the holes or pillars in a cell, along x."""
+        """The names of the holes or pillars in a cell, along x."""
         given = self.hole or self.pillar or ()
         return given if isinstance(given, tuple) else (given,) * (1 + (given == TILTED_BARS))
 
@@ -127,7 +127,7 @@ class Device(Table):
 
     @property
     def periods_y(self) -> Span:
-        """Of the rectangular cell that is written."""
+        """The range of the period along y, of the rectangular cell that is written."""
         if self.period_y_nm is not None:
             return _span(self.period_y_nm)
         low, high = (round(self.tied_aspect * each) for each in self.periods)
@@ -150,7 +150,7 @@ class Device(Table):
 
     @property
     def materials(self) -> dict[str, Material]:
-        """By their keys."""
+        """Every material, by its key in the recipe."""
         films = {
             f"{side}[{count}].material": film.material
             for side in _FILMS
@@ -171,7 +171,7 @@ class Device(Table):
         return under.is_fluid and (not self.above or self.above[0].material.is_fluid)
 
     def at(self, wavelength_nm: float) -> "Device":
-        """With every material's n and k taken there."""
+        """The device with every material's n and k taken at this wavelength."""
         return self.mapped(lambda each: each.at(wavelength_nm))
 
     def mapped(self, change: Callable[[Material], Material]) -> "Device":

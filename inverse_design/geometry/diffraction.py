@@ -23,7 +23,7 @@ def row_spacing(device: Device, period: float, period_y: float) -> float:
 
 
 def longest_period(device: Device, wavelength_nm: float) -> int:
-    """In whole nanometres."""
+    """The longest period, in whole nanometres, from which no higher order escapes."""
     spacing = _widest(device.sides, wavelength_nm)
     longest = (2 * spacing - 0.5) / math.sqrt(3) if device.lattice == "hexagonal" else spacing
     return math.floor(longest + 1e-9)
@@ -31,7 +31,7 @@ def longest_period(device: Device, wavelength_nm: float) -> int:
 
 @functools.lru_cache(maxsize=64)
 def shortest_wavelength(device: Device, period: float, period_y: float) -> float:
-    """Just above the wavelength at which the first order escapes."""
+    """The wavelength just above that at which the first order escapes."""
     spacing = row_spacing(device, period, period_y)
     low, high = 1.0, 1e8
     for steps in (300, 300, *[2] * 33):  # finely at first, as dispersion can make several crossings

@@ -101,12 +101,12 @@ class Layout:
         return self.pattern_of(self.material)
 
     def pattern_of(self, shape: shapely.Geometry) -> Polygons:
-        """Of the part in this cell, whether it lies on the grid or not."""
+        """The pattern of a shape's part in this cell, whether it lies on the grid or not."""
         inside = rings(canonical(shape.intersection(self.box)))
         return Polygons(tuple(torch.tensor(ring[:-1] / self.cell.size) for ring in inside))
 
     def eroded(self, depth: float) -> Polygons:
-        """Once the material has lost `depth` at every edge, or gained it if that is negative."""
+        """The pattern once the material has lost `depth` at every edge; a negative one adds."""
         return self.pattern_of(self.tiled(self.material).buffer(-depth)) if depth else self.pattern
 
 
@@ -131,7 +131,7 @@ def outline_of(cell: Cell) -> shapely.Polygon:
 
 
 def outline_normals(outline: Tensor) -> Tensor:
-    """For vertices (..., vertices, 2): square to the chord between each one's neighbours."""
+    """The normals at vertices (..., vertices, 2), square to the chord between their neighbours."""
     tangent = torch.nn.functional.normalize(outline.roll(-1, -2) - outline.roll(1, -2), dim=-1)
     return tangent.flip(-1) * torch.tensor([1, -1])
 

@@ -47,7 +47,7 @@ class Edge:
 
     @property
     def normals(self) -> Tensor:
-        """Out of the material."""
+        """The unit vectors that point out of the material."""
         return -torch.nn.functional.normalize(self.gradients)
 
     def shifts(self, directions: Tensor) -> Tensor:
@@ -89,7 +89,7 @@ class LevelSet:
         return torch.tensor([1, self.lattice.aspect], dtype=torch.float64)
 
     def on_pixels(self, pixels: int) -> Tensor:
-        """With this many along x."""
+        """The level on a grid with this many pixels along x."""
         return symmetrised(resampled(self.values, grid_of(pixels, self.lattice)), self.symmetry)
 
     def pattern(self, erosion: float = 0) -> Coverage:
@@ -160,7 +160,7 @@ class LevelSet:
         return self.size / torch.tensor(grid.shape)
 
     def _nearest_zero(self, nodes: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
-        """From pixel centres next to an edge: the points on it, and the gradients there."""
+        """Goes from pixel centres beside an edge to points on it, and gives the gradients there."""
         points, pixels = (nodes.double() + 0.5) * self._pitch(grid), len(grid)
         for _ in range(4):
             gradients = torch.stack(
@@ -181,7 +181,7 @@ def _sampled(maps: Tensor, points: Tensor, size: Tensor, by_x: int = 0, by_y: in
 
 
 def _interpolation(size: int, positions: Tensor, derivative: int = 0) -> Tensor:
-    """As (positions, pixels)."""
+    """The weights (positions, pixels) that give a Fourier series between its pixels."""
     k = 2 * math.pi * torch.arange(size // 2 + 1, dtype=torch.float64)
     here = positions[:, None] * k + derivative * math.pi / 2
     centres = k[:, None] * (torch.arange(size, dtype=torch.float64) + 0.5) / size

@@ -47,7 +47,7 @@ class Motif:
 
     @property
     def count(self) -> int:
-        """Of the shapes in a row."""
+        """The number of shapes in a row."""
         return len(self.shapes) + self.mirrored
 
     @property
@@ -97,7 +97,7 @@ class Motif:
     def limits(
         self, cell: Tensor, clear: Tensor, convex: Tensor, corner: Tensor, concave: float
     ) -> Limits:
-        """For each shape, which keeps `clear` of the border of its share of the cell."""
+        """The room for each shape, which keeps `clear` of the border of its share of the cell."""
         box = cell / torch.tensor([2 * self.count, 2 + 2 * self.is_centred]) - clear
         reach = (
             (cell[:, :1] / 2 - clear).expand(-1, 2) if self.is_centred and self.count == 1 else None
@@ -133,7 +133,7 @@ class Motif:
         return max(float(shape.bend(own).max()) for shape, own in self._each(values))
 
     def outlines(self, values: Tensor, cell: Tensor, vertices: int) -> Tensor:
-        """As (designs, rings, vertices, 2), anticlockwise and from the cell's centre."""
+        """The vertices (designs, rings, vertices, 2), anticlockwise and from the cell's centre."""
         rings = [shape.outline(own, vertices) for shape, own in self._each(values)]
         if self.mirrored:
             rings.append(rings[0].flip(1) * torch.tensor([-1, 1]))
@@ -143,7 +143,7 @@ class Motif:
         return torch.cat([row, row + cell[:, None, None] / 2], 1) if self.is_centred else row
 
     def pattern(self, outlines: Tensor, cell: Tensor) -> Polygons:
-        """Of one design."""
+        """The pattern that the solver takes, for one design's outlines."""
         rings = outlines / cell + 0.5
         return Polygons(tuple(rings if self.pillars else rings.flip(1)), float(not self.pillars))
 

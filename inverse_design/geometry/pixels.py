@@ -15,7 +15,7 @@ _EDGE_PIXELS = 1.4  # the sharpest edge whose area still changes smoothly as it 
 
 
 def grid_of(pixels: int, lattice: Lattice) -> tuple[int, int]:
-    """For an even number of pixels along x."""
+    """The numbers of pixels along x and y, given an even number along x."""
     return pixels, 2 * round(pixels * lattice.aspect / 2)
 
 
@@ -29,14 +29,14 @@ def symmetrised(maps: Tensor, symmetry: Symmetry) -> Tensor:
 
 
 def wavenumbers(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Along x and y, for the entries of `rfft2(maps)`."""
+    """The wavenumbers along x and y of the entries of `rfft2(maps)`."""
     nx, ny = maps.shape[-2:]
     kx, ky = (2 * math.pi * torch.fft.fftfreq(n, 1 / nx, dtype=maps.dtype) for n in (nx, ny))
     return kx[:, None], ky[: ny // 2 + 1].abs()
 
 
 def weighted(maps: Tensor, weights: Tensor, lattice: Lattice) -> Tensor:
-    """With the entries of `rfft2(maps)` weighted, and without the orders that the lattice lacks."""
+    """Weights the entries of `rfft2(maps)`, and drops the orders that the lattice lacks."""
     nx, ny = maps.shape[-2:]
     orders = torch.fft.fftfreq(nx, 1 / nx).round()[:, None] + torch.arange(ny // 2 + 1)
     weights = weights * (orders % 2 == 0) if lattice.centred else weights

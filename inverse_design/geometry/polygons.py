@@ -40,5 +40,5 @@ def outlines(shape: shapely.Geometry) -> int:
 
 
 def merged(polygons: list[shapely.Geometry] | np.ndarray) -> shapely.Geometry:
-    """On the 1 nm grid."""
+    """The union of the polygons, on the 1 nm grid."""
     return shapely.union_all(valid(np.array(polygons, object)), grid_size=1)

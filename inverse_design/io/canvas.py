@@ -60,7 +60,7 @@ class Canvas:
         self.area(layer, shapely.union_all(valid(np.array(pieces, object))), matrix)
 
     def disc(self, centre: np.ndarray, radius: float, matrix: np.ndarray) -> shapely.Polygon:
-        """In a part's own coordinates, with enough vertices for the size that it is placed at."""
+        """A disc in a part's own coordinates, with enough vertices for its size once placed."""
         radius_nm = abs(placed(radius * np.eye(2), matrix * [1, 1, 0])).max()
         quarter = math.ceil(math.pi / 4 * math.sqrt(radius_nm / (2 * SAGITTA_NM)))
         return shapely.Point(centre).buffer(radius, quad_segs=max(quarter, 2))

@@ -169,7 +169,7 @@ def _terms(wanted: str | None, drawn: list[str]) -> list[tuple[str, str]]:
 
 
 def _notes(path: Path, canvas: Canvas, terms: list[tuple[str, str]], drawn: list[str]) -> list[str]:
-    """None for a file that holds only polygons on the layer that we write."""
+    """Says how the file was read, unless it holds only polygons on the layer that we write."""
     choice = " ".join(f"{sign} {listing([name])}" for sign, name in terms).removeprefix("+ ")
     others = [name for name in drawn if name not in {name for _, name in terms}]
     notes = [f"Nothing on {listing(others)} was read."] * bool(others) + canvas.notes

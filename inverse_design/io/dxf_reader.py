@@ -87,7 +87,7 @@ def _draw_curve(entity: Any, canvas: Canvas, layer: str, matrix: np.ndarray) -> 
 
 
 def _widths(entity: Any) -> set[float]:
-    """At the ends of a polyline's legs."""
+    """The widths at the ends of a polyline's legs."""
     if entity.dxftype() == "LWPOLYLINE":
         legs = [[each or entity.dxf.const_width for each in leg] for leg in entity.get_points("se")]
     elif entity.dxftype() == "POLYLINE":

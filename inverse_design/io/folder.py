@@ -134,7 +134,7 @@ def require_replaceable(
 
 
 def own_state(path: Path, job: object) -> dict[str, Any]:
-    """Empty unless the folder is this job's."""
+    """Reads the folder's run.json. The state is empty unless the folder is this job's."""
     with suppress(InputError):
         if (state := read_state(path / STATE)).get("fingerprint") == _fingerprint(job):
             return state
@@ -159,7 +159,7 @@ def _written(folder: Path) -> list[str]:
 
 
 def _set_exports_aside(folder: Path, contents: dict[str, bytes]) -> None:
-    """Those of another design could be sent for fabrication by mistake."""
+    """Moves away the exports of another design, which could be sent for fabrication by mistake."""
     masks = (folder / name for name in (DESIGN, BIASED_MASK))
     changes = any(each.is_file() and each.read_bytes() != contents.get(each.name) for each in masks)
     if changes and (folder / EXPORTS).is_dir():

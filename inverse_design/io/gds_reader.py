@@ -132,7 +132,7 @@ def _cell(cells: dict[str, Any], name: str) -> Any:
 
 
 def _records(data: bytes) -> Iterator[tuple[str, bytes]]:
-    """Up to the end of the library, after which there is only padding."""
+    """Yields each record up to the end of the library, after which there is only padding."""
     at = 0
     while True:
         size, kind = struct.unpack_from(">HB", data, at)

@@ -83,7 +83,7 @@ def read_map(path: Path, rows: str | None, etched: bool) -> PixelFile:
 
 
 def map_bytes(share: np.ndarray, suffix: str) -> bytes:
-    """As `read_map` takes it by default."""
+    """Writes a map the way that `read_map` takes it by default."""
     file = io.BytesIO()
     if suffix == ".png":
         PIL.Image.fromarray((255 * share.T[::-1]).round().astype(np.uint8)).save(file, "png")
@@ -153,12 +153,12 @@ def _table(path: Path) -> np.ndarray:
 
 
 def _squares(solid: np.ndarray) -> shapely.Geometry:
-    """In pixels. Each run along y is a box."""
+    """The solid pixels as one shape, measured in pixels. Each run along y is a box."""
     x, y = np.nonzero(np.diff(solid, axis=1, prepend=False, append=False))
     return shapely.union_all(shapely.box(x[::2], y[::2], x[::2] + 1, y[1::2])).simplify(0)
 
 
 def _contours(share: np.ndarray) -> shapely.Geometry:
-    """In pixels, and running a little past the cell."""
+    """The shape where the map is over one half, in pixels. It runs a little past the cell."""
     padded = np.pad(np.pad(share, 2, "wrap"), 1)
     return enclosed(path - 2.5 for path in measure.find_contours(padded, 0.5 - 1e-9))

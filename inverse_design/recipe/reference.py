@@ -30,13 +30,13 @@ _BOUNDS = {"ge": "≥ {}", "gt": "> {}", "le": "≤ {}", "lt": "< {}", "max_leng
 
 
 def documented() -> dict[str, type[Table]]:
-    """By their names. Materials and films are values, whose forms the page gives in words."""
+    """The tables by name. Materials and films are values, whose forms the page gives in words."""
     others = Table, Material, Film, RecipeWithoutDevice
     return {table.__name__: table for table in tables() if table not in others}
 
 
 def own_keys(table: type[Table]) -> dict[str, FieldInfo]:
-    """Those that it declares, unless every table that is derived from it does so again."""
+    """The keys that it declares, unless every table that is derived from it does so again."""
     heirs = [set(inspect.get_annotations(each)) for each in table.__subclasses__()]
     redeclared = set.intersection(*heirs) if len(heirs) > 1 else set()
     own = inspect.get_annotations(table).keys() - redeclared

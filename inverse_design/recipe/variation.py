@@ -53,7 +53,7 @@ class Variation:
 
 
 def read_values(given: str | Iterable[Value]) -> list[Value]:
-    """From a list, or from text with commas between numbers, words and START:STOP:STEP."""
+    """Reads a list, or text with commas between numbers, words and START:STOP:STEP."""
     if isinstance(given, str):
         given = (value for item in given.split(",") for value in _expanded(item.strip()))
     if not isinstance(given, Iterable):

@@ -24,7 +24,7 @@ _DEVICE = contextvars.ContextVar("device", default="cpu")
 
 
 def chosen_device(name: str) -> str:
-    """From "auto", "cpu" or "cuda"."""
+    """Turns "auto", "cpu" or "cuda" into the device that torch is to use."""
     name, has_gpu = name.strip().lower(), torch.cuda.is_available()
     if name not in ("auto", "cpu", "cuda"):
         raise InputError(f"device: must be one of auto, cpu, cuda, not {name!r}")
@@ -92,13 +92,13 @@ def seeded(seed: int) -> torch.Generator:
 
 
 def cached(make: Callable[..., Answer]) -> Callable[..., Answer]:
-    """For tensors that are worth keeping: one copy for each device."""
+    """Keeps the tensors that a function makes, with one copy for each device."""
     kept = functools.lru_cache(maxsize=32)(lambda _, *arguments: make(*arguments))
     return lambda *arguments: kept(current_device(), *arguments)
 
 
 def side_by_side(work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    """In the order of the items. Calls to this from inside `work` keep to their own thread."""
+    """Answers in the order of the items. A call to this from inside `work` keeps to its thread."""
     items, threads, gradients = list(items), _THREADS.get(), torch.is_grad_enabled()
     if threads == 1 or len(items) < 2:
         return list(map(work, items))

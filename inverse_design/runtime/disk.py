@@ -83,13 +83,13 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def changed_files(folder: Path, names: Iterable[str]) -> list[str]:
-    """Those that exist, and are not known to be as `replace_files` wrote them."""
+    """Lists the files that exist, and are not known to be as `replace_files` wrote them."""
     known, found = _checksums(folder), _checksums_now(folder, names)
     return [name for name, checksum in found.items() if checksum not in known.get(name, ())]
 
 
 def edited_files(folder: Path, names: Iterable[str]) -> list[str]:
-    """Those that are known to differ from what `replace_files` wrote."""
+    """Lists the files that are known to differ from what `replace_files` wrote."""
     return [name for name in changed_files(folder, names) if name in _checksums(folder)]
 
 

@@ -40,12 +40,12 @@ class Executor:
 
     @property
     def for_short_work(self) -> "Executor":
-        """For tasks that take less time than a local process does to start."""
+        """The executor for tasks that take less time than a local process does to start."""
         return self if self.scheduler else Executor(1, self.device)
 
     @contextmanager
     def here(self) -> Iterator[None]:
-        """For the work of this process itself."""
+        """Sets the device and the threads for the work of this process itself."""
         with computing(self.device, self._cores), _blas().limit(limits=1):
             yield
 

@@ -38,7 +38,7 @@ class Table(BaseModel):
         return folded
 
     def settle(self, **values: Any) -> None:
-        """For a validator, to fill in what depends on other keys."""
+        """Lets a validator fill in what depends on other keys."""
         for name, value in values.items():
             object.__setattr__(self, name, value)
 

@@ -50,7 +50,7 @@ def sheets_of(data: bytes) -> dict[str, list[str]]:
 
 
 def _repacked(members: dict[str, bytes]) -> io.BytesIO:
-    """Without compression, so that openpyxl reads only what was checked."""
+    """Packs the members without compression, so that openpyxl reads only what was checked."""
     texts = [each.replace(b"\0", b"") for each in members.values()]  # also if they are UTF-16
     if any(b"<!ENTITY" in each for each in texts):
         raise ValueError("it defines XML entities, which no spreadsheet needs")

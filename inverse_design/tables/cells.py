@@ -135,7 +135,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    """Neither a number nor what is left of one, such as "15O0", "n/a" or an empty cell."""
+    """Whether it is neither a number nor what is left of one, as "15O0", "n/a" or "" are."""
     return not (is_number(cell) or _SPOILED.fullmatch(cell))
 
 

@@ -87,7 +87,7 @@ class Numbers:
 
     @cached_property
     def axes(self) -> list[Column]:
-        """By their names; failing that, the first column of each table."""
+        """The columns that are named as axes; failing that, the first of each table."""
         return [axis for block in self.blocks for axis in _axes(block)]
 
     @cached_property
@@ -212,7 +212,7 @@ def require_alike(columns: list[Column]) -> None:
 
 
 def matching(columns: list[Column], wanted: str | int) -> list[Column]:
-    """By name or sample, by a name without its unit, or by number from 1."""
+    """Finds columns by name or sample, by a name without its unit, or by number from 1."""
     text = _plain(str(wanted))
     if isinstance(wanted, str):
         for pattern in (re.escape(text), re.escape(text) + r"[\s(\[/].*"):

@@ -64,7 +64,7 @@ def read_numbers(path: Path) -> Numbers:
 
 
 def _workbook(path: Path) -> Numbers | None:
-    """Of several sheets with a table, each is a sample of that name."""
+    """Reads the sheets. Where several have a table, each is a sample of the sheet's name."""
     from inverse_design.tables.archives import sheets_of
     from inverse_design.tables.columns import side_by_side
     from inverse_design.tables.scanning import scan, titled

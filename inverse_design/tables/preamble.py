@@ -59,7 +59,7 @@ def _header(above: list[Row], width: int, separator: str) -> dict[int, list[str]
 
 
 def _names(row: Row, width: int, separator: str) -> list[str]:
-    """Empty unless the row has a name for each column."""
+    """The row's name for each column, or none if it does not have one for each."""
     if is_declaration(" ".join(row.cells)) or (row.numbers and not may_be_axis(row.cell(0))):
         return []
     if separator != " " and len(row.cells) >= width:
@@ -83,12 +83,12 @@ def _names(row: Row, width: int, separator: str) -> list[str]:
 
 
 def _is_telling(name: str) -> bool:
-    """Of a name that a title of a few words would not have."""
+    """Whether it is a name that a title of a few words would not have."""
     return may_be_axis(name) or name.lower() in (*"xfelwtrnk", "tx", "rx", "re", "im")
 
 
 def _is_unit_row(cells: list[str]) -> bool:
-    """Such as "nm" and "%" under the names."""
+    """Whether the cells are units, such as "nm" and "%" under the names."""
     said = [meaning(cell) for cell in cells]
     return any(not (m.quantity or m.unknown or m.condition) and (m.unit or m.scale) for m in said)
 

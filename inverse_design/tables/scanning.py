@@ -177,7 +177,7 @@ def _finite(cells: Iterable[str]) -> np.ndarray:
 
 
 def _blocks(above: list[Row], body: list[Row], lead: int) -> list[tuple[list[Row], list[Row]]]:
-    """Each with the rows above it. A header that only comes again starts no new one."""
+    """Splits off each table with the rows above it. A repeated header starts no new one."""
     blocks: list[tuple[list[Row], list[Row]]] = [(above, [])]
     known = {tuple(each.cells) for each in above}
     for is_data, group in itertools.groupby(body, lambda row: not _is_remark(row, lead)):
@@ -237,7 +237,7 @@ def _with_complex(column: Column, numerals: list[Numeral]) -> Column:
 def _lengths(
     cells: list[tuple[str, ...]], body: list[Row], separator: str, headed: int
 ) -> dict[int, int]:
-    """Of each column of numbers. One may end early, but only along with its neighbour. A row may
+    """The length of each column of numbers. One may end early only with its neighbour. A row may
     have a gap, but not too few cells or too many: then its numbers may be in the wrong columns."""
     counts = [sum(map(is_number, column)) for column in cells]
     filled = [len(column) - column.count("") for column in cells]

@@ -40,7 +40,7 @@ class _Loader(yaml.BaseLoader):
         return node
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict:
-        """With keys in lower case."""
+        """Puts the keys in lower case, and refuses one that comes twice."""
         mapping = {str(key).lower(): v for key, v in super().construct_mapping(node, deep).items()}
         if len(mapping) < len(node.value):
             raise ValueError(f"the entry at line {node.start_mark.line + 1} has a key twice")
@@ -48,7 +48,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def from_file(text: str, name: str) -> Dispersion:
-    """With what was read as its source."""
+    """Reads a user's file. The result's source says what was read."""
     with np.errstate(over="ignore"):  # what overflows is refused by name
         read = _dispersion(_document(text))
     start, end = read.range_nm
@@ -57,7 +57,7 @@ def from_file(text: str, name: str) -> Dispersion:
 
 
 def from_built_in(text: str) -> Dispersion:
-    """With its references as its source."""
+    """Reads a shipped file. The result's source is its references."""
     document = _document(text)
     return replace(_dispersion(document), source=document["references"])
 

@@ -53,7 +53,7 @@ class Tabulated:
         return np.array(self.wavelength_nm), np.array(self.values)
 
     def __reduce__(self) -> tuple[type, tuple]:
-        """Without the arrays, so that use doesn't change a pickle."""
+        """Leaves out the arrays, so that use doesn't change a pickle."""
         return Tabulated, (self.wavelength_nm, self.values, self.flaws)
 
 
@@ -97,7 +97,7 @@ def dispersion(source: str, n: Formula | Tabulated | None, k: Tabulated | None) 
 
 
 def tabulated(name: str, at: np.ndarray, values: np.ndarray, most: float = math.inf) -> Tabulated:
-    """Of "n" or "k", in any order. Where rounding repeats a wavelength, the mean is taken."""
+    """Makes the table of "n" or "k" from rows in any order. Repeated wavelengths are averaged."""
     if not ((at > 0) & (at < 1e99)).all():
         raise ValueError("its wavelengths must be positive and finite")
     at, place = np.unique(at.round(9), return_inverse=True)
@@ -131,11 +131,8 @@ def _fault(name: str, value: float, wavelength_nm: float) -> str:
     return f"{name} is {value:g} at {wavelength_nm:g} nm; it must be finite and {rule}"
 
 
-Coefficients = Sequence[float]
-
-
 def _terms(c: Sequence[float], size: int = 2) -> Iterator[Sequence[float]]:
-    """Those with a strength: one that only fills a place may have a pole anywhere."""
+    """Yields the terms with a strength: one that only fills a place may have a pole anywhere."""
     return (c[at : at + size] for at in range(0, len(c), size) if c[at])
 
 

@@ -156,7 +156,7 @@ Films = Annotated[tuple[Film, ...], Field(max_length=MAX_FILMS), BeforeValidator
 
 
 def built_in(name: str) -> tuple[str, Dispersion] | None:
-    """Its usual name and its data."""
+    """The usual name and the data of a built-in material, if one is named so."""
     for usual, others in _ALIASES.items():
         if _plain(name) in map(_plain, (usual, *others)):
             return usual, _shipped(usual)
@@ -186,5 +186,5 @@ def _shipped(name: str) -> Dispersion:
 
 
 def _plain(name: str) -> str:
-    """Without case, subscripts and what joins words."""
+    """The name without case, subscripts and what joins words."""
     return re.sub(r"[\s_-]", "", name.lower()).translate(str.maketrans("₂₃₄", "234"))

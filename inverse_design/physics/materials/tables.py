@@ -78,7 +78,7 @@ def from_table(path: Path, unit: str | None, names: Sequence[str] | None) -> Dis
 
 
 def _renamed(table: Numbers, names: Sequence[str]) -> Numbers:
-    """With only the columns that the recipe names. An axis without a unit keeps the file's."""
+    """Keeps only the columns that the recipe names. An axis without a unit keeps the file's."""
     given = {place: name for place, name in enumerate(map(str.strip, names), 1) if name}
     if absent := given.keys() - {each.place for each in table.columns}:
         raise ValueError(f"columns names a column {min(absent)}, where the file has no numbers")
