@@ -107,14 +107,10 @@ def _require_answers(imported: ImportedSurrogate) -> None:
     targets, band = problem.target, problem.band.wavelength_nm
     if not imported.tells_x_from_y and len(targets.axes) > 1:
         raise InputError("target: the model's ports don't tell x from y; name only one")
-    spans = [
-        (e.wavelength_nm - e.clear_nm, e.wavelength_nm + e.clear_nm) for e in targets.resonance
-    ]
-    spans += [curve.span(band) for curve in targets.curves]
-    for target, span in zip(targets.all, spans, strict=True):
-        if not within(span, known):
+    for target in targets.all:
+        if not within(span := target.judged(band), known):
             cause = f"it needs {_text(span)} nm, and the model knows {_text(known)} nm"
-            hint = "; use [band] to take a part of it" * (target.kind == "spectrum")
+            hint = "; use [band] to take a part of it" * target.is_fit
             raise InputError(f"{targets.key(target)}: {cause}{hint}")
     for curve in targets.curves:
         if cause := _unanswerable(curve, imported):

@@ -19,9 +19,9 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.motif import fit_motif
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.io.gds import gds_bytes
+from inverse_design.models.choice import ready_surrogate
 from inverse_design.models.data import make_dataset, network_map
-from inverse_design.models.library import domain_of, shipped_model
-from inverse_design.models.prediction import Predictor
+from inverse_design.models.library import domain_of
 from inverse_design.optimise.freeform.polish import Draft, Solved, Stage
 from inverse_design.physics.response import frequencies
 from inverse_design.runtime.executor import Executor
@@ -208,7 +208,7 @@ def test_a_mirrored_training_sample_is_the_mirrored_patterns_own(device, monkeyp
 )
 def test_the_shipped_model_serves_what_lies_beyond_its_own_stack(stack):
     wanted, layout = recipe(**SOI | stack), with_holes(880, disc(440, 440, 200))
-    predicted = Predictor(shipped_model(wanted, SOI["band"]), wanted).of_layout(layout, 220)
+    predicted = ready_surrogate(wanted.problem, None).of_layout(layout, 220)
     solution = solve(
         structure_of(layout, 220, wanted.device), frequencies(SOI["band"], 880), 441, 40
     )

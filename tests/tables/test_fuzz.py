@@ -98,7 +98,7 @@ def sample(path):
 
 
 def data_set(path):
-    data = as_dataset("data", path)
+    data, _ = as_dataset("data", path)
     return data.parameters.isfinite().all() and len(data.scattering) == len(data.names)
 
 
