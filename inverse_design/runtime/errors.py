@@ -39,7 +39,7 @@ def whole(key: str, value: Any, least: int, most: int) -> int:
 
 
 def as_path(key: str, value: Any, wanted: str = "a path") -> Path:
-    if not isinstance(value, str | PathLike) or "\0" in str(value):
+    if not isinstance(value, str | PathLike) or value == "" or "\0" in str(value):
         raise InputError(f"{key}: must be {wanted}, not {value!r:.60}")
     return Path(value)
 

@@ -4,6 +4,7 @@ import inspect
 import itertools
 import json
 import pickle
+import tomllib
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -397,9 +398,9 @@ def test_a_recipe_gives_data_in_parts_that_a_shipped_model_predicts(monkeypatch)
         interrupting(patch, after=2)
         qd.dataset(recipe, **options)
     assert len(list(Path().glob("*.parts/*.safetensors"))) == 1
-    resumed = qd.dataset(recipe, **options)
+    resumed, tables = qd.dataset(recipe, **options), tomllib.loads(Path(recipe).read_text())
     assert not list(Path().glob("*.parts"))
-    assert torch.equal(resumed.data.scattering, qd.dataset(recipe, "b", **options).data.scattering)
+    assert torch.equal(resumed.data.scattering, qd.dataset(tables, "b", **options).data.scattering)
     with pytest.raises(qd.InputError, match="--force"):
         qd.dataset(recipe, seed=1, **options)
     other = qd.dataset(recipe, "c", seed=1, **options).data
