@@ -110,8 +110,10 @@ def test_verdicts_keep_the_recipes_order_and_none_is_met_if_the_solver_failed():
 
 def test_a_search_without_targets_still_leaves_room_for_its_shapes():
     wanted = recipe(period_nm=[100, 400])
-    assert require_searchable(wanted, has_loss=True).device.periods == (124, 400)
-    with pytest.raises(qd.InputError, match="need a period of at least 124 nm"):
+    aimed = recipe(period_nm=[100, 400], targets=[{"wavelength_nm": 1550, "q": 200}])
+    assert wanted.device.periods == (100, 400) != aimed.device.periods
+    assert require_searchable(wanted, has_loss=True).device == aimed.device
+    with pytest.raises(qd.InputError, match="need a period of at least"):
         require_searchable(recipe(period_nm=100), has_loss=True)
 
 
