@@ -12,7 +12,7 @@ from .recipe.reading import load_recipe as load_recipe
 from .recipe.schema import Recipe as Recipe
 from .report.result import Result as Result
 from .report.result import UnverifiedResult as UnverifiedResult
-from .report.sweep_table import Sweep as Sweep
+from .report.sweep import Sweep as Sweep
 from .runtime.errors import ConvergenceWarning as ConvergenceWarning
 from .runtime.errors import InputError as InputError
 from .runtime.errors import SolverError as SolverError

@@ -3,6 +3,7 @@
 `loss` is the value of a user's own figure of merit, on the same solve as every other figure.
 """
 
+import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +24,7 @@ from inverse_design.report.result import Drawn, Effort, PatternedLayer, Result, 
 from inverse_design.runtime.executor import Executor
 
 SomeResult = TypeVar("SomeResult", bound=Result | UnverifiedResult)
+_DRAWING = threading.Lock()  # Matplotlib's settings are global, and a Dask worker may have threads
 
 
 def verified_result(
@@ -93,7 +95,8 @@ def add_yield(result: Result, executor: Executor) -> Result:
 
 def write_result(result: SomeResult, interrupted: bool = False) -> SomeResult:
     """Writes every file into the result's folder. `interrupted` marks the best design so far."""
-    contents = file_contents(result := replace(result, interrupted=interrupted))
+    with _DRAWING:
+        contents = file_contents(result := replace(result, interrupted=interrupted))
     replace_outputs(result.folder, contents)
     return replace(result, picture=contents["summary.png"])
 

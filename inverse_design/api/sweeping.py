@@ -2,22 +2,27 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from inverse_design.api.inputs import Geometry, Given, Layer, as_recipe, describes_a_file
+from inverse_design.api.inputs import (
+    Geometry,
+    Given,
+    Layer,
+    RecipeLike,
+    as_recipe,
+    describes_a_file,
+)
 from inverse_design.api.jobs import Run, Simulation
 from inverse_design.io.folder import STATE, RunFolder, claim, own_state, require_replaceable
 from inverse_design.recipe.limits import require_verified
-from inverse_design.recipe.reading import revised
-from inverse_design.recipe.schema import Recipe
+from inverse_design.recipe.reading import plain_tables, revised
 from inverse_design.recipe.variation import Value, Variation, read_values
-from inverse_design.report.sweep_plot import plot_bytes
-from inverse_design.report.sweep_table import PLOT, TABLE, Case, Sweep, table_bytes
+from inverse_design.report.sweep import PLOT, TABLE, Case, Sweep, plot_bytes, table_bytes
 from inverse_design.runtime import progress
-from inverse_design.runtime.errors import InputError, SolverError
+from inverse_design.runtime.errors import InputError, SolverError, as_path, require_flags
 from inverse_design.runtime.executor import Executor, executing
 from surrogate.model import Model
 
@@ -35,7 +40,7 @@ class _Task:
 
 
 def sweep(
-    recipe: Recipe | str | Path,
+    recipe: RecipeLike,
     key: str,
     values: str | Iterable[Value],
     out: str | Path | None = None,
@@ -54,16 +59,32 @@ def sweep(
     device: str = "cpu",
     scheduler: str | None = None,
 ) -> Sweep:
-    """Runs the recipe, or simulates `geometry`, for each value of `key`. Raises InputError."""
-    recipe, values = as_recipe(recipe), read_values(values)
+    """Runs a recipe once for each value of one key, and tabulates the results.
+
+    `recipe` is a path, a `Recipe` or a dict. `key` is dotted, as in "device.thickness_nm", and may
+    leave out its first parts. `values` are numbers or words, or a text such as "200:240:10,300".
+    Each case is a `run`, or a `simulate` of `geometry` if that is given, and the other keywords
+    are those of these two calls.
+
+    The folder `out`, by default results/<recipe name>-sweep, gets sweep.csv, sweep.png and a
+    folder for each case. After an interruption, the same call goes on. Bad input raises
+    `InputError` before any case is run; a missed target is no error.
+    """
+    written, recipe, values = recipe, as_recipe(recipe), read_values(values)
+    out = None if out is None else as_path("out", out)
+    require_flags(force=force)
     require_verified(recipe, "a sweep")
-    variation = Variation(recipe, key)
+    tables = plain_tables(written) if isinstance(written, Mapping) else None
+    variation = Variation(recipe, key, tables)
     sizes = {"period_nm": period_nm, "thickness_nm": thickness_nm, "period_y_nm": period_y_nm}
     options = {f"device.{name}": size for name, size in sizes.items()} | {"search.seed": seed}
     if options.get(variation.key) is not None:
         raise recipe.refusal(variation.key, "it is swept, so no option can set it too")
-    given = Given(geometry, rows, tone, layer, cell) if geometry else None
-    if not given and (any(sizes.values()) or describes_a_file(rows, tone, layer, cell)):
+    given = None if geometry is None else Given(geometry, rows, tone, layer, cell)
+    if not given and (
+        any(size is not None for size in sizes.values())
+        or describes_a_file(rows, tone, layer, cell)
+    ):
         raise InputError(
             f"{', '.join(sizes)}, rows, tone, layer and cell describe a geometry, but none is given"
         )
@@ -111,11 +132,10 @@ def _cases(
                 failures[value] = str(error)
     progress.say(f"Cases to run: {len(tasks)} of {len(jobs)}")
     work = functools.partial(_run_case, executor.device, executor.width > 1)
-    with closing(executor.map(work, tasks.values())) as verdicts:
-        for value, met in zip(tasks, verdicts, strict=True):
-            if isinstance(met, SolverError):
-                failures[value] = str(met)
-            outcome = "FAILED" if value in failures else "met" if met else "MISSED"
+    with closing(executor.map(work, tasks.values())) as outcomes:
+        for value, outcome in zip(tasks, outcomes, strict=True):
+            if isinstance(outcome, SolverError):
+                failures[value], outcome = str(outcome), "FAILED"
             progress.say(f"{homes[value].name}: {outcome}")
     return [
         Case.failed(value, home, failures[value]) if value in failures else Case.read(value, home)
@@ -123,8 +143,8 @@ def _cases(
     ]
 
 
-def _run_case(device: str, quietly: bool, task: _Task) -> bool | SolverError:
-    """Whether every target is met. Cases that run side by side keep their progress quiet."""
+def _run_case(device: str, quietly: bool, task: _Task) -> str | SolverError:
+    """Gives the outcome in words. Cases that run side by side keep their progress quiet."""
     if not (task.folder.parent / STATE).exists():
         raise InputError(
             f"{task.folder.parent}: a worker can't see this folder; "
@@ -134,7 +154,8 @@ def _run_case(device: str, quietly: bool, task: _Task) -> bool | SolverError:
     progress.console.quiet = quietly or before
     try:
         with claim(task.folder, task.folder.name, job.identity, task.force, job.inputs) as folder:
-            return job.result(task.model, folder, Executor(1, device)).met
+            result = job.result(task.model, folder, Executor(1, device))
+        return "met" if result.met else "MISSED" if result.verified else "NOT VERIFIED"
     except SolverError as error:
         return error
     finally:

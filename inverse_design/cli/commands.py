@@ -116,7 +116,7 @@ def sweep(
     if len(settings) > 1 or not (key and values):
         raise qd.InputError("set: give one KEY=V1,V2,..., such as thickness_nm=200,220")
     result = qd.sweep(key=key, values=values, **options)
-    from inverse_design.report.sweep_table import sweep_summary
+    from inverse_design.report.sweep import sweep_summary
 
     return Reply(sweep_summary(result), result.met)
 

@@ -11,7 +11,7 @@ from numbers import Real
 from typing import Any
 
 from inverse_design.physics.materials.material import Material
-from inverse_design.recipe.reading import dotted, read_tables, validated
+from inverse_design.recipe.reading import UNNAMED, dotted, read_tables, validated
 from inverse_design.recipe.schema import Recipe
 from inverse_design.runtime.errors import InputError
 from inverse_design.runtime.keys import Table, listed
@@ -24,8 +24,11 @@ Place = tuple[str | int, ...]  # of a key: names, and indices of lists
 class Variation:
     """Changes the file's own tables, so that defaults follow the value."""
 
-    def __init__(self, recipe: Recipe, key: str) -> None:
-        self._recipe, self._tables = recipe, read_tables(recipe.source)
+    def __init__(self, recipe: Recipe, key: str, tables: dict[str, Any] | None = None) -> None:
+        """`tables` stand in for the file of a recipe that was given as a dict."""
+        if tables is None and recipe.source == UNNAMED:
+            raise InputError("recipe: a sweep changes a dict's own keys; give the dict itself")
+        self._recipe, self._tables = recipe, tables or read_tables(recipe.source)
         if validated(self._tables, recipe.source).identity != recipe.identity:
             raise InputError(
                 f"{recipe.source}: a sweep changes the file's own keys, but the loaded recipe "

@@ -1,7 +1,6 @@
 """The contents of a result's files."""
 
 import json
-import threading
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,24 +14,21 @@ from inverse_design.report.page import report
 from inverse_design.report.result import AnyResult, powers_by_name
 from inverse_design.report.summary import picture
 
-_DRAWING = threading.Lock()  # Matplotlib's settings are global, and a Dask worker may have threads
-
 
 def file_contents(result: AnyResult) -> dict[str, bytes]:
     """By name, with result.json last."""
     wavelengths, drawn, solved = result.spectrum[:, 0], result.drawn, result.verification
     contents = {DESIGN: gds_bytes(drawn.layout)} if drawn else {}
+    contents["spectrum.csv"] = _table(POWERS, wavelengths, result.spectrum.T[1:])
+    if solved:
+        contents[TOUCHSTONE] = touchstone_bytes(wavelengths, solved.scattering)
+    contents["summary.png"] = picture(result)
     if drawn and (bias := result.recipe.fabrication.bias_nm):
         contents[BIASED_MASK] = gds_bytes(biased(drawn.layout, bias))
-    contents["spectrum.csv"] = _table(POWERS, wavelengths, result.spectrum.T[1:])
     if result.absorbs:
         lost = powers_by_name(result.spectrum)["absorption"]
         contents[ABSORPTION] = _table((f"A{light}" for light in lost), wavelengths, lost.values())
-    if solved:
-        contents[TOUCHSTONE] = touchstone_bytes(wavelengths, solved.scattering)
-    with _DRAWING:
-        contents["summary.png"] = picture(result)
-        contents["report.html"] = report(result, [*contents, "report.html", RESULT])
+    contents["report.html"] = report(result, [*contents, "report.html", RESULT])
     listed = result.as_dict() | {"files": list(contents)}
     return contents | {RESULT: (json.dumps(listed, indent=2) + "\n").encode()}
 

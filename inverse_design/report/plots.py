@@ -24,7 +24,7 @@ GOOD, BAD, UNSURE = "#1a7f37", "#c62828", "#9a6700"
 FIELD_COLOURS = matplotlib.colormaps["inferno"]
 _TARGET = "#009e73"
 _COLOURS = {"x": "#0072b2", "y": "#d55e00", "left": "#7b3294", "right": "#b8860b", "any": _TARGET}
-_NAMES = {"x": "E along x", "y": "E along y", "left": "left-circular", "right": "right-circular"}
+LIGHTS = {"x": "E along x", "y": "E along y", "left": "left-circular", "right": "right-circular"}
 _FIELD_PIXELS = 40
 _POINTS = 400  # of a wanted spectrum or a band of uncertainty
 _VERTICES = 4000  # past which a picture of the pattern is smaller than its outlines
@@ -64,7 +64,7 @@ def draw_panel(axes: Axes, panel: Panel) -> None:
     found = _distinct(panel.found)
     for count, trace in enumerate(found, 1):
         width = 1.3 if count == len(found) else 2.4  # so that the last hides no other
-        name = _NAMES[trace.light] if len(found) == len(panel.found) else "x and y alike"
+        name = LIGHTS[trace.light] if len(found) == len(panel.found) else "x and y alike"
         _draw_trace(axes, panel, trace, linewidth=width, zorder=3, label=name)
         _draw_uncertainty(axes, panel, trace)
     lights = {trace.light for trace in found}

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 
 import inverse_design as qd
 from inverse_design.api import sweeping
 from inverse_design.io.gds import gds_bytes
 from inverse_design.recipe.variation import Variation, read_values
-from inverse_design.report.sweep_plot import plot_bytes
-from inverse_design.report.sweep_table import Case, Sweep, table_bytes
-from tests.support import command, recipe, recipe_file, with_holes
+from inverse_design.report.sweep import Case, Sweep, plot_bytes, table_bytes
+from tests.support import SLAB_A, command, recipe, recipe_file, with_holes
 
 LINE = {"wavelength_nm": 1550, "q": 200}
 MASK = {"quantity": "transmission", "wavelength_nm": [1525, 1535], "min": 0.99}
@@ -119,3 +119,46 @@ def test_text_stays_text():
     rows = csv.DictReader(io.StringIO(table_bytes(sweep).decode()))
     assert [row["value"] for row in rows] == ["'=1+1", values[1], "-5"]
     assert plot_bytes(sweep).startswith(b"\x89PNG")
+    html = sweep._repr_html_()
+    assert "<td" in html and "data:image/png" in html
+    assert repr(sweep) == "<Sweep of device.material: 0 of 3 cases meet every target; in .>"
+
+
+def test_a_dict_is_swept_and_a_case_that_is_not_verified_says_why(capsys):
+    """Gold lines over a thin gap, on which the solver does not converge."""
+    gold, below = {"n": 0.52, "k": 10.7}, [{"material": 1.45, "thickness_nm": 20}]
+    device = SLAB_A | {"period_nm": 500, "material": gold, "substrate": gold, "below": below}
+    tables = {"device": device, "band": {"wavelength_nm": (1300, 1700)}}
+    lines = with_holes(500, shapely.box(123, 0, 377, 500))
+    swept = qd.sweep(tables, "device.thickness_nm", [40], geometry=lines, workers=1)
+    (row,) = swept.rows
+    assert (row["thickness_nm"], row["met"]) == (40, False)
+    assert "not converged" in row["failure"] and "not converged" in swept._repr_html_()
+    assert "case-1-40: NOT VERIFIED" in capsys.readouterr().err
+    with pytest.raises(qd.InputError, match="the dict itself"):
+        qd.sweep(qd.load_recipe(tables), "device.thickness_nm", [40], geometry=lines)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"recipe": 5},
+        {"key": None},
+        {"key": ["q"]},
+        {"values": 100},
+        {"values": [[100]]},
+        {"out": 5},
+        {"geometry": 5},
+        {"seed": "one"},
+        {"force": "no"},
+        {"workers": "two"},
+        {"device": 0},
+        {"scheduler": 5},
+        {"period_nm": 0},
+    ],
+    ids=str,
+)
+def test_a_wrong_argument_is_refused(wrong):
+    with pytest.raises(qd.InputError):
+        qd.sweep(**{"recipe": recipe_file(targets=[LINE]), "key": "q", "values": [100]} | wrong)
+    assert not Path("results").exists()

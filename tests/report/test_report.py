@@ -3,7 +3,10 @@
 import base64
 import io
 import json
+import os
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -14,7 +17,9 @@ import pytest
 from matplotlib.mathtext import MathTextParser
 
 import inverse_design as qd
+from inverse_design.analysis.verification import Verification, quick_response
 from inverse_design.analysis.yields import Spread, Yield
+from inverse_design.api.results import predicted_result, verified_result, write_result
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.io.gds import gds_bytes
@@ -250,3 +255,79 @@ def test_a_mirror_is_blamed_only_where_the_two_hands_must_differ(right, is_chira
     masks = [mask | {"polarization": "left", "min": 0.99}, mask | {"polarization": "right"} | right]
     tips = advice(qd.simulate(recipe(BAND, masks=masks, thickness_nm=30), HOLES))
     assert tips and any("left and right light alike" in tip for tip in tips) == is_chiral
+
+
+def test_a_result_displays_in_a_notebook_with_its_names_as_text(lossy):
+    shown = replace(lossy, folder=Path("<script>"))
+    page = Page(shown._repr_html_())
+    assert "script" not in page.tags and "<script>" in page.text
+    assert page.text.startswith("3 of 4 targets missed") and page.text.count("MISSED") == 3
+    (image,) = page.addresses
+    assert base64.b64decode(image.split(",")[1]) == (lossy.folder / "summary.png").read_bytes()
+    assert repr(shown) == (
+        "<Result: 3 of 4 targets missed; period 600 nm, thickness 220 nm; in <script>>"
+    )
+
+
+def test_a_users_loss_is_shown_with_or_without_a_full_solve(plain):
+    drawing, effort = (plain.layout, plain.thickness_nm), plain.search
+    quick = quick_response(plain.recipe.problem, *drawing)
+    solved = verified_result(
+        plain.recipe, drawing, plain.verification, None, effort, Path("solved"), -0.8125
+    )
+    predicted = predicted_result(plain.recipe, drawing, quick, {}, effort, Path("quick"), -0.8125)
+    for result, basis in ((solved, "on the verified solve"), (predicted, "not verified")):
+        result.folder.mkdir()
+        result = write_result(result)
+        assert json.loads((result.folder / "result.json").read_text())["loss"] == -0.8125
+        for text in (summary(result), page_of(result).text, result._repr_html_()):
+            assert f"loss is -0.8125, {basis}" in text
+    assert predicted.parameters["radius_nm"] == pytest.approx(150, abs=0.5)
+    assert "loss" not in plain.as_dict()
+
+
+def test_a_result_that_is_not_verified_shows_no_bare_miss_and_no_tolerance(plain, monkeypatch):
+    """Both have the line that the target wants, so a verified result would give its slopes."""
+    wanted, drawing = recipe(BAND, [target_at(plain, 3)]), (plain.layout, plain.thickness_nm)
+    assert "per nm of edge" in summary(judged(plain, target_at(plain, 3)))
+    quick = quick_response(wanted.problem, *drawing)
+    predicted = predicted_result(wanted, drawing, quick, {}, plain.search, Path())
+    monkeypatch.setattr(Verification, "failure", "it has not converged")
+    unproven = judged(plain, target_at(plain, 3))
+    for result, reason in ((unproven, "has not converged"), (predicted, "a quick solve")):
+        assert result.targets[0].reached and not (result.verified or result.met)
+        pages = Page(report(result, []).decode()), Page(result._repr_html_())
+        for text in (summary(result), *(page.text for page in pages)):
+            assert reason in text and "not verified" in text.lower()
+            assert not re.search("missed|per nm|edge error", text, re.IGNORECASE)
+
+
+def test_a_terminal_that_lacks_a_letter_still_gets_the_reply():
+    line = [sys.executable, "-m", "inverse_design", "new", "absorber", "--out", "格子.toml"]
+    done = subprocess.run(
+        line, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True
+    )
+    assert (done.returncode, done.stdout[:13]) == (0, b"Wrote ??.toml")
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"folder": None},
+        {"formats": 5},
+        {"formats": []},
+        {"formats": ["gds", None]},
+        {"array": 0},
+        {"array": "33"},
+        {"array": (2.5, 2)},
+        {"tone": 1},
+        {"pixels": "many"},
+        {"out": 5},
+        {"force": "no"},
+    ],
+    ids=str,
+)
+def test_a_wrong_argument_of_an_export_is_refused(plain, wrong):
+    with pytest.raises(qd.InputError, match=next(iter(wrong)).removesuffix("s")):
+        qd.export(**{"folder": plain.folder} | wrong)
+    assert not (plain.folder / "export").exists()
