@@ -1,19 +1,16 @@
 """What a model predicts for one design, judged as if it were exact, and how wrong it may be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from inverse_design.analysis.problem import Problem
-from inverse_design.analysis.spectra import POINTS_PER_LINE, fine_grid
-from inverse_design.objectives.contrast import contrast
-from inverse_design.objectives.fit import Spectrum
-from inverse_design.objectives.judgement import Observation
-from inverse_design.objectives.quantities import measured
-from inverse_design.objectives.targets import MAX_Q, MIN_Q, CurveTarget, ResonanceTarget
-from inverse_design.objectives.verdict import Resonance, Verdict
-from inverse_design.physics.response import Response, powers
+from inverse_design.analysis.spectra import POINTS_PER_LINE, fine_grid, s_matrix_of
+from inverse_design.objectives.poles import contrast
+from inverse_design.objectives.target import MAX_Q, MIN_Q
+from inverse_design.objectives.verdict import Observation, Resonance, Spectrum, Verdict
+from inverse_design.physics.response import Response
 
 _AT_ONCE = 500  # wavelengths
 _UNSEEN = 0.01  # a mode with less contrast only shapes the background
@@ -31,18 +28,17 @@ class Forecast:
     @staticmethod
     @torch.no_grad()
     def of(problem: Problem, response: Response, of_powers: bool) -> "Forecast":
-        grid = fine_grid(response, problem.band.wavelength_nm)
-        scattering, error = (
-            torch.cat([answer(part)[0] for part in grid.split(_AT_ONCE)])
-            for answer in (response.scattering, response.error)
-        )
-        wavelengths, lines = grid.numpy(force=True), _lines(problem, response)
-        values = (measured(c, scattering, grid).numpy(force=True) for c in problem.target.curves)
-        curves = [Spectrum(wavelengths, each, np.zeros_like(each)) for each in values]
+        band, targets = problem.band.wavelength_nm, problem.target
+        grid, lines = fine_grid(response, band), _lines(problem, response)
+        parts = [s_matrix_of(response, part) for part in grid.split(_AT_ONCE)]
+        matrix = replace(parts[0], values=torch.cat([part.values for part in parts]))
+        error = torch.cat([response.error(part)[0] for part in grid.split(_AT_ONCE)])
+        values = (curve.measure(matrix, grid).numpy(force=True) for curve in targets.curves)
+        curves = [Spectrum(grid.numpy(force=True), each, np.zeros_like(each)) for each in values]
         return Forecast(
             lines,
-            Observation(lines, curves).verdicts(problem),
-            torch.column_stack([grid, powers(scattering)]).numpy(force=True),
+            targets.verdicts(Observation(lines, curves), band),
+            torch.column_stack([grid, matrix.powers()]).numpy(force=True),
             curves,
             error.sqrt().numpy(force=True),
             of_powers,
@@ -54,18 +50,13 @@ class Forecast:
         return self.error if self.of_powers else of_amplitude
 
     def error_over(self, start: float, end: float) -> float:
-        """The rms, between two wavelengths."""
+        """The rms error between two wavelengths."""
         grid = np.linspace(start, end, 1001)
         return float(np.sqrt(np.interp(grid, self.spectrum[:, 0], self.error**2).mean()))
 
     def error_of(self, verdict: Verdict) -> float:
-        """Across the target's line or range."""
-        if isinstance(target := verdict.wanted, ResonanceTarget):
-            line = verdict.reached if isinstance(verdict.reached, Resonance) else target
-            at, by = line.wavelength_nm, target.linewidth_nm
-            return self.error_over(at - by, at + by)
-        assert isinstance(target, CurveTarget)
-        return self.error_over(*target.span((self.spectrum[0, 0], self.spectrum[-1, 0])))
+        """The rms error across the target's line or range."""
+        return self.error_over(*verdict.span((self.spectrum[0, 0], self.spectrum[-1, 0])))
 
 
 def _lines(problem: Problem, response: Response) -> list[Resonance]:

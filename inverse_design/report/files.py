@@ -21,7 +21,7 @@ def file_contents(result: AnyResult) -> dict[str, bytes]:
     contents = {DESIGN: gds_bytes(drawn.layout)} if drawn else {}
     contents["spectrum.csv"] = _table(POWERS, wavelengths, result.spectrum.T[1:])
     if solved:
-        contents[TOUCHSTONE] = touchstone_bytes(wavelengths, solved.scattering)
+        contents[TOUCHSTONE] = touchstone_bytes(wavelengths, solved.matrix)
     contents["summary.png"] = picture(result)
     if drawn and (bias := result.recipe.fabrication.bias_nm):
         contents[BIASED_MASK] = gds_bytes(biased(drawn.layout, bias))

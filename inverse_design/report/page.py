@@ -16,11 +16,10 @@ from inverse_design.physics.materials.material import Material
 from inverse_design.recipe.schema import Recipe
 from inverse_design.report import plots
 from inverse_design.report.advice import advice
-from inverse_design.report.markup import data_address, render
 from inverse_design.report.panels import close_ups, featured, panels, target_modes
 from inverse_design.report.remedies import was_searched
 from inverse_design.report.result import AnyResult, Drawn, Result
-from inverse_design.report.wording import material_name, rules_text
+from inverse_design.report.wording import data_address, material_name, render, rules_text
 
 _CONTENTS = {
     DESIGN: "One cell, UNIT, with the material on layer 1/0. Every figure here is of this.",

@@ -7,7 +7,9 @@ import numpy as np
 
 from inverse_design.analysis.verification import Verification
 from inverse_design.models.forecast import Forecast
-from inverse_design.objectives.targets import CurveTarget, ResonanceTarget, Wavelengths
+from inverse_design.objectives.curve import CurveTarget
+from inverse_design.objectives.resonance import ResonanceTarget
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.objectives.verdict import Resonance
 from inverse_design.report.result import AnyResult, powers_by_name
 
@@ -55,9 +57,9 @@ def target_modes(result: AnyResult) -> dict[int, int]:
     """For each resonance that a target has, by its place in the list, that target's number."""
     places = {id(line): place for place, line in enumerate(result.resonances)}
     return {
-        places[id(verdict.reached)]: number
+        places[id(verdict.line)]: number
         for number, verdict in enumerate(result.targets, 1)
-        if isinstance(verdict.reached, Resonance)
+        if verdict.line
     }
 
 
@@ -124,24 +126,22 @@ def _details(result: AnyResult) -> Iterator[tuple[str, str, Wavelengths, float]]
     """The quantity, a name, the wavelengths that must be seen, and the margin around them."""
     band, quantity = result.recipe.band.wavelength_nm, line_quantity(result)
     narrow = _NARROW * (band[1] - band[0])
+    labels = {id(curve): _label(curve) for curve in result.recipe.target.curves}
     for index, verdict in sorted(enumerate(result.targets), key=lambda each: each[1].met):
-        target, about = verdict.wanted, f"target {index + 1}"
-        if isinstance(target, CurveTarget):
-            start, end = target.span(band)
-            if end - start < narrow:
-                near = [e.linewidth_nm for e in result.resonances if _reaches(e, start, end)]
-                margin = max(end - start, min(3 * min(near, default=narrow), narrow))
-                yield _label(target), about, (start, end), margin
-        elif isinstance(target, ResonanceTarget) and isinstance(line := verdict.reached, Resonance):
-            patterns = [each.verdicts[index].reached for each in _outer(result)]
+        (start, end), about = verdict.wanted.span(band), f"target {index + 1}"
+        if line := verdict.line:
+            outer = [other for each in _outer(result) if (other := each.verdicts[index].line)]
             places = [
-                each.wavelength_nm
-                for each in (line, target, *patterns)
-                if isinstance(each, Resonance | ResonanceTarget)
-                and abs(each.wavelength_nm - line.wavelength_nm) < 20 * line.linewidth_nm
+                at
+                for at in ((start + end) / 2, *(each.wavelength_nm for each in (line, *outer)))
+                if abs(at - line.wavelength_nm) < 20 * line.linewidth_nm
             ]
-            if line.linewidth_nm < narrow or patterns:
+            if line.linewidth_nm < narrow or outer:
                 yield quantity, about, (min(places), max(places)), 4 * line.linewidth_nm
+        elif (label := labels.get(id(verdict.wanted))) and end - start < narrow:
+            near = [each.linewidth_nm for each in result.resonances if _reaches(each, start, end)]
+            margin = max(end - start, min(3 * min(near, default=narrow), narrow))
+            yield label, about, (start, end), margin
     for line in (result.resonances[place] for place in featured(result) if not result.targets):
         if line.linewidth_nm < narrow:
             at = line.wavelength_nm

@@ -15,9 +15,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.polygons import rings
 from inverse_design.io.mask_writers import MATERIAL_COLOUR
+from inverse_design.objectives.verdict import figures
 from inverse_design.report.panels import Panel, Trace, featured
 from inverse_design.report.result import AnyResult, Drawn, Result
-from inverse_design.report.wording import figures
 from inverse_design.solver.fields import intensity
 
 GOOD, BAD, UNSURE = "#1a7f37", "#c62828", "#9a6700"
@@ -102,15 +102,13 @@ def draw_poles(axes: Axes, result: AnyResult) -> None:
 
 def draw_convergence(axes: Axes, result: Result) -> None:
     """How far the featured lines are, at each truncation, from where they end."""
-    ladder = result.verification.ladder
+    steps = result.verification.steps
     for place in featured(result)[:4]:
         line = result.resonances[place]
-        shifts = (
-            np.array([step.wavelength_nm[place] for step in ladder], float) - line.wavelength_nm
-        )
+        shifts = np.array([step.wavelength_nm[place] for step in steps], float) - line.wavelength_nm
         axes.plot(shifts, "o-", markersize=4, linewidth=1, label=f"{line.wavelength_nm:.2f} nm")
     _finish(axes)
-    axes.set_xticks(range(len(ladder)), [str(step.plane_waves) for step in ladder])
+    axes.set_xticks(range(len(steps)), [str(step.plane_waves) for step in steps])
     axes.set_xlabel("Plane waves")
 
 
@@ -164,7 +162,7 @@ def _draw_targets(axes: Axes, panel: Panel) -> None:
         if start > end:
             continue
         colour = _COLOURS[curve.polarization]
-        if curve.kind == "spectrum":
+        if curve.is_fit:
             grid = np.unique(np.clip(curve.wavelength_nm, start, end))
             grid = grid[:: 1 + len(grid) // (3 * _POINTS)]
             wanted = curve.bounds(grid)[0]

@@ -20,13 +20,10 @@ from inverse_design.fabrication.rules import Violation
 from inverse_design.geometry.layout import Layout
 from inverse_design.io.migrations import RESULT_FORMAT
 from inverse_design.models.forecast import Forecast
-from inverse_design.objectives.targets import ResonanceTarget, SpectrumTarget
 from inverse_design.objectives.verdict import Resonance, Verdict
 from inverse_design.physics.scattering import POWERS
-from inverse_design.recipe.conflicts import loses_light
 from inverse_design.recipe.schema import Recipe
-from inverse_design.report.markup import render
-from inverse_design.report.wording import printable, reached_text, wanted_text
+from inverse_design.report.wording import printable, render, rules_text
 
 _PACKAGES = (
     "qnm-design",
@@ -169,6 +166,16 @@ class BaseResult(ABC):
         basis = "on the verified solve" if self.verified else "not verified"
         return [] if self.loss is None else [f"Your loss is {self.loss:.6g}, {basis}"]
 
+    @property
+    def rule_lines(self) -> list[str]:
+        if not self.drawn:
+            return []
+        broken = self.drawn.violations
+        return [
+            f"Rules {'BROKEN' if broken else 'kept'}: {rules_text(self.recipe.fabrication)}",
+            *(f"  {each.rule}: {each.cause}, at {each.at_nm} nm" for each in broken),
+        ]
+
     def worded(self, figures: str) -> str:
         """A text with figures in it, as this result may give it."""
         return figures
@@ -204,30 +211,15 @@ class BaseResult(ABC):
         return printable(f"<{type(self).__name__}: {'; '.join(parts)}>")
 
     def _repr_html_(self) -> str:
-        title = ": ".join(filter(None, (self.headline.capitalize(), self.cell_text)))
-        broken = ["The pattern breaks a fabrication rule."] * bool(
-            self.drawn and self.drawn.violations
-        )
-        lines = [
-            self.caveat,
-            *broken,
-            *self.design_lines,
-            *self.loss_lines,
-            f"Report: {self.folder / 'report.html'}",
-        ]
+        lines = [self.caveat, *self.design_lines, *self.loss_lines, *self.rule_lines]
         rows = [
-            (
-                number,
-                wanted_text(each.wanted),
-                self.worded(reached_text(each.reached)),
-                self.outcome(each),
-            )
+            (number, each.wanted.describe(), self.worded(each.describe()), self.outcome(each))
             for number, each in enumerate(self.targets, 1)
         ]
         return render(
             "notebook.html",
-            headline=title,
-            lines=filter(None, lines),
+            headline=": ".join(filter(None, (self.headline.capitalize(), self.cell_text))),
+            lines=[*filter(None, lines), f"Report: {self.folder / 'report.html'}"],
             rows=rows and [("Target", "Wanted", "Found", "Verdict"), *rows],
             picture=self.picture,
         )
@@ -282,7 +274,7 @@ class Result(BaseResult):
 
     @property
     def absorbs(self) -> bool:
-        return loses_light(self.recipe)
+        return self.recipe.problem.loses_light
 
     @property
     def caveat(self) -> str:
@@ -308,12 +300,12 @@ class Result(BaseResult):
     def target_rows(self, index: int) -> list[tuple[str, str]]:
         verdict = self.targets[index]
         outer = [each.verdicts[index] for each in self.verification.outer]
-        rows = [("wanted", wanted_text(verdict.wanted)), ("reached", reached_text(verdict.reached))]
+        rows = [("wanted", verdict.wanted.describe()), ("reached", verdict.describe())]
         for name, each in zip(outer_names(self.recipe), outer, strict=True):
             how, by = name.split(" ", 1)
-            rows.append((how, f"{by}: {reached_text(each.reached)}"))
+            rows.append((how, f"{by}: {each.describe()}"))
         if outer:
-            rows.append(("allowed", f"for those two: {wanted_text(outer[0].wanted)}"))
+            rows.append(("allowed", f"for those two: {outer[0].wanted.describe()}"))
         return rows + [("because", cause) for cause in verdict.causes]
 
     def _own_entries(self) -> dict[str, Any]:
@@ -322,10 +314,10 @@ class Result(BaseResult):
         return {
             "resonances": [asdict(line) | asdict(slopes) for line, slopes in lines],
             "dark_modes": [{"wavelength_nm": each} for each in solved.dark_nm],
-            "targets": list(map(target_entry, self.targets)),
+            "targets": _entries(self.targets),
             "tolerable_edge_error_nm": self.tolerances.edge_error_nm,
             "outer_patterns": [
-                {"pattern": name, "met": each.met, "targets": [*map(target_entry, each.verdicts)]}
+                {"pattern": name, "met": each.met, "targets": _entries(each.verdicts)}
                 for name, each in zip(outer_names(self.recipe), solved.outer, strict=True)
             ],
             "monte_carlo": self.monte_carlo and asdict(self.monte_carlo),
@@ -333,7 +325,7 @@ class Result(BaseResult):
                 "failure": solved.failure or None,
                 "plane_waves": solved.orders,
                 "spectrum_uncertainty": solved.spectrum_uncertainty,
-                "ladder": list(map(asdict, solved.ladder)),
+                "ladder": list(map(asdict, solved.steps)),
             },
         }
 
@@ -386,8 +378,8 @@ class UnverifiedResult(BaseResult):
     def target_rows(self, index: int) -> list[tuple[str, str]]:
         verdict = self.targets[index]
         return [
-            ("wanted", wanted_text(verdict.wanted)),
-            ("predicted", self.worded(reached_text(verdict.reached))),
+            ("wanted", verdict.wanted.describe()),
+            ("predicted", self.worded(verdict.describe())),
             ("error", f"{self._error(self.forecast.error_of(verdict))} there, as estimated"),
             *(("because", self.worded(cause)) for cause in verdict.causes),
         ]
@@ -404,7 +396,7 @@ class UnverifiedResult(BaseResult):
         }
 
     def _target_entry(self, verdict: Verdict) -> dict[str, Any]:
-        entry = target_entry(verdict)
+        entry = verdict.as_dict()
         return entry | {
             "reached": entry["reached"] and _without_uncertainties(entry["reached"]),
             "met": False,
@@ -417,23 +409,9 @@ class UnverifiedResult(BaseResult):
 AnyResult = Result | UnverifiedResult
 
 
+def _entries(verdicts: list[Verdict]) -> list[dict[str, Any]]:
+    return [verdict.as_dict() for verdict in verdicts]
+
+
 def _without_uncertainties(figures: dict[str, Any]) -> dict[str, Any]:
     return {name: None if "uncertainty" in name else each for name, each in figures.items()}
-
-
-def target_entry(verdict: Verdict) -> dict[str, Any]:
-    wanted, reached = verdict.wanted, verdict.reached
-    listed = {"wavelength_nm", "values"} if isinstance(wanted, SpectrumTarget) else None
-    entry: dict[str, Any] = {
-        "kind": wanted.kind,
-        "wanted": wanted.model_dump(mode="json", exclude=listed, exclude_none=True),
-        "reached": reached and asdict(reached),
-        "met": verdict.met,
-        "causes": list(verdict.causes),
-    }
-    if isinstance(wanted, ResonanceTarget):
-        shift = (
-            reached.wavelength_nm - wanted.wavelength_nm if isinstance(reached, Resonance) else None
-        )
-        entry |= {"miss_nm": shift, "miss_linewidths": shift and abs(shift) / wanted.linewidth_nm}
-    return entry

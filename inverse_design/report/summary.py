@@ -10,7 +10,7 @@ from inverse_design.report.advice import advice
 from inverse_design.report.panels import Panel, close_ups, line_quantity, panels, target_modes
 from inverse_design.report.plots import BAD, GOOD, UNSURE, draw_design, draw_panel, png_bytes
 from inverse_design.report.result import AnyResult
-from inverse_design.report.wording import printable, reached_text, rules_text
+from inverse_design.report.wording import printable
 
 _LISTED = 12  # resonances; result.json has them all
 _PANELS, _LINES = 4, 24  # the most that the picture shows
@@ -28,7 +28,7 @@ def summary(result: AnyResult) -> str:
         *(f"  - {tip}" for tip in tips),
         *_resonance_lines(result),
         *_tolerance_lines(result),
-        *_rule_lines(result),
+        *result.rule_lines,
         *result.recipe.notes,
         *_file_lines(result),
     ]
@@ -37,7 +37,7 @@ def summary(result: AnyResult) -> str:
 
 def picture(result: AnyResult) -> bytes:
     """The tiled design beside the spectra that its targets are about, over a caption."""
-    caption = [result.caveat, *result.loss_lines, *_rule_lines(result), *_target_lines(result)]
+    caption = [result.caveat, *result.loss_lines, *result.rule_lines, *_target_lines(result)]
     lines, shown = _wrapped([*caption, *result.recipe.notes], 148, 12), _shown(result)
     below = _LINE * len(lines) + 0.2
     figure = Figure(figsize=(_WIDTH, height := _PLOTS + below))
@@ -88,7 +88,7 @@ def _resonance_lines(result: AnyResult) -> list[str]:
     basis = f"at {solved.orders} plane waves" if solved else "as predicted"
     return [
         f"Resonances in the band, {basis}: {len(found)}",
-        *(f"  {result.worded(reached_text(each))}" for each in found[:_LISTED]),
+        *(f"  {result.worded(each.describe())}" for each in found[:_LISTED]),
         *(["  and more, in result.json"] if len(found) > _LISTED else []),
     ]
 
@@ -116,16 +116,6 @@ def _tolerance_lines(result: AnyResult) -> list[str]:
             * bool(result.recipe.fabrication.edge_error_nm)
         )
     return lines
-
-
-def _rule_lines(result: AnyResult) -> list[str]:
-    if not result.drawn:
-        return []
-    broken = result.drawn.violations
-    return [
-        f"Rules {'BROKEN' if broken else 'kept'}: {rules_text(result.recipe.fabrication)}",
-        *(f"  {each.rule}: {each.cause}, at {each.at_nm} nm" for each in broken),
-    ]
 
 
 def _file_lines(result: AnyResult) -> list[str]:

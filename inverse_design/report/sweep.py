@@ -15,12 +15,12 @@ from matplotlib.figure import Figure
 
 from inverse_design.io.folder import RESULT
 from inverse_design.io.migrations import read_result
+from inverse_design.objectives.targets import KINDS
 from inverse_design.physics.scattering import POWERS
 from inverse_design.recipe.variation import Value
-from inverse_design.report.markup import render
 from inverse_design.report.plots import BAD, GOOD, LIGHTS, png_bytes
 from inverse_design.report.result import powers_by_name
-from inverse_design.report.wording import printable
+from inverse_design.report.wording import printable, render
 from inverse_design.runtime.errors import InputError
 
 TABLE, PLOT = "sweep.csv", "sweep.png"
@@ -141,7 +141,7 @@ def _figures(result: dict[str, Any]) -> dict[str, float | None]:
     for target in result["targets"]:
         kind, reached = target["kind"], target["reached"]
         counts[kind] += 1
-        for name in ("wavelength_nm", "q") if kind == "resonance" else ("rms", "max_error"):
+        for name in KINDS[kind].figures:
             figures[f"{kind}[{counts[kind]}].{name}"] = reached and reached[name]
     for layer in result.get("layers", ()):
         figures |= layer["sizes"]
