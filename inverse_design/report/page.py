@@ -58,10 +58,12 @@ def report(result: AnyResult, files: Iterable[str]) -> bytes:
 
 def listing(recipe: Recipe) -> str:
     """The resolved recipe as TOML, without tables of values or the folders of its files."""
-    shown = tomli_w.dumps(_abridged(tables := recipe.as_dict()))
-    listed = (each for targets in tables["target"].values() for each in targets)
-    note = "\n# The tables of values are in result.json.\n"
-    return shown + note * any("values" in each for each in listed)
+    tables, note = recipe.as_dict(), "\n# The tables of values are in result.json.\n"
+    entries = (each for of_kind in tables["target"].values() for each in of_kind)
+    for target, entry in zip(recipe.target.all, entries, strict=True):
+        for key in target.unlisted:
+            del entry[key]
+    return tomli_w.dumps(_abridged(tables)) + note * any(e.unlisted for e in recipe.target.all)
 
 
 def _abridged(value: Any, key: str = "") -> Any:
@@ -71,7 +73,7 @@ def _abridged(value: Any, key: str = "") -> Any:
         return Path(value).name if key in ("file", "folder") else value
     if isinstance(value.get("name"), str):  # a built-in material
         return value["name"]
-    derived = ("wavelength_nm", "values") * ("values" in value) + ("n", "k") * ("file" in value)
+    derived = ("n", "k") if "file" in value else ()
     return {
         name: _abridged(each, name)
         for name, each in value.items()

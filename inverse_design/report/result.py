@@ -25,16 +25,7 @@ from inverse_design.physics.scattering import POWERS
 from inverse_design.recipe.schema import Recipe
 from inverse_design.report.wording import printable, render, rules_text
 
-_PACKAGES = (
-    "qnm-design",
-    "torch",
-    "numpy",
-    "scipy",
-    "nevergrad",
-    "scikit-image",
-    "shapely",
-    "gdstk",
-)
+_PACKAGES = "qnm-design torch numpy scipy nevergrad scikit-image shapely gdstk"
 
 
 @dataclass(frozen=True)
@@ -132,11 +123,6 @@ class BaseResult(ABC):
         return self.findings.spectrum
 
     @property
-    def absorbs(self) -> bool:
-        """Whether the light that is lost is worth reporting."""
-        return False
-
-    @property
     def cell_text(self) -> str:
         """The periods and the thicknesses, or nothing without a device."""
         if not self.drawn:
@@ -193,7 +179,7 @@ class BaseResult(ABC):
             "search": asdict(self.search),
             "notes": list(self.recipe.notes),
             "recipe": self.recipe.as_dict(),
-            "versions": {name: importlib.metadata.version(name) for name in _PACKAGES},
+            "versions": {name: importlib.metadata.version(name) for name in _PACKAGES.split()},
         }
 
     def _drawn_entries(self, drawn: Drawn) -> dict[str, Any]:
@@ -274,6 +260,7 @@ class Result(BaseResult):
 
     @property
     def absorbs(self) -> bool:
+        """Whether light can be lost."""
         return self.recipe.problem.loses_light
 
     @property
@@ -314,10 +301,10 @@ class Result(BaseResult):
         return {
             "resonances": [asdict(line) | asdict(slopes) for line, slopes in lines],
             "dark_modes": [{"wavelength_nm": each} for each in solved.dark_nm],
-            "targets": _entries(self.targets),
+            "targets": [verdict.as_dict() for verdict in self.targets],
             "tolerable_edge_error_nm": self.tolerances.edge_error_nm,
             "outer_patterns": [
-                {"pattern": name, "met": each.met, "targets": _entries(each.verdicts)}
+                {"pattern": name, "met": each.met, "targets": [v.as_dict() for v in each.verdicts]}
                 for name, each in zip(outer_names(self.recipe), solved.outer, strict=True)
             ],
             "monte_carlo": self.monte_carlo and asdict(self.monte_carlo),
@@ -339,6 +326,7 @@ class UnverifiedResult(BaseResult):
 
     verification: ClassVar[None] = None
     predicted: ClassVar[None] = None
+    absorbs: ClassVar = False  # what a model does not account for need not be absorbed
 
     parameters: dict[str, float]
     forecast: Forecast
@@ -407,10 +395,6 @@ class UnverifiedResult(BaseResult):
 
 
 AnyResult = Result | UnverifiedResult
-
-
-def _entries(verdicts: list[Verdict]) -> list[dict[str, Any]]:
-    return [verdict.as_dict() for verdict in verdicts]
 
 
 def _without_uncertainties(figures: dict[str, Any]) -> dict[str, Any]:

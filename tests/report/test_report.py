@@ -46,7 +46,7 @@ class Page(HTMLParser):
         self.addresses += [value for key, value in attributes if key in ("src", "href")]
 
     def handle_data(self, data):
-        self.text += data
+        self.text += "" if self.lasttag == "style" else data
 
 
 def page_of(result):
@@ -111,7 +111,7 @@ def test_the_report_is_one_small_page_that_lists_the_files_written(lossy):
     assert html.startswith("<!doctype html>") and len(html) < 300_000
     assert all(each.startswith(("data:image/", "#")) for each in page.addresses)
     assert str(lossy.folder.parent) not in html
-    written = {each.name for each in lossy.folder.iterdir()} - {"run.json", ".lock"}
+    written = {each.name for each in lossy.folder.glob("[!.]*")} - {"run.json"}
     assert set(re.findall(r"<td><b>(.*?)</b>", html)) == written
     assert re.findall(r"<h[12].*?>(.*?)<", html)[:3] == [
         "3 of 4 targets missed",
