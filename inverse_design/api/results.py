@@ -47,7 +47,7 @@ def verified_result(
         drawn=_drawn(recipe, *drawing),
         loss=loss,
         verification=verification,
-        tolerances=tolerances(recipe, *drawing, verification),
+        tolerances=tolerances(recipe.problem, *drawing, verification),
         predicted=predicted,
     )
 

@@ -23,7 +23,7 @@ from inverse_design.models.forecast import Forecast
 from inverse_design.objectives.verdict import Resonance, Verdict
 from inverse_design.physics.scattering import POWERS
 from inverse_design.recipe.schema import Recipe
-from inverse_design.report.wording import printable, render, rules_text
+from inverse_design.report.wording import printable, render, rule_check
 
 _PACKAGES = "qnm-design torch numpy scipy nevergrad scikit-image shapely gdstk"
 
@@ -154,13 +154,7 @@ class BaseResult(ABC):
 
     @property
     def rule_lines(self) -> list[str]:
-        if not self.drawn:
-            return []
-        broken = self.drawn.violations
-        return [
-            f"Rules {'BROKEN' if broken else 'kept'}: {rules_text(self.recipe.fabrication)}",
-            *(f"  {each.rule}: {each.cause}, at {each.at_nm} nm" for each in broken),
-        ]
+        return rule_check(self.recipe.fabrication, self.drawn.violations) if self.drawn else []
 
     def worded(self, figures: str) -> str:
         """A text with figures in it, as this result may give it."""
@@ -288,7 +282,7 @@ class Result(BaseResult):
         verdict = self.targets[index]
         outer = [each.verdicts[index] for each in self.verification.outer]
         rows = [("wanted", verdict.wanted.describe()), ("reached", verdict.describe())]
-        for name, each in zip(outer_names(self.recipe), outer, strict=True):
+        for name, each in zip(outer_names(self.recipe.problem), outer, strict=True):
             how, by = name.split(" ", 1)
             rows.append((how, f"{by}: {each.describe()}"))
         if outer:
@@ -298,14 +292,15 @@ class Result(BaseResult):
     def _own_entries(self) -> dict[str, Any]:
         solved = self.verification
         lines = zip(self.resonances, self.tolerances.resonances, strict=True)
+        outer = zip(outer_names(self.recipe.problem), solved.outer, strict=True)
         return {
             "resonances": [asdict(line) | asdict(slopes) for line, slopes in lines],
             "dark_modes": [{"wavelength_nm": each} for each in solved.dark_nm],
-            "targets": [verdict.as_dict() for verdict in self.targets],
+            "targets": _entries(solved),
             "tolerable_edge_error_nm": self.tolerances.edge_error_nm,
             "outer_patterns": [
-                {"pattern": name, "met": each.met, "targets": [v.as_dict() for v in each.verdicts]}
-                for name, each in zip(outer_names(self.recipe), solved.outer, strict=True)
+                {"pattern": name, "met": each.met, "targets": _entries(each)}
+                for name, each in outer
             ],
             "monte_carlo": self.monte_carlo and asdict(self.monte_carlo),
             "solver": {
@@ -395,6 +390,10 @@ class UnverifiedResult(BaseResult):
 
 
 AnyResult = Result | UnverifiedResult
+
+
+def _entries(solved: Verification) -> list[dict[str, Any]]:
+    return [verdict.as_dict() for verdict in solved.verdicts]
 
 
 def _without_uncertainties(figures: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from inverse_design.fabrication.process import Fabrication
+from inverse_design.fabrication.rules import Violation
 from inverse_design.objectives.verdict import figures
 from inverse_design.physics.materials.material import Material
 
@@ -27,6 +28,13 @@ def rules_text(rules: Fabrication) -> str:
         + (f", area at least {rules.min_area_nm2:g} nm²" if rules.min_area_nm2 else "")
         + (", in the design and in the biased mask" if rules.bias_nm else "")
     )
+
+
+def rule_check(rules: Fabrication, broken: list[Violation]) -> list[str]:
+    return [
+        f"Rules {'BROKEN' if broken else 'kept'}: {rules_text(rules)}",
+        *(f"  {each.rule}: {each.cause}, at {each.at_nm} nm" for each in broken),
+    ]
 
 
 def data_address(content: bytes, kind: str) -> str:
