@@ -27,7 +27,6 @@ from inverse_design.runtime.disk import (
 from inverse_design.runtime.errors import InputError
 from surrogate.storage import PARTIAL
 
-FORMAT = 1
 STATE, RESULT = "run.json", "result.json"
 BIASED_MASK, ABSORPTION = "mask_biased.gds", "absorption.csv"  # only some runs have these
 DESIGN, TOUCHSTONE = "design.gds", "scattering.s4p"  # only an unverified run may lack these
