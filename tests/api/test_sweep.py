@@ -10,7 +10,7 @@ import pytest
 import shapely
 
 import inverse_design as qd
-from inverse_design.api import sweeping
+from inverse_design.api.jobs import Simulation
 from inverse_design.io.gds import gds_bytes
 from inverse_design.recipe.variation import Variation, read_values
 from inverse_design.report.sweep import Case, Sweep, plot_bytes, table_bytes
@@ -82,16 +82,16 @@ def test_an_interrupted_sweep_resumes_and_equals_one_with_two_workers(monkeypatc
     path = recipe_file((1480, 1560), masks=[MASK])
     line = "sweep", path, "--geometry", "cell.gds", "--device", "cpu", "--set"
     whole = (*line, "thickness_nm=220,230")
-    run_case, begun = sweeping._run_case, []
+    run_case, begun = Simulation.result, []
 
-    def interrupted_once(*arguments):
-        begun.append(arguments[-1].folder.name)
+    def interrupted_once(job, model, folder, executor):
+        begun.append(folder.path.name)
         if len(begun) == 2:
             raise KeyboardInterrupt
-        return run_case(*arguments)
+        return run_case(job, model, folder, executor)
 
     with monkeypatch.context() as patch:
-        patch.setattr(sweeping, "_run_case", interrupted_once)
+        patch.setattr(Simulation, "result", interrupted_once)
         assert [command(*whole, "--workers", 1).exit_code for _ in range(2)] == [130, 3]
     assert begun == ["case-1-220", "case-2-230", "case-2-230"]
     outcome = command(*whole, "--workers", 2, "--out", "two")
