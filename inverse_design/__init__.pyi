@@ -2,6 +2,8 @@ from .api.datasets import dataset as dataset
 from .api.design import run as run
 from .api.design import simulate as simulate
 from .api.exporting import export as export
+from .api.objective import ObjectiveFunction as ObjectiveFunction
+from .api.objective import objective as objective
 from .api.scoring import evaluate as evaluate
 from .api.solving import scattering as scattering
 from .api.solving import solve as solve

@@ -3,23 +3,32 @@
 import contextlib
 from pathlib import Path
 
-from inverse_design.api.inputs import Geometry, Given, Layer, as_recipe, describes_a_file
+from inverse_design.api.inputs import (
+    Geometry,
+    Given,
+    Layer,
+    RecipeLike,
+    as_recipe,
+    describes_a_file,
+)
 from inverse_design.api.jobs import Run, Simulation
 from inverse_design.io.folder import RunFolder, claim
+from inverse_design.optimise import freeform
+from inverse_design.optimise.merit import Loss
 from inverse_design.recipe.reading import revised
-from inverse_design.recipe.schema import Recipe
 from inverse_design.report.result import Result, UnverifiedResult
-from inverse_design.runtime.errors import InputError
+from inverse_design.runtime.errors import InputError, as_path, require_flags
 from inverse_design.runtime.executor import executing
 
 
 def run(
-    recipe: Recipe | str | Path,
+    recipe: RecipeLike,
     out: str | Path | None = None,
     *,
     seed: int | None = None,
     force: bool = False,
     start: Geometry | None = None,
+    loss: Loss | None = None,
     period_nm: float | None = None,
     period_y_nm: float | None = None,
     rows: str | None = None,
@@ -32,27 +41,27 @@ def run(
 ) -> Result | UnverifiedResult:
     """Designs what the recipe asks for, and writes it to `out`. Raises InputError.
 
-    A free-form search begins at any `start`, which the options from `period_nm` to `cell` describe.
+    The search begins at any `start`, which the options from `period_nm` to `cell` describe.
+    `loss` is a figure of merit to lower while the targets hold: a function from a design's
+    `Scattering` across the band to a tensor with one number.
     """
-    recipe = revised(as_recipe(recipe), search={"seed": seed})
-    if not start and (period_nm or period_y_nm or describes_a_file(rows, tone, layer, cell)):
+    require_flags(force=force)
+    job = Run.of(revised(as_recipe(recipe), search={"seed": seed}), loss)
+    if start is not None:
+        job = job.starting_at(Given(start, rows, tone, layer, cell), period_nm, period_y_nm)
+    elif period_nm or period_y_nm or describes_a_file(rows, tone, layer, cell):
         raise InputError(
             "period_nm, period_y_nm, rows, tone, layer and cell describe a start, but none is given"
         )
-    job = Run.of(
-        recipe, Given(start, rows, tone, layer, cell) if start else None, period_nm, period_y_nm
-    )
     with executing(workers, device, scheduler) as executor:
-        if recipe.is_verified and recipe.device.kind == "freeform":
-            executor.warm_up()
+        if job.recipe.is_verified and not job.recipe.device.shapes:
+            executor.warm_up(freeform.__name__, "nevergrad")
         with _claimed(job, out, force) as folder, executor.here():
-            return (
-                job.result(None, folder, executor) if recipe.is_verified else job.forecast(folder)
-            )
+            return job.result(None, folder, executor)
 
 
 def simulate(
-    recipe: Recipe | str | Path,
+    recipe: RecipeLike,
     geometry: Geometry,
     out: str | Path | None = None,
     *,
@@ -69,6 +78,7 @@ def simulate(
     scheduler: str | None = None,
 ) -> Result:
     """Solves a geometry in the recipe's stack, and writes it to `out`. Raises InputError."""
+    require_flags(force=force)
     given = Given(geometry, rows, tone, layer, cell)
     job = Simulation.of(as_recipe(recipe), given, period_nm, thickness_nm, period_y_nm)
     with (
@@ -82,4 +92,5 @@ def simulate(
 def _claimed(
     job: Run | Simulation, out: str | Path | None, force: bool
 ) -> contextlib.AbstractContextManager[RunFolder]:
+    out = None if out in (None, "") else as_path("out", out, "a folder")
     return claim(out, job.recipe.source.stem, job.identity, force, job.inputs)

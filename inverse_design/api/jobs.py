@@ -2,12 +2,15 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from inverse_design.analysis.problem import focus
+import torch
+
 from inverse_design.analysis.verification import (
     TOP_WITHOUT_MIRRORS,
     Verification,
@@ -16,25 +19,43 @@ from inverse_design.analysis.verification import (
 )
 from inverse_design.api.inputs import Geometry, Given
 from inverse_design.api.results import add_yield, predicted_result, verified_result, write_result
+from inverse_design.geometry.designs import Design
 from inverse_design.geometry.layout import Layout
 from inverse_design.io.folder import DESIGN, RunFolder, replace_outputs
 from inverse_design.io.gds import as_exported, gds_bytes
-from inverse_design.models.choice import ready_surrogate
-from inverse_design.models.library import model_for, shipped_model
-from inverse_design.models.own import fitted, own_model
-from inverse_design.optimise.alone import Found, LoneSearch
-from inverse_design.optimise.freeform.search import FreeformSearch
-from inverse_design.optimise.holes.search import HoleSearch
-from inverse_design.optimise.journal import Journal
-from inverse_design.optimise.leader import Drawing, Incumbent
-from inverse_design.recipe.limits import require_device, require_searchable, require_verified
+from inverse_design.models.choice import own_model, own_surrogate, ready_surrogate, surrogate_for
+from inverse_design.models.simulators import Surrogate
+from inverse_design.optimise.driver import Driver, Strategy
+from inverse_design.optimise.freeform import FreeformStrategy
+from inverse_design.optimise.merit import Loss, Merit
+from inverse_design.optimise.shapes import Shapes, ShapeStrategy
+from inverse_design.optimise.state import Drawing, Journal
+from inverse_design.optimise.task import Task
+from inverse_design.optimise.unverified import (
+    ModelParameters,
+    ParameterStrategy,
+    UnverifiedFreeformStrategy,
+    UnverifiedShapeStrategy,
+)
+from inverse_design.physics.response import Response
+from inverse_design.recipe.limits import require_searchable, require_verified
 from inverse_design.recipe.schema import Recipe
-from inverse_design.report.result import Effort, Result, UnverifiedResult
+from inverse_design.report.result import AnyResult, Effort, Result
 from inverse_design.report.summary import summary
 from inverse_design.runtime import progress
-from inverse_design.runtime.errors import InputError, SolverError
+from inverse_design.runtime.errors import SolverError
 from inverse_design.runtime.executor import Executor
-from surrogate.model import Model
+from surrogate.domain import OutsideDomainError
+
+# By the kind of device, and by whether our solver verifies the design.
+_STRATEGIES: dict[tuple[str | None, bool], Callable[..., Strategy[Any]]] = {
+    ("phc", True): ShapeStrategy,
+    ("phc", False): UnverifiedShapeStrategy,
+    ("freeform", True): FreeformStrategy,
+    ("freeform", False): UnverifiedFreeformStrategy,
+    (None, False): ParameterStrategy,
+}
+_CALIBRATION = 128  # random designs, from which a user's loss takes its scale
 
 
 @dataclass(frozen=True)
@@ -42,84 +63,104 @@ class Run:
     """A search whose input has been checked."""
 
     recipe: Recipe
-    first: Layout | None
+    merit: Merit | None
     inputs: list[Path]
+    start: Drawing | list[float] | None = None  # as its strategy takes it
+    start_identity: tuple[object, ...] = (None,)
 
     @staticmethod
-    def of(
-        recipe: Recipe,
-        start: Given | None = None,
-        period_nm: float | None = None,
-        period_y_nm: float | None = None,
-    ) -> "Run":
-        require_searchable(recipe)
+    def of(recipe: Recipe, loss: Loss | None = None) -> "Run":
+        recipe = require_searchable(recipe, has_loss=loss is not None)
         if recipe.model:
-            recipe = fitted(recipe, own_model(recipe))
-        if not start:
-            return Run(recipe, None, recipe.files)
-        require_device(recipe, "a start")
-        recipe, first = start.as_start(recipe, period_nm, period_y_nm)
-        return Run(recipe, first, _inputs(recipe, start.geometry))
+            with recipe.blamed():
+                own = own_surrogate(recipe.problem, recipe.model)
+            known = {"device": own.problem.device, "band": own.problem.band}
+            recipe = recipe.model_copy(update=known).noting(*own.notes)
+        with Executor(1).here():
+            merit = None if loss is None else Merit.of(loss, recipe.band.wavelength_nm)
+        return Run(recipe, merit, recipe.files)
+
+    def starting_at(
+        self, given: Given, period_nm: float | None, period_y_nm: float | None
+    ) -> "Run":
+        if not self.recipe.has_device:
+            point = ModelParameters.of(self.model(Executor(1))).locate(given.geometry)
+            return replace(self, start=point, start_identity=(point,))
+        recipe, layout = given.as_start(self.recipe, period_nm, period_y_nm)
+        (low, high), identity = recipe.device.thicknesses, list[object]([layout.material.wkb_hex])
+        thickness = (low + high) / 2
+        if isinstance(layout, Design):
+            identity.append(thickness := layout.thickness_nm)
+        if not low <= thickness <= high:
+            span = f"{low:g} to {high:g}" if low < high else f"{low:g}"
+            cause = f"the start is {thickness:g} nm thick, and the recipe allows {span}"
+            raise recipe.refusal("device.thickness_nm", cause)
+        start: Drawing | list[float] = layout, thickness
+        if recipe.device.shapes:
+            with Executor(1).here():
+                start = Shapes(recipe.problem).locate(layout, thickness)
+        return Run(recipe, self.merit, _inputs(recipe, given.geometry), start, tuple(identity))
+
+    @property
+    def task(self) -> Task:
+        return Task(self.recipe.problem, self.merit)
 
     @property
     def identity(self) -> list[object]:
-        return ["run", self.recipe.identity, self.first and self.first.material.wkb_hex]
+        loss = [self.merit.fingerprint] if self.merit else []
+        return ["run", self.recipe.identity, *self.start_identity, *loss]
 
-    def model(self, executor: Executor) -> Model:
-        if self.recipe.model:
-            return own_model(self.recipe)
-        return model_for(self.recipe, focus(self.recipe), executor)
+    def model(self, executor: Executor) -> Surrogate:
+        with self.recipe.blamed():
+            return surrogate_for(self.recipe.problem, self.recipe.model, executor, self.task.band)
 
-    def result(self, model: Model | None, folder: RunFolder, executor: Executor) -> Result:
+    def result(self, model: Surrogate | None, folder: RunFolder, executor: Executor) -> AnyResult:
         """Finds or trains the model, unless it is given."""
-        recipe, started, journal = self.recipe, time.monotonic(), self._journal(folder)
-        model, verified = model or self.model(executor), _verifier(recipe, executor)
-        search = (
-            HoleSearch(recipe, model, verified, journal, executor)
-            if recipe.device.kind == "phc"
-            else FreeformSearch(recipe, model, verified, journal, executor, self.first)
-        )
-
-        def effort() -> Effort:
-            return Effort(search.counts.surrogate, search.counts.solver, time.monotonic() - started)
-
-        def so_far(drawing: Drawing, known: Verification | None) -> Result | UnverifiedResult:
-            home = folder.for_interrupted
-            if known:
-                return _result(recipe, drawing, known, model, effort(), home)
-            layout, thickness = drawing
-            sizes = {"period_nm": layout.cell.x, "period_y_nm": layout.cell.y}
-            response = quick_response(recipe, layout, thickness)
-            found = Found(sizes | {"thickness_nm": thickness}, response, layout, thickness)
-            return _unverified(recipe, found, False, effort(), home)
-
-        with _keeping_the_best(search.leader, folder, so_far):
-            design = search.best_design()
-            drawing = as_exported(design.layout(recipe.device)), design.thickness
-            verification = search.leader.verification_of(drawing) or verified(*drawing)
-            result = _result(recipe, drawing, verification, model, effort(), folder.path)
-            return _written(result, executor)
-
-    def forecast(self, folder: RunFolder) -> UnverifiedResult:
-        """In place of a result, from the recipe's model alone."""
-        recipe, model, started = self.recipe, own_model(self.recipe), time.monotonic()
-        search = LoneSearch(recipe, model, self._journal(folder), self.first)
-
-        def described(found: Found, home: Path) -> UnverifiedResult:
-            effort = Effort(search.counts.surrogate, 0, time.monotonic() - started)
-            return _unverified(recipe, found, model.card.errors.of_powers, effort, home)
-
-        def so_far(drawing: Drawing, _: object) -> UnverifiedResult | None:
-            found = search.drawn(*drawing)
-            return described(found, folder.for_interrupted) if found else None
-
-        with _keeping_the_best(search.leader, folder, so_far):
-            return write_result(described(search.best_design(), folder.path))
-
-    def _journal(self, folder: RunFolder) -> Journal:
+        recipe, started = self.recipe, time.monotonic()
         if folder.steps:
             progress.say(f"Resuming the unfinished run in {folder.path}")
-        return Journal(self.recipe.search.seed, folder.steps, folder.save_state)
+        surrogate, verify = model or self.model(executor), _verifier(recipe, executor)
+        journal = Journal(recipe.search.seed, folder.steps, folder.save_state)
+        driver = Driver(self.strategy(surrogate), verify, journal, executor)
+
+        def effort() -> Effort:
+            return Effort(driver.counts.surrogate, driver.counts.solver, time.monotonic() - started)
+
+        def verified(drawing: Drawing, verification: Verification, home: Path) -> Result:
+            loss = self._loss(verification.convergence.top.response)
+            return verified_result(recipe, drawing, verification, surrogate, effort(), home, loss)
+
+        def predicted(drawing: Drawing | None, point: list[float], home: Path) -> AnyResult:
+            response, named = _predict(recipe, surrogate, drawing, point)
+            of_powers = not recipe.is_verified and surrogate.model.card.errors.of_powers
+            loss = self._loss(response)
+            return predicted_result(
+                recipe, drawing, response, named, effort(), home, loss, of_powers
+            )
+
+        def so_far(drawing: Drawing) -> AnyResult:
+            known, home = driver.verification_of(drawing), folder.for_interrupted
+            return verified(drawing, known, home) if known else predicted(drawing, [], home)
+
+        with recipe.blamed(), _keeping_the_best(driver, folder, so_far):
+            design = driver.search()
+            drawing = design.drawing and _exported(design.drawing)
+            if not (drawing and recipe.is_verified):
+                return write_result(predicted(drawing, design.point, folder.path))
+            verification = driver.verification_of(drawing) or verify(*drawing)
+            return write_result(add_yield(verified(drawing, verification, folder.path), executor))
+
+    def strategy(self, surrogate: Surrogate) -> Strategy[Any]:
+        recipe, task = self.recipe, self.task
+        kind = _STRATEGIES[recipe.device.kind if recipe.has_device else None, recipe.is_verified]
+        strategy = kind(task, surrogate, recipe.search, self.start)
+        return replace(strategy, task=task.calibrate(strategy.space, surrogate, _CALIBRATION))
+
+    @torch.no_grad()
+    def _loss(self, response: Response) -> float | None:
+        """None if the user gave no loss, or if it has no value for this design."""
+        loss = float(self.merit.evaluate(response)) if self.merit else math.nan
+        return loss if math.isfinite(loss) else None
 
 
 @dataclass(frozen=True)
@@ -141,7 +182,8 @@ class Simulation:
     ) -> "Simulation":
         require_verified(recipe, "a simulation")
         if recipe.model:
-            own_model(recipe)  # a damaged one is refused before any work
+            with recipe.blamed():
+                own_model(recipe.model)  # a damaged one is refused before any work
         recipe, layout, thickness = given.settled(recipe, period_nm, thickness_nm, period_y_nm)
         return Simulation(recipe, as_exported(layout), thickness, _inputs(recipe, given.geometry))
 
@@ -149,23 +191,18 @@ class Simulation:
     def identity(self) -> list[object]:
         return ["simulate", self.recipe.identity, self.layout.material.wkb_hex]
 
-    def model(self, executor: Executor) -> Model | None:
+    def model(self, executor: Executor) -> Surrogate | None:
         """Only for a curve in the report, so none is trained."""
-        if not self.recipe.model:
-            return shipped_model(self.recipe, focus(self.recipe))
-        with contextlib.suppress(InputError):  # the solver needs no model that fits
-            fitted(self.recipe, model := own_model(self.recipe))
-            return model
-        return None
+        with self.recipe.blamed():
+            return ready_surrogate(self.recipe.problem, self.recipe.model)
 
-    def result(self, model: Model | None, folder: RunFolder, executor: Executor) -> Result:
-        recipe, layout, thickness = self.recipe, self.layout, self.thickness
-        started = time.monotonic()
-        verification = _verifier(recipe, executor)(layout, thickness)
+    def result(self, model: Surrogate | None, folder: RunFolder, executor: Executor) -> Result:
+        recipe, drawing, started = self.recipe, (self.layout, self.thickness), time.monotonic()
+        verification = _verifier(recipe, executor)(*drawing)
         effort = Effort(0, verification.solves, time.monotonic() - started)
         model = model or self.model(executor)
-        result = _result(recipe, (layout, thickness), verification, model, effort, folder.path)
-        return _written(result, executor)
+        result = verified_result(recipe, drawing, verification, model, effort, folder.path)
+        return write_result(add_yield(result, executor))
 
 
 def _inputs(recipe: Recipe, geometry: Geometry) -> list[Path]:
@@ -179,53 +216,46 @@ def _verifier(recipe: Recipe, executor: Executor) -> Callable[[Layout, float], V
         if orders >= TOP_WITHOUT_MIRRORS:
             executor.rest()
 
-    return functools.partial(verify, recipe, announce=announce)
+    return functools.partial(verify, recipe.problem, announce=announce)
+
+
+def _exported(drawing: Drawing) -> Drawing:
+    return as_exported(drawing[0]), drawing[1]
+
+
+def _predict(
+    recipe: Recipe, surrogate: Surrogate, drawing: Drawing | None, point: list[float]
+) -> tuple[Response, dict[str, float]]:
+    """The response of a design that is not verified, and what the model calls its parameters."""
+    if drawing and recipe.is_verified:
+        return quick_response(recipe.problem, *drawing), {}
+    if drawing:
+        designs = surrogate.designs(*drawing)
+    else:
+        points = torch.tensor([point], dtype=torch.float64)
+        (designs,) = ModelParameters.of(surrogate).decode(points).versions
+    if not designs:
+        raise OutsideDomainError("the polygons are none of the model's shapes")
+    surrogate.require(designs)
+    return surrogate(designs), surrogate.described(designs)
 
 
 @contextlib.contextmanager
 def _keeping_the_best(
-    leader: Incumbent,
-    folder: RunFolder,
-    described: Callable[[Drawing, Verification | None], Result | UnverifiedResult | None],
+    driver: Driver, folder: RunFolder, describe: Callable[[Drawing], AnyResult]
 ) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SolverError):
-        said = "There is no design to write yet."
-        if leader.best:
+        said, best = "There is no design to write yet.", driver.incumbent
+        if best:
             progress.say("Writing the best design so far. Another Ctrl-C skips this.")
-        if drawing := leader.best and leader.best.draw():
-            drawing = as_exported(drawing[0]), drawing[1]
+        if drawing := best and best.draw():
+            drawing = _exported(drawing)
             try:
-                if result := described(drawing, leader.verification_of(drawing)):
-                    said = summary(write_result(result, interrupted=True))
-            except SolverError:
+                said = summary(write_result(describe(drawing), interrupted=True))
+            except (SolverError, OutsideDomainError):
                 replace_outputs(home := folder.for_interrupted, {DESIGN: gds_bytes(drawing[0])})
                 said = f"NOT VERIFIED: {home / DESIGN} keeps the rules, but could not be solved."
         progress.say(said)
         raise
-
-
-def _result(
-    recipe: Recipe,
-    drawing: Drawing,
-    verification: Verification,
-    model: Model | None,
-    effort: Effort,
-    folder: Path,
-) -> Result:
-    surrogate = ready_surrogate(recipe.problem, recipe.model) if model else None
-    return verified_result(recipe, drawing, verification, surrogate, effort, folder)
-
-
-def _written(result: Result, executor: Executor) -> Result:
-    """With the Monte Carlo, if the recipe asks for one."""
-    return write_result(add_yield(result, executor))
-
-
-def _unverified(
-    recipe: Recipe, found: Found, of_powers: bool, effort: Effort, folder: Path
-) -> UnverifiedResult:
-    parameters, response, layout, thickness = found
-    drawing = (layout, thickness) if layout else None
-    return predicted_result(recipe, drawing, response, parameters, effort, folder, None, of_powers)

@@ -17,6 +17,7 @@ from inverse_design.api.inputs import (
 )
 from inverse_design.api.jobs import Run, Simulation
 from inverse_design.io.folder import STATE, RunFolder, claim, own_state, require_replaceable
+from inverse_design.models.simulators import Surrogate
 from inverse_design.recipe.limits import require_verified
 from inverse_design.recipe.reading import plain_tables, revised
 from inverse_design.recipe.variation import Value, Variation, read_values
@@ -24,7 +25,6 @@ from inverse_design.report.sweep import PLOT, TABLE, Case, Sweep, plot_bytes, ta
 from inverse_design.runtime import progress
 from inverse_design.runtime.errors import InputError, SolverError, as_path, require_flags
 from inverse_design.runtime.executor import Executor, executing
-from surrogate.model import Model
 
 Job = Run | Simulation
 
@@ -34,7 +34,7 @@ class _Task:
     """All that a worker needs for one case."""
 
     job: Job
-    model: Model | None
+    model: Surrogate | None
     folder: Path
     force: bool
 

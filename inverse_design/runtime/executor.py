@@ -23,7 +23,6 @@ from inverse_design.runtime.workers import Cluster, Processes, pack, unpack
 MAX_WORKERS = 1024
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
-_SEARCH_MODULES = ("inverse_design.optimise.freeform.search", "nevergrad")
 _RECOUNT_SECONDS = 2.0  # workers join and leave a cluster
 
 
@@ -49,10 +48,10 @@ class Executor:
         with computing(self.device, self._cores), _blas().limit(limits=1):
             yield
 
-    def warm_up(self) -> None:
-        """Has local workers start and import the search, without waiting for them."""
+    def warm_up(self, *modules: str) -> None:
+        """Has local workers start and import the modules, without waiting for them."""
         if isinstance(self._pool, Processes) and self.width > 1:
-            self._pool.preload(_SEARCH_MODULES)
+            self._pool.preload(modules)
 
     def map(
         self, work: Callable[[Task], Answer], tasks: Iterable[Task]

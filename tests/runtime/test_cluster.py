@@ -120,7 +120,7 @@ def test_warm_workers_end_with_their_parent(ending):
     script = (
         "import time; from inverse_design.runtime.executor import executing\n"
         "with executing(2, 'cpu') as executor:\n"
-        "    executor.warm_up(); print(flush=True)\n"
+        "    executor.warm_up('inverse_design.optimise.freeform'); print(flush=True)\n"
         "    for _ in range(600): time.sleep(0.1)"  # one long sleep can miss a signal as it begins
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}

@@ -1,0 +1,346 @@
+"""The search: explore in rounds, polish the finds, and finish the best until one is met.
+
+    surrogate: thousands of designs -> solver: rank a few, and polish them -> polygons on the grid
+    -> verification, whose solve corrects the next attempt
+
+The driver owns the order, the state, the workers and what happens when a solve fails. A `Strategy`
+supplies each stage for one kind of design.
+"""
+
+import functools
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, ClassVar, Generic, NamedTuple
+
+import numpy as np
+
+from inverse_design.analysis.verification import Verification
+from inverse_design.geometry.designs import Designs
+from inverse_design.geometry.layout import Layout
+from inverse_design.models.simulators import Surrogate
+from inverse_design.optimise.landscape import Candidates, Landscape, Parametrisation
+from inverse_design.optimise.optimisers import optimiser_named
+from inverse_design.optimise.settings import Search
+from inverse_design.optimise.state import (
+    Answer,
+    Counts,
+    Drawing,
+    Explored,
+    Finished,
+    Journal,
+    Point,
+    Polished,
+    Sample,
+)
+from inverse_design.optimise.task import Task
+from inverse_design.physics.response import Response
+from inverse_design.runtime import progress
+from inverse_design.runtime.errors import SolverError
+from inverse_design.runtime.executor import Executor
+
+_CORRECTIONS, _FINISHES, _MOST_SETTLED = 4, 6, 10
+_HOPELESS = 8.0  # tolerances by which a verified design may miss and still be worth correcting
+_ROUNDS_WITH_MERIT, _FINALISTS_WITH_MERIT = 2, 3
+
+# Work that can be sent to another process: from its generator, its argument, and counts to add to.
+Work = Callable[[np.random.Generator, Any, Counts], Answer]
+Judge = Callable[[Layout, float], tuple[Finished, Verification]]
+
+
+@contextmanager
+def drop_on_failure() -> Iterator[None]:
+    """Goes around the work on one candidate, which the search can do without."""
+    try:
+        yield
+    except SolverError as error:
+        progress.say(f"  dropped a candidate, as its solve failed: {error}")
+
+
+@dataclass
+class Round(Generic[Point]):
+    """What one round of exploring is told of those before it, and what it may use."""
+
+    number: int
+    executor: Executor
+    counts: Counts
+    tried: list[Point] = field(default_factory=list)  # every find, before and after its polish
+    nearest: list[Point] = field(default_factory=list)  # the last round's best miss, if any
+    samples: list[Sample] = field(default_factory=list)
+
+    def share(
+        self, work: Work[Answer], random: np.random.Generator, arguments: Sequence[Any]
+    ) -> Iterator[Answer]:
+        """Has the workers do its parts. One whose solve fails has no answer."""
+        tasks = list(zip(random.spawn(len(arguments)), arguments, strict=True))
+        for answer, counts in self.executor.map(functools.partial(_do, work), tasks):
+            self.counts.add(counts)
+            if answer is not None:
+                yield answer
+
+
+@dataclass(frozen=True)
+class Strategy(ABC, Generic[Point]):
+    """The stages of a search for one kind of design. It travels to the workers."""
+
+    task: Task
+    surrogate: Surrogate
+    settings: Search
+    start: Any = None  # a design to begin from, which round 0 takes as it is
+
+    rounds: ClassVar[int]
+    finalists: ClassVar = 1  # how many are finished if none was good enough on the way
+    is_brief: ClassVar = True  # whether a polish takes less time than a process does to start
+
+    @property
+    @abstractmethod
+    def space(self) -> Parametrisation:
+        """What the optimiser searches on the surrogate."""
+
+    @property
+    def last_round(self) -> int:
+        return min(self.rounds, _ROUNDS_WITH_MERIT) if self.task.merit else self.rounds
+
+    @abstractmethod
+    def explore(self, random: np.random.Generator, round_: Round[Point]) -> Explored[Point]:
+        """Finds a few designs that are worth polishing."""
+
+    @abstractmethod
+    def polish(self, random: np.random.Generator, point: Point, counts: Counts) -> Polished[Point]:
+        """Improves one design locally."""
+
+    @abstractmethod
+    def enough(self, rounds: int) -> float:
+        """The miss at which a polished design is finished at once, after so many whole rounds."""
+
+    def settle(self, point: Point, executor: Executor, counts: Counts) -> Polished[Point]:
+        """Readies a design for finishing. With a miss above 1, it waits until all others failed."""
+        return Polished(point, 0.0)
+
+    @abstractmethod
+    def attempts(
+        self, random: np.random.Generator, point: Point, judge: Judge, counts: Counts
+    ) -> Iterator[Finished]:
+        """Yields the design on the 1 nm grid, and then each correction of it."""
+
+    @abstractmethod
+    def draw(self, point: Point) -> Drawing | None:
+        """Puts a design on the 1 nm grid, without the solver's help."""
+
+    def is_same(self, point: Point, other: Point) -> bool:
+        return False
+
+    def describe(self, point: Point) -> list[str]:
+        """Its sizes in words, if it has few."""
+        return []
+
+    def landscape(self, counts: Counts, space: Parametrisation | None = None) -> Landscape:
+        """On the surrogate, whose answers are counted."""
+
+        def simulate(designs: Designs) -> Response:
+            counts.surrogate += len(designs.sizes)
+            return self.surrogate(designs)
+
+        return self.task.landscape(space or self.space, simulate)
+
+    def optimise(
+        self, landscape: Landscape, starts: Candidates, random: np.random.Generator
+    ) -> Candidates:
+        return optimiser_named(self.settings.method)(landscape, starts, random)
+
+    def announce(self, round_: int) -> None:
+        how = f"{self.settings.method} search on the surrogate" if round_ else "the given geometry"
+        progress.say(f"Round {round_}: {how}")
+
+
+class Standing(IntEnum):
+    """A design that has come farther is the better one."""
+
+    MET, MISSED, ON_GRID, SETTLED, POLISHED, FOUND = range(6)
+
+
+class Incumbent(NamedTuple):
+    """The best design of a search so far, for when it is cut short."""
+
+    standing: Standing
+    miss: float  # among those of the same standing
+    draw: Callable[[], Drawing | None]
+    verification: Verification | None = None  # unless it was verified before a resumption
+
+
+class _Candidate(NamedTuple):
+    name: str
+    point: Any
+    miss: float
+
+
+class Driver:
+    def __init__(
+        self,
+        strategy: Strategy[Any],
+        verify: Callable[[Layout, float], Verification],
+        journal: Journal,
+        executor: Executor,
+    ) -> None:
+        self._strategy, self._verify, self._executor = strategy, verify, executor
+        self._journal, self._state, self.counts = journal, journal.state, journal.state.counts
+        self.incumbent: Incumbent | None = None
+        self._doubtful: list[_Candidate] = []
+        self._finished: list[tuple[_Candidate, Finished]] = []
+
+    def search(self) -> Finished:
+        """Returns the first design that is verified to meet every target, or else the nearest.
+
+        Raises SolverError if the solver failed on every candidate.
+        """
+        for candidate in self._settled():
+            if design := self._finish(candidate):
+                self._finished.append((candidate, design))
+                if design.met or len(self._finished) == _FINISHES:
+                    break
+        if not self._finished:
+            self._journal.forget()  # or the same command would only repeat the recorded failures
+            raise SolverError(
+                "not one candidate of the search could be solved and verified. "
+                "Try another seed, or a slightly different period, thickness or band"
+            )
+        return min((design for _, design in self._finished), key=lambda design: design.rank)
+
+    def verification_of(self, drawing: Drawing) -> Verification | None:
+        """If this is the best design, and its verification is at hand."""
+        best = self.incumbent
+        return best.verification if best and best.verification and best.draw() == drawing else None
+
+    def _settled(self) -> Iterator[_Candidate]:
+        """Those that are unlikely to be verified wait until the end."""
+        for name, point, _ in itertools.islice(filter(self._is_new, self._chosen()), _MOST_SETTLED):
+            settle = functools.partial(self._settle, point)
+            if settled := self._journal.step(self._state.polished, f"{name} settled", settle):
+                self._offer_point(Standing.SETTLED, settled.miss, settled.point)
+                candidate = _Candidate(name, settled.point, settled.miss)
+                if candidate.miss <= 1:
+                    yield candidate
+                else:
+                    self._doubtful.append(candidate)
+        yield from sorted(self._doubtful, key=lambda each: each.miss)[:2]
+
+    def _chosen(self) -> Iterator[_Candidate]:
+        """Polished designs as soon as they are good enough, and at the end the best of the rest."""
+        strategy, waiting = self._strategy, list[_Candidate]()
+        first = 0 if strategy.start is not None or "round 0" in self._state.explored else 1
+        round_ = Round[Any](first, self._executor, self.counts)
+        for round_.number in range(first, strategy.last_round + 1):
+            finds = self._explore(round_)
+            for count, (name, polished) in enumerate(self._polish(finds), 1):
+                if polished:
+                    round_.tried.append(polished.point)
+                    round_.samples += polished.samples
+                    waiting.append(_Candidate(name, polished.point, polished.miss))
+                    waiting.sort(key=lambda each: each.miss)
+                enough = strategy.enough(round_.number - (count < len(finds)))
+                while waiting and waiting[0].miss <= enough:
+                    yield waiting.pop(0)
+            round_.nearest = [each.point for each in waiting if each.name in finds][:1]
+        has_merit = strategy.task.merit and strategy.task.problem.is_verified
+        finalists = _FINALISTS_WITH_MERIT if has_merit else strategy.finalists
+        for candidate in waiting:
+            yield candidate
+            if len(self._finished) + len(self._doubtful) >= finalists:
+                return
+
+    def _is_new(self, candidate: _Candidate) -> bool:
+        return not any(self._strategy.is_same(candidate.point, e.point) for e, _ in self._finished)
+
+    def _explore(self, round_: Round[Any]) -> dict[str, Any]:
+        """Returns the finds by name."""
+        explore = functools.partial(self._strategy.explore, round_=round_)
+        explored = self._journal.step(self._state.explored, f"round {round_.number}", explore)
+        for point in explored.points[:1]:
+            self._offer_point(Standing.FOUND, 0, point)
+        round_.tried += explored.points
+        round_.samples += explored.samples
+        return {f"candidate {round_.number}.{n}": e for n, e in enumerate(explored.points, 1)}
+
+    def _polish(self, finds: dict[str, Any]) -> Iterator[tuple[str, Polished[Any] | None]]:
+        """Polishes as many at once as there are workers. One counts only once it is asked for, so
+        nothing depends on that number."""
+        strategy, names, answers = self._strategy, list(finds), self._state.polished
+        executor = self._executor.for_short_work if strategy.is_brief else self._executor
+        ready: dict[str, tuple[Polished[Any] | None, Counts]] = {}
+
+        def take(place: int, _: object) -> Polished[Any] | None:
+            if names[place] not in ready:
+                some = names[place : place + executor.width]
+                tasks = [(self._journal.random(name), finds[name]) for name in some]
+                done = executor.map(functools.partial(_do, strategy.polish), tasks)
+                ready.update(zip(some, list(done), strict=True))
+            answer, counts = ready[names[place]]
+            self.counts.add(counts)
+            return answer
+
+        for place, name in enumerate(names):
+            if polished := self._journal.step(answers, name, functools.partial(take, place)):
+                self._offer_point(Standing.POLISHED, polished.miss, polished.point)
+                self._report(polished)
+            yield name, polished
+
+    def _report(self, polished: Polished[Any]) -> None:
+        strategy, task = self._strategy, self._strategy.task
+        if task.problem.is_verified:
+            is_near = polished.miss <= strategy.enough(strategy.rounds)
+            outcome = [] if task.merit else ["on target" if is_near else "off target"]
+            words = ", ".join(strategy.describe(polished.point) + outcome)
+            progress.say(f"  polished with the solver: {words}".removesuffix(": "))
+
+    def _settle(self, point: Any, _: np.random.Generator) -> Polished[Any] | None:
+        with drop_on_failure():
+            return self._strategy.settle(point, self._executor, self.counts)
+        return None
+
+    def _finish(self, candidate: _Candidate) -> Finished | None:
+        def correct(random: np.random.Generator) -> Finished | None:
+            tries: list[Finished] = []
+            with drop_on_failure():
+                for each in self._strategy.attempts(
+                    random, candidate.point, self._judge, self.counts
+                ):
+                    stuck = any(each.miss >= earlier.miss > 1.5 for earlier in tries)
+                    tries.append(each)
+                    if each.met or each.miss > _HOPELESS or stuck or len(tries) == _CORRECTIONS:
+                        break
+            return min(tries, key=lambda each: each.rank, default=None)
+
+        design = self._journal.step(self._state.finished, f"{candidate.name} on the grid", correct)
+        if design:
+            self._offer_finished(design)
+        return design
+
+    def _judge(self, layout: Layout, thickness: float) -> tuple[Finished, Verification]:
+        self._offer(Incumbent(Standing.ON_GRID, 0, lambda: (layout, thickness)))
+        verification = self._verify(layout, thickness)
+        self.counts.solver += verification.solves
+        worst = max((verdict.residual for verdict in verification.verdicts), default=0.0)
+        design = Finished.of((layout, thickness), bool(verification.met), float(worst))
+        self._offer_finished(design, verification)
+        return design, verification
+
+    def _offer_point(self, standing: Standing, miss: float, point: Any) -> None:
+        self._offer(Incumbent(standing, miss, functools.partial(self._strategy.draw, point)))
+
+    def _offer_finished(self, design: Finished, verification: Verification | None = None) -> None:
+        standing = Standing.MET if design.met else Standing.MISSED
+        self._offer(Incumbent(standing, design.miss, lambda: design.drawing, verification))
+
+    def _offer(self, new: Incumbent) -> None:
+        if not self.incumbent or new[:2] < self.incumbent[:2]:
+            self.incumbent = new
+
+
+def _do(work: Work[Answer], task: tuple[np.random.Generator, Any]) -> tuple[Answer | None, Counts]:
+    answer, counts = None, Counts()
+    with drop_on_failure():
+        answer = work(*task, counts)
+    return answer, counts

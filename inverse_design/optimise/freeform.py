@@ -1,0 +1,290 @@
+"""The search for a free-form pattern.
+
+The surrogate optimises pixel maps, and morphology cleans them. The solver ranks them, and moves
+their edges onto the target with ever more plane waves. Its answers fine-tune a copy of the
+surrogate where the search is going.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.analysis.spectra import fine_grid
+from inverse_design.geometry.designs import Designs
+from inverse_design.geometry.lattice import C4V, Symmetry
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.pixels import projected, resampled
+from inverse_design.models.data import draw_frequencies, network_map, random_pattern
+from inverse_design.models.simulators import CoreSurrogate
+from inverse_design.optimise.driver import Judge, Round, Strategy, drop_on_failure
+from inverse_design.optimise.edges import SolvedDraft, Stage
+from inverse_design.optimise.landscape import BLUR, Candidates, Landscape, Relaxation
+from inverse_design.optimise.maps import PixelMaps, generator_from
+from inverse_design.optimise.state import (
+    Counts,
+    Draft,
+    Drawing,
+    Explored,
+    Finished,
+    Polished,
+    Sample,
+)
+from inverse_design.physics.response import frequencies
+from inverse_design.runtime import progress
+from inverse_design.runtime.executor import Executor
+from inverse_design.solver.solve import DARK_Q
+from surrogate.dataset import Dataset, Description
+from surrogate.model import Model
+from surrogate.training import corrected
+
+STARTS = 16  # in each share of a round, however many workers there are
+_REVISITS = 2  # starts around the last round's best, now that the model knows it
+_SCREENING, _CHOOSING = Relaxation(2 * BLUR, 0.1), Relaxation(BLUR / 2, 0.3, guidance=0)
+_TUNING_STEPS, _UNCHANGED_MAPS = 60, 64
+
+_RANKING = Stage(121, BLUR, strictness=0, steps=0, reach=0)
+_FOR_LINES = [Stage(121, BLUR, 0.5, 20, 0.12)]
+_FOR_CURVES = [
+    Stage(121, BLUR, 0.1, 14, 0.12),
+    Stage(121, BLUR / 3, 0.12, 10, 0.06),
+    Stage(121, 0, 0.15, 8, 0.04),
+]
+_SETTLING = Stage(221, 0, 0.3, 8, 0.04)
+_FINAL = Stage(441, 0, 0.7, 4, 0.02, resizes=False)
+_LAST_LOOK = replace(_FINAL, orders=885)
+_CLOSE, _PATIENCE = 0.02, 0.02  # squared residuals that leave nothing to gain, and the least gain
+# The uncertainty that verification is likely to end with, over the change from 441 to 885 waves.
+_LIKELY_UNCERTAINTY = 0.6
+
+
+class Ranked(NamedTuple):
+    rank: float
+    draft: Draft
+    samples: list[Sample]
+
+
+class FreeformStrategy(Strategy[Draft]):
+    """The start is a `Drawing`. Round 0 takes it as it is, and round 1 searches around it."""
+
+    rounds, is_brief = 8, False
+    screened: ClassVar = 1024  # random maps in each share of a round
+    ranked: ClassVar = 5  # by the solver, in each share
+    polished: ClassVar = 3  # in each round, at the least
+
+    @cached_property
+    def space(self) -> PixelMaps:
+        return PixelMaps(self.task.problem)
+
+    @property
+    def shares(self) -> int:
+        return math.ceil(self.settings.starts / STARTS)
+
+    def explore(self, random: np.random.Generator, round_: Round[Draft]) -> Explored[Draft]:
+        tuned, number = self, round_.number
+        if number > 1 and round_.samples:
+            model = self.fine_tune(round_.samples)
+            tuned = replace(self, surrogate=replace(self.surrogate, model=model))
+        self.announce(number)
+        again = [round_.nearest] + [[]] * (self.shares - 1 if number else 0)
+        shares = round_.share(functools.partial(tuned.rank, number), random, again)
+        ranked = sorted(itertools.chain(*shares), key=lambda each: each.rank)
+        drafts = [each.draft for each in ranked[: max(self.polished, len(again))]]
+        return Explored(drafts, [sample for each in ranked for sample in each.samples])
+
+    def rank(
+        self, round_: int, random: np.random.Generator, again: list[Draft], counts: Counts
+    ) -> list[Ranked]:
+        """Does one share of a round. A draft whose solve fails ranks last."""
+
+        def solve(draft: Draft) -> Ranked:
+            with drop_on_failure():
+                solved, guide = self._solve(counts, _RANKING, draft), self.task.targets.guide
+                # The blur hides a stray narrow line, which polishing can seldom remove.
+                stray = guide.distances(solved.response, DARK_Q)[1] if guide else 0
+                rank = math.log1p(solved.squares) + 2 * float(stray)
+                return Ranked(rank, draft, self.samples(solved, random))
+            return Ranked(math.inf, draft, [])
+
+        return [solve(draft) for draft in self.drafts(round_, random, again, counts)]
+
+    def drafts(
+        self, round_: int, random: np.random.Generator, again: list[Draft], counts: Counts
+    ) -> list[Draft]:
+        """Returns the best that the surrogate finds, cleaned. `again` are taken up once more."""
+        space, landscape = self.space, self.landscape(counts)
+        if not round_:
+            point = self._given()
+            return [space.clean(point, space.densities(point[None])[0] - 0.5)]
+        found = self.optimise(landscape, self._starts(landscape, round_, again, random), random)
+        points = landscape.relax(_CHOOSING).expect(found.points).best(self.ranked).points
+        return list(map(space.clean, points, space.levels(points)))
+
+    def symmetries(self, round_: int) -> list[Symmetry]:
+        """Mirrors make polarisations pure, keep stray lines dark and are quick to solve, so lines
+        and masks try them first."""
+        allowed = self.space.symmetries
+        if not self.task.targets.suits_mirrors:
+            return allowed[:1] * 4 + allowed
+        if self.task.merit:  # nothing says what it needs
+            return allowed
+        mirrored = [each for each in allowed if each != C4V] or allowed
+        return mirrored[-1:] if round_ <= 2 else mirrored
+
+    def screen(
+        self, landscape: Landscape, count: int, keep: int, round_: int, random: np.random.Generator
+    ) -> Candidates:
+        """Returns the best of many random maps. In a membrane they have no large loose piece."""
+        space, generator, batch = self.space, generator_from(random), self.space.tuning.batch
+        none = space.draw_random(0, space.symmetries[0], generator)
+        best, screening = Candidates(none, none[:, 0]), landscape.relax(_SCREENING)
+        for symmetry in itertools.islice(
+            itertools.cycle(self.symmetries(round_)), math.ceil(count / batch)
+        ):
+            found = screening.score(points := space.draw_random(batch, symmetry, generator))
+            if space.device.is_membrane:
+                found = Candidates(points, found.losses + 10 * space.loose_shares(points))
+            best = Candidates.join([best, found]).best(keep)
+        return best
+
+    def polish(self, random: np.random.Generator, point: Draft, counts: Counts) -> Polished[Draft]:
+        """Takes quick solves, with a blur that narrows. A hopeless draft ends early."""
+        task = self.task
+        stages = _FOR_CURVES if task.targets.has_curves or task.merit else _FOR_LINES
+        for stage in stages:
+            point, squares = self._descend(counts, stage, point)
+            if not task.merit and squares > 1.5 * self.enough(self.rounds):
+                break
+        solved = self._solve(counts, replace(_RANKING, blur=stages[-1].blur), point)
+        return Polished(point, solved.squares, self.samples(solved, random))
+
+    def enough(self, rounds: int) -> float:
+        """A spectrum must leave room for the solver's uncertainty, but the longer the search, the
+        less it can ask."""
+        return self.task.allowance(min(0.18 + 0.07 * rounds, 0.55), 1.0)
+
+    def settle(self, point: Draft, executor: Executor, counts: Counts) -> Polished[Draft]:
+        """Polishes with more plane waves, and ends in whole nanometres.
+
+        Some patterns converge too slowly to prove a sharp line in a spectrum. This finds them out
+        before the verification would, and takes a step on the way.
+        """
+        progress.say("  polishing with more plane waves")
+        targets = self.task.targets
+        if targets.is_fit:  # its last solve is a large one
+            executor.rest()
+        draft, _ = self._descend(counts, _SETTLING, point)
+        draft, _ = self._descend(counts, _FINAL, draft.on_grid(self.space.device))
+        if not targets.is_fit:
+            return Polished(draft, 0.0)
+        draft, (layout, _) = self.space.repair(draft)
+        fitted = self._solve(counts, _FINAL, draft).response
+        coarse, fine = (self._solve(counts, stage, draft, layout) for stage in (_FINAL, _LAST_LOOK))
+        grid, share = fine_grid(fitted, targets.focus), _LIKELY_UNCERTAINTY
+        likely = targets.likely_residual(grid, fitted, coarse.response, fine.response, share)
+        return Polished(self._step(fine), float(likely))
+
+    def attempts(
+        self, random: np.random.Generator, point: Draft, judge: Judge, counts: Counts
+    ) -> Iterator[Finished]:
+        before = math.inf
+        while True:
+            point, drawing = self.space.repair(point)
+            design, verification = judge(*drawing)
+            yield design
+            stalled = self.task.targets.is_fit and design.miss > 0.97 * before
+            if stalled or any(verdict.is_unprovable for verdict in verification.verdicts):
+                return
+            solved = SolvedDraft(self.task, _FINAL, point, verification.solutions)
+            point, before = self._step(solved), design.miss
+
+    def draw(self, point: Draft) -> Drawing:
+        return self.space.repair(point)[1]
+
+    def samples(self, solved: SolvedDraft, random: np.random.Generator) -> list[Sample]:
+        """There is none unless the network describes exactly the stack that was solved."""
+        surrogate, draft = self.surrogate, solved.draft
+        if not (isinstance(surrogate, CoreSurrogate) and surrogate.core.is_whole):
+            return []
+        band, sizes = frequencies(self.task.band, draft.period), torch.tensor(draft.sizes[None])
+        omega = draw_frequencies(band, 1, int(random.integers(2**32)))[0]
+        arrays = (
+            surrogate.parameters(Designs(sizes, sizes[:, :0]))[0],
+            network_map(draft.level.pattern(), draft.cell.centred).double(),
+            torch.view_as_real(omega),
+            torch.view_as_real(solved.solutions[0].scattering(omega)),
+        )
+        return [Sample(*(array.round(decimals=7).tolist() for array in arrays))]
+
+    def fine_tune(self, samples: Sequence[Sample]) -> Model:
+        """Returns a copy for this run alone. A cached or shipped model never changes."""
+        model, lattice = self.surrogate.model, self.space.rules.lattice
+        parameters, maps, omega, scattering = (
+            torch.tensor(part, dtype=torch.float64)
+            for part in zip(*(vars(each).values() for each in samples), strict=True)
+        )
+        domain, channels = model.card.domain, model.card.architecture.channels
+        low, high = torch.tensor(list(domain.parameters.values()), dtype=torch.float64).T
+        no_poles = torch.zeros(len(maps), 0, scattering.shape[-2], dtype=torch.complex128)
+        data = Dataset(
+            Description(domain=domain, channels=channels, source="solved during a run", min_q=None),
+            parameters.clamp(low, high),
+            maps.float(),
+            torch.view_as_complex(omega),
+            torch.view_as_complex(scattering),
+            no_poles[..., 0],
+            no_poles,
+        )
+        patterns = (random_pattern(seed, lattice)[0] for seed in range(_UNCHANGED_MAPS))
+        unchanged = replace(
+            data[torch.arange(_UNCHANGED_MAPS) % len(data)],
+            maps=torch.stack([network_map(each, lattice.centred) for each in patterns]),
+            omega=draw_frequencies(domain.omega, _UNCHANGED_MAPS, 0),
+        )
+        return corrected(model, data, unchanged, _TUNING_STEPS)
+
+    def _given(self) -> Tensor:
+        (layout, thickness), space = self.start, self.space
+        share, sizes = layout.coverage(space.grid), (layout.cell.x, thickness, layout.cell.y)
+        return space.locate(torch.tensor(share), sizes, space.symmetries[0])
+
+    def _starts(
+        self, landscape: Landscape, round_: int, again: list[Draft], random: np.random.Generator
+    ) -> Candidates:
+        def around(point: Tensor, count: int) -> Candidates:
+            """They rank before any random map, in their own order."""
+            points = self.space.disturb(point, count, random)
+            return Candidates(points, torch.full_like(points[:, 0], -math.inf))
+
+        if self.start and round_ == 1:
+            return around(self._given(), STARTS)
+        # Lines and masks are mostly met at the first try, which can therefore be a small one.
+        part = 2 if round_ == 1 and not self.task.targets.is_fit else 1
+        starts = [self.screen(landscape, self.screened // part, STARTS // part, round_, random)]
+        for draft in again:
+            share = projected(resampled(draft.level.values, self.space.grid))
+            point = self.space.locate(share, draft.sizes.tolist(), draft.symmetry)
+            starts.insert(0, around(point, _REVISITS))
+        return Candidates.join(starts)
+
+    def _solve(
+        self, counts: Counts, stage: Stage, draft: Draft, layout: Layout | None = None
+    ) -> SolvedDraft:
+        solved = stage.solve(self.task, draft, layout)
+        counts.solver += len(solved.solutions)
+        return solved
+
+    def _descend(self, counts: Counts, stage: Stage, draft: Draft) -> tuple[Draft, float]:
+        measure = functools.partial(self._solve, counts, stage)
+        reach = stage.reach * self.space.rules.finest_nm
+        return self.task.minimise(measure, draft, stage.steps, reach, _CLOSE, _PATIENCE)
+
+    def _step(self, solved: SolvedDraft) -> Draft:
+        return solved.proposal(_FINAL.reach * self.space.rules.finest_nm).point

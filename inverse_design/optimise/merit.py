@@ -1,0 +1,134 @@
+"""A user's own figure of merit, as an objective."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from inverse_design.objectives.objective import Residuals, TargetObjective
+from inverse_design.objectives.targets import Wavelengths
+from inverse_design.physics.response import Response, Scattering
+from inverse_design.physics.scattering import ZERO_ORDERS, Poles
+from inverse_design.runtime.errors import InputError, SolverError
+
+Loss = Callable[[Scattering], Tensor]
+_WAVELENGTHS = 101  # evenly across the band
+_PROBES, _PROBE_POLES = 16, 3
+_WORST = 1e6  # in spreads: what a loss that is not finite counts as
+# The squared residual at the best of a random sample, and the power by which it falls from there.
+# Beside targets it is gentle, so that they hold. Alone, it must outweigh a model's own error.
+_BESIDE_TARGETS, _ALONE = (1.0, 2.0), (100.0, 3.0)
+
+
+@dataclass(frozen=True)
+class Merit:
+    """A function from one design's `Scattering` across the band to a number that should be low."""
+
+    function: Loss
+    band: Wavelengths
+    fingerprint: tuple[object, ...] = ()  # tells it from another function, in any process
+
+    @staticmethod
+    def of(function: Any, band: Wavelengths) -> "Merit":
+        """Tries the function on made-up responses, so that a faulty one is refused at once."""
+        if not callable(function):
+            example = 'lambda r: -r.power("reflection", "x").mean()'
+            raise InputError(f"loss: must be a function such as {example}, not {function!r:.60}")
+        with torch.enable_grad():
+            values = Merit(function, band).evaluate(_made_up_response(band))
+        if not values.requires_grad:
+            raise InputError(
+                "loss: it must be computed from its argument with torch, so that it has a "
+                "gradient; do not convert to NumPy or float"
+            )
+        if not values.isfinite().any():
+            raise InputError("loss: it was not a finite number for any response that was tried")
+        answers = [f"{each:.9g}" for each in values.tolist()]
+        return Merit(function, band, (answers, _code(function)))
+
+    def evaluate(self, response: Response) -> Tensor:
+        """One number for each design."""
+        grid = torch.linspace(*self.band, _WAVELENGTHS, dtype=torch.float64)
+        return torch.stack([self._value(each) for each in response.answers(grid)])
+
+    def _value(self, answer: Scattering) -> Tensor:
+        try:
+            value = self.function(answer)
+        except SolverError:
+            raise
+        except Exception as error:
+            if len(answer.resonances):
+                raise InputError(f"loss: it raised {type(error).__name__}: {error}") from error
+            value = math.inf  # it asked for a resonance, and this design has none
+        if isinstance(value, Real):
+            value = torch.tensor(float(value))
+        if not isinstance(value, Tensor) or value.is_complex() or value.numel() != 1:
+            is_tensor = isinstance(value, Tensor)
+            found = f"{value.dtype} of shape {tuple(value.shape)}" if is_tensor else repr(value)
+            cause = f"it must return one real number, not {found:.80}"
+            raise InputError(f"loss: {cause}; reduce a spectrum with .mean() or .max()")
+        return value.reshape(()).double()
+
+
+@dataclass(frozen=True)
+class MeritObjective:
+    """The targets' residuals, and one more that rises with the user's loss.
+
+    That loss has any unit and sign, and no known least value. So it is measured from the best of a
+    random sample, in units of that sample's spread, and then compressed to keep a slope far out.
+    """
+
+    targets: TargetObjective
+    merit: Merit
+    best: float
+    spread: float
+
+    @staticmethod
+    def of(targets: TargetObjective, merit: Merit, sample: Response) -> "MeritObjective":
+        values = merit.evaluate(sample).numpy(force=True)
+        values = values[np.isfinite(values)]
+        best, middle, worst = np.quantile(values, [0, 0.5, 1]) if len(values) else (0, 0, 0)
+        return MeritObjective(
+            targets, merit, float(best), float(middle - best or worst - best or 1)
+        )
+
+    def residuals(self, response: Response, blur: float = 0.0) -> Residuals:
+        """Any eroded and dilated patterns count as much as the drawn one."""
+        losses = torch.stack([self.merit.evaluate(each) for each in (response, *response.outer)], 1)
+        places = ((losses - self.best) / self.spread).nan_to_num(_WORST, _WORST, _WORST)
+        level, power = _BESIDE_TARGETS if self.targets.targets else _ALONE
+        own = Residuals.of((places.asinh().asinh() * power / 2).exp(), False, level / len(losses.T))
+        return Residuals.joined([self.targets.residuals(response, blur), own])
+
+
+def _made_up_response(band: Wavelengths) -> Response:
+    """The same each time: nearly lossless S, and a few resonances with Q from 10 to 100,000."""
+    random, ports = np.random.default_rng(0), len(ZERO_ORDERS)
+
+    def noise(*shape: int) -> np.ndarray:
+        return random.normal(size=(_PROBES, *shape, 2)) @ np.array([1, 1j])
+
+    wavelength, digits = (random.uniform(*span, (_PROBES, _PROBE_POLES)) for span in (band, (1, 5)))
+    omega = 2 * math.pi / wavelength * (1 - 0.5j / 10**digits)
+    unitary = np.linalg.qr(noise(_WAVELENGTHS, ports, ports))[0]
+    arrays = 0.98 * unitary, omega, noise(_PROBE_POLES, ports), noise(_PROBE_POLES, 1)
+    scattering, *poles = (torch.tensor(each, requires_grad=True) for each in arrays)
+    period = torch.ones(_PROBES, dtype=torch.float64)
+    return Response(period, lambda: Poles(*poles), lambda _: scattering)
+
+
+def _code(function: Loss) -> list[str]:
+    """Its instructions and the plain values that it names. These catch a change in a case that the
+    made-up responses never reach."""
+    if not inspect.isfunction(function):
+        return []
+    code, named = function.__code__, inspect.getclosurevars(function)
+    values = [*code.co_consts, *(function.__defaults__ or ())]
+    values += [value for _, value in sorted({**named.globals, **named.nonlocals}.items())]
+    return [code.co_code.hex(), *(repr(each) for each in values if isinstance(each, Real | str))]

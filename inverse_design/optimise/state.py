@@ -1,0 +1,174 @@
+"""What a search has found so far, as typed values that are saved after every step.
+
+A step depends only on the steps before it and on its name, which seeds it. So a search that is
+given an earlier one's state goes on to the very same design.
+"""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import shapely
+import torch
+from pydantic import TypeAdapter, ValidationError
+
+from inverse_design.geometry.device import Device
+from inverse_design.geometry.lattice import Cell, Lattice, Symmetry
+from inverse_design.geometry.layout import Layout
+from inverse_design.geometry.levelset import LevelSet
+from inverse_design.runtime import progress
+
+Drawing = tuple[Layout, float]  # polygons that keep the rules, and the thickness
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A free-form design: the fields of its level set, and its sizes in nanometres."""
+
+    values: list[list[float]]
+    symmetry: Symmetry
+    lattice: Lattice
+    period: int | float
+    thickness: int | float
+
+    @staticmethod
+    def of(level: LevelSet, period: float, thickness: float) -> "Draft":
+        return Draft(level.values.tolist(), level.symmetry, level.lattice, period, thickness)
+
+    @property
+    def level(self) -> LevelSet:
+        return LevelSet(torch.tensor(self.values, dtype=torch.float64), self.symmetry, self.lattice)
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.period, self.period * self.lattice.aspect, self.lattice.centred)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.array([self.period, self.thickness, self.cell.y], dtype=float)
+
+    def with_level(self, level: LevelSet) -> "Draft":
+        return Draft.of(level, self.period, self.thickness)
+
+    def with_sizes(self, cell: Cell, thickness: float) -> "Draft":
+        return replace(self, lattice=cell.lattice, period=cell.x, thickness=thickness)
+
+    def on_grid(self, device: Device) -> "Draft":
+        return self.with_sizes(self.cell.on_grid(), device.nearest_thickness(self.thickness))
+
+
+# A point of the unit cube, or a free-form design.
+Point = TypeVar("Point", bound=list[float] | Draft)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One of the solver's answers, in a network's units, to fine-tune it with."""
+
+    parameters: list[float]
+    map: list[list[float]]
+    omega: list[list[float]]  # with the real and the imaginary part on the last axis
+    scattering: list[list[list[list[float]]]]  # likewise
+
+
+@dataclass(frozen=True)
+class Explored(Generic[Point]):
+    """The finds of one round, from the best on."""
+
+    points: list[Point]
+    samples: list[Sample] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Polished(Generic[Point]):
+    point: Point
+    miss: float  # the squared residuals or, once it is settled, the worst one to be expected
+    samples: list[Sample] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A design that has been judged. Without a device it has a point, and no polygons."""
+
+    met: bool
+    miss: float  # the worst residual or, on a model alone, the loss
+    cell: Cell | None = None
+    thickness: int | float = 0
+    material: str = ""  # well-known binary, in hexadecimal
+    point: list[float] = field(default_factory=list)
+
+    @staticmethod
+    def of(drawing: Drawing, met: bool, miss: float) -> "Finished":
+        layout, thickness = drawing
+        return Finished(met, miss, layout.cell, thickness, layout.material.wkb_hex)
+
+    @cached_property
+    def drawing(self) -> Drawing | None:
+        if not self.cell:
+            return None
+        return Layout(self.cell.on_grid(), shapely.from_wkb(self.material)), self.thickness
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return not self.met, self.miss
+
+
+@dataclass
+class Counts:
+    """How many designs were scored."""
+
+    surrogate: int = 0
+    solver: int = 0
+
+    def add(self, other: "Counts") -> None:
+        self.surrogate += other.surrogate
+        self.solver += other.solver
+
+
+@dataclass
+class State:
+    """The answers of the finished steps, by their names. A step whose solve failed has None."""
+
+    explored: dict[str, Explored[list[float] | Draft]] = field(default_factory=dict)
+    polished: dict[str, Polished[list[float] | Draft] | None] = field(default_factory=dict)
+    finished: dict[str, Finished | None] = field(default_factory=dict)
+    counts: Counts = field(default_factory=Counts)
+
+
+_STATE = TypeAdapter(State)
+
+
+class Journal:
+    """Runs each step once, and saves the state as plain JSON values."""
+
+    def __init__(
+        self,
+        seed: int,
+        saved: dict[str, Any] | None = None,
+        save: Callable[[dict[str, Any]], object] = id,
+    ) -> None:
+        self._seed, self._save = seed, save
+        try:
+            self.state = _STATE.validate_python(saved or {})
+        except ValidationError:
+            progress.say("The saved state of the search is damaged, so it begins again.")
+            self.state = State()
+
+    def random(self, name: str) -> np.random.Generator:
+        return np.random.default_rng([self._seed, zlib.crc32(name.encode())])
+
+    def step(
+        self, answers: dict[str, Answer], name: str, work: Callable[[np.random.Generator], Answer]
+    ) -> Answer:
+        """`answers` is the part of the state that keeps this kind of step."""
+        if name not in answers:
+            answers[name] = work(self.random(name))
+            self._save(_STATE.dump_python(self.state))
+        return answers[name]
+
+    def forget(self) -> None:
+        self._save({})
