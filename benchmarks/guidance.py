@@ -9,6 +9,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -18,12 +19,11 @@ import torch
 import inverse_design as qd
 from benchmarks import freeform, targets
 from benchmarks.markdown import Row, print_table
-from inverse_design.optimise.freeform import exploring, search
-from inverse_design.optimise.freeform.objective import MapObjective, Maps
-from inverse_design.optimise.freeform.refinement import RANKING, Refinement
-from inverse_design.optimise.holes import search as holes
-from inverse_design.optimise.journal import Journal
-from inverse_design.optimise.rounds import Counts
+from inverse_design.api.jobs import Run
+from inverse_design.optimise.freeform import FreeformStrategy
+from inverse_design.optimise.maps import generator_from
+from inverse_design.optimise.shapes import ShapeStrategy
+from inverse_design.optimise.state import Draft, Journal
 from inverse_design.runtime import progress
 from inverse_design.runtime.executor import Executor
 from tests.support import klayout_faults
@@ -38,43 +38,38 @@ SUITES = {
 _RANKED = 30  # random maps in each share of a round
 
 
-class _Blind(exploring.Explorer):
-    def __call__(self, random: np.random.Generator, again: Any, counts: Counts) -> Any:
-        objective = MapObjective(self.workshop, mock.Mock(side_effect=AssertionError))
-        generator, names = (
-            torch.Generator().manual_seed(int(random.integers(2**62))),
-            self.symmetries,
-        )
-        maps = Maps.joined(
-            [objective.random(1, random.choice(names), generator) for _ in range(_RANKED)]
-        )
-        drafts = (
-            self.cleaned(objective, maps[n : n + 1], each)
-            for n, each in enumerate(objective.levels(maps))
-        )
-        solved = (Refinement(self.workshop, counts).measured(RANKING, each) for each in drafts)
-        return [
-            (exploring.rank(each, objective.lines), each.draft.as_json(), []) for each in solved
-        ]
+class _BlindShapes(ShapeStrategy):
+    def explore(self, random: np.random.Generator, round_: Any) -> Any:
+        return super().explore(random, replace(round_, number=self.rounds))
+
+
+class _BlindFreeform(FreeformStrategy):
+    def drafts(
+        self, round_: int, random: np.random.Generator, again: Any, counts: Any
+    ) -> list[Draft]:
+        space, generator, choices = self.space, generator_from(random), self.symmetries(round_)
+        places = random.integers(len(choices), size=_RANKED)
+        points = torch.cat([space.draw_random(1, choices[place], generator) for place in places])
+        return list(map(space.clean, points, space.levels(points)))
+
+    def samples(self, solved: Any, random: np.random.Generator) -> list[Any]:
+        return []
 
 
 @contextlib.contextmanager
 def _solver_alone(seconds: float) -> Iterator[None]:
-    explore, step, end = holes.HoleSearch._explore, Journal.step, time.monotonic() + seconds
+    step, end = Journal.step, time.monotonic() + seconds
 
     def in_time(*arguments: Any) -> Any:
         if time.monotonic() > end:
             raise TimeoutError
         return step(*arguments)
 
-    def last_round(self: holes.HoleSearch, random: Any, _: int, tried: Any) -> Any:
-        return explore(self, random, holes._ROUNDS, tried)
+    def blind(job: Run, surrogate: Any) -> Any:
+        kind = _BlindShapes if job.recipe.device.shapes else _BlindFreeform
+        return kind(job.task, surrogate, job.recipe.search)
 
-    with (
-        mock.patch.object(Journal, "step", in_time),
-        mock.patch.object(holes.HoleSearch, "_explore", last_round),
-        mock.patch.multiple(search, Explorer=_Blind, taught=lambda model, *_: model),
-    ):
+    with mock.patch.object(Journal, "step", in_time), mock.patch.object(Run, "strategy", blind):
         yield
 
 

@@ -8,8 +8,7 @@ import sys
 from pathlib import Path
 from typing import get_args
 
-from inverse_design.optimise.freeform import methods as for_maps
-from inverse_design.optimise.holes import methods as for_holes
+from inverse_design.optimise.optimisers import optimiser_named
 from inverse_design.optimise.settings import Method
 from tests.manual import DOCS, ROOT, blocks
 from tests.support import recipe_file
@@ -59,4 +58,4 @@ def test_a_hole_a_quantity_and_an_optimiser_can_be_added_as_the_page_says():
 
 
 def test_every_name_in_the_schema_has_its_code():
-    assert set(get_args(Method)) == for_holes.METHODS.keys() == for_maps.METHODS.keys()
+    assert all(callable(optimiser_named(name)) for name in get_args(Method))

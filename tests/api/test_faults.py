@@ -17,12 +17,11 @@ from inverse_design.analysis.problem import focus
 from inverse_design.io import gds
 from inverse_design.io.folder import replace_outputs
 from inverse_design.models import cache, library
-from inverse_design.optimise.freeform import exploring
-from inverse_design.optimise.freeform import search as freeform
-from inverse_design.optimise.journal import Journal
+from inverse_design.optimise.state import Journal
 from inverse_design.runtime.executor import Executor, executing
 from surrogate import training
 from tests.kills import Trial, contents
+from tests.optimise.searches import shorten
 from tests.support import DATA, Q200, command, klayout_faults, recipe, recipe_file, slab_a, start
 
 
@@ -58,10 +57,10 @@ def interrupted_after(step, monkeypatch, *arguments):
     """Ctrl-C as the first step after this one begins."""
     original = Journal.step
 
-    def interrupting(self, name, work):
-        if step in self.answers and name not in self.answers:
+    def interrupting(self, answers, name, work):
+        if step in self.state.explored | self.state.polished and name not in answers:
             raise KeyboardInterrupt
-        return original(self, name, work)
+        return original(self, answers, name, work)
 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "step", interrupting)
@@ -109,10 +108,9 @@ def test_ctrl_c_writes_a_verified_design_as_verified(monkeypatch):
 
 
 def test_ctrl_c_writes_a_free_form_design_that_keeps_the_rules(monkeypatch):
-    monkeypatch.setattr(exploring, "_SCREENED", 32)
-    monkeypatch.setattr(freeform, "STARTS", 32)
-    monkeypatch.setattr("inverse_design.optimise.freeform.methods._STEPS", 3)
-    monkeypatch.setattr(freeform, "_polish", lambda *_: signal.default_int_handler(0, None))
+    shorten(
+        monkeypatch, 3, screened=32, shares=1, polish=lambda *_: signal.default_int_handler(0, None)
+    )
     assert command("run", DATA / "acceptance/soi_q300.toml", "--out", "out").exit_code == 130
     rules = written("out")["fabrication"]
     assert not written("out")["verified"]

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import inverse_design as qd
-from inverse_design.optimise.freeform.polish import Draft
+from inverse_design.io.migrations import read_state
+from inverse_design.optimise.state import Journal
 from surrogate import Dataset, Model, evaluate
 from tests.support import DATA, Q200, command, klayout_region
 
@@ -25,7 +26,10 @@ def test_an_unfinished_run_resumes_without_searching_again():
 
 
 def test_a_stored_draft_without_a_lattice_is_square():
-    assert Draft.from_json([[[1.0]], {"mirror_x": True}, 880, 220]).cell.size == (880, 880)
+    steps = {"candidate 1.1": [[[[[1.0]], {"mirror_x": True}, 880, 220], 0.5, []], 0, 0]}
+    Path("run.json").write_text(json.dumps({"format": 1, "steps": steps}))
+    (draft,) = Journal(0, read_state(Path("run.json"))["steps"]).state.explored["round 0"].points
+    assert (draft.cell.size, draft.symmetry.mirror_x) == ((880, 880), True)
 
 
 def test_a_model_has_the_error_on_its_data_set_that_its_card_gives():

@@ -14,19 +14,13 @@ import torch
 
 import inverse_design as qd
 from inverse_design.api.jobs import Run
-from inverse_design.fabrication.repair import DesignRules
-from inverse_design.fabrication.space import HoleSpace
 from inverse_design.models.imported import Imported
 from inverse_design.models.own import fitted, own_model
-from inverse_design.models.prediction import Predictor
-from inverse_design.optimise import alone
-from inverse_design.optimise.freeform import exploring, methods
-from inverse_design.optimise.freeform.exploring import Explorer
-from inverse_design.optimise.holes.objective import Objective
-from inverse_design.optimise.journal import Journal
-from inverse_design.optimise.rounds import Counts
+from inverse_design.optimise.state import Counts
+from inverse_design.optimise.unverified import UnverifiedFreeformStrategy
 from surrogate import Dataset, Model, Options, train
 from surrogate.model import PRETRAINED
+from tests.optimise.searches import search, shorten, strategy_of
 from tests.support import Q200, command, klayout_faults, klayout_region, slab_a, tensor
 
 GAP = "gap <b>$x_$"
@@ -106,7 +100,8 @@ def test_a_model_alone_finds_the_true_design_and_says_that_it_is_not_verified(mo
 
 
 def lone_parameters(recipe, model):
-    return alone.LoneSearch(recipe, model, Journal(0)).best_design().parameters
+    strategy = strategy_of(recipe, model)
+    return strategy.space.name(tensor(search(strategy)[0].point))
 
 
 def doubting(model, doubt):
@@ -142,7 +137,7 @@ def test_an_unverified_hole_keeps_the_rules_and_the_box_and_is_repeatable(models
     assert hole == pytest.approx(math.pi * radius**2, rel=0.01)
     assert klayout_faults("out/design.gds", int(period), 60, 60) == (0, 0)
     assert "600 to 640" in result.recipe.notes[0]
-    assert lone_parameters(result.recipe, own_model(result.recipe)) == result.parameters
+    assert qd.run(path, "again").parameters == result.parameters
     assert qd.export("out", "svg")[0].exists()
     s = qd.scattering(path, "out/design.gds", result.spectrum[:, 0], model="surrogate")
     assert abs(s[:, 2, 0]) ** 2 == pytest.approx(result.spectrum[:, 1], abs=1e-6)
@@ -157,11 +152,8 @@ def test_an_unverified_hole_keeps_the_rules_and_the_box_and_is_repeatable(models
 
 @pytest.fixture
 def brief_map_search(monkeypatch):
-    monkeypatch.setattr(methods, "_STEPS", 3)
-    monkeypatch.setattr(exploring, "_SCREENED", 32)
-    monkeypatch.setattr(exploring, "_RANKED", 1)
-    monkeypatch.setattr(alone, "_EVALUATIONS", 3)
-    monkeypatch.setattr(alone, "_NUDGES", 1)
+    shorten(monkeypatch, 3, screened=32, ranked=1)
+    monkeypatch.setattr(UnverifiedFreeformStrategy, "nudges", 1)
 
 
 def test_an_unverified_free_form_keeps_the_rules(models, brief_map_search):
@@ -179,10 +171,9 @@ def test_the_solver_sees_the_maps_that_the_model_is_surest_of(models, brief_map_
             own_model(recipe),
             lambda _, maps: (sign * 200 * maps.mean((1, 2))).double().exp() * 1e90,
         )
-        explorer = Explorer(DesignRules(recipe), model, 2, None)
-        ((_, draft, lesson),) = explorer(np.random.default_rng(0), [], Counts())
-        assert lesson == []
-        return (np.array(draft[0]) > 0).mean()
+        (found,) = strategy_of(recipe, model).rank(2, np.random.default_rng(0), [], Counts())
+        assert found.samples == []
+        return (np.array(found.draft.values) > 0).mean()
 
     assert material(1) < material(-1) - 0.1
 
@@ -190,13 +181,22 @@ def test_the_solver_sees_the_maps_that_the_model_is_surest_of(models, brief_map_
 def test_holes_are_ranked_with_the_doubt_and_kept_to_the_box(models):
     recipe = qd.load_recipe(written(models / "slab", "", device(period=620) + LINE))
     model = doubting(own_model(recipe), lambda values, _: 1e3 * (values[:, 1] < 150))
-    objective = Objective(
-        recipe, HoleSpace(recipe.device, recipe.fabrication), Predictor(model, recipe).of_shapes
-    )
-    points = np.linspace(0, 1, 101)[:, None]
-    radius = objective.space.designs(tensor(points)).values[:, 0]
-    assert 120 < radius[objective(points).argmin()] < 150
-    assert 150 <= radius[objective.expected(points).argmin()] < 180
+    landscape = strategy_of(recipe, model).landscape(Counts())
+    points = tensor(np.linspace(0, 1, 101)[:, None])
+    radius = landscape.space.designs(points).values[:, 0]
+    assert 120 < radius[landscape.score(points).losses.argmin()] < 150
+    assert 150 <= radius[landscape.expect(points).losses.argmin()] < 180
+
+
+def test_a_models_own_parameters_are_an_objective_and_a_start(models):
+    path = written(models / "ring", rest=LINE + GRADIENT)
+    objective = qd.objective(path)
+    points = np.random.default_rng(0).random((300, objective.dimension))
+    best = objective.geometry(points[objective(points).argmin()])
+    assert ring_line(*best.values())[0] == pytest.approx(1550, abs=5)
+    assert qd.run(path, start=best).targets[0].met
+    with pytest.raises(qd.InputError, match="start: length must be a number from"):
+        qd.run(path, start=best | {"length": 7})
 
 
 def test_a_model_of_another_stack_is_noted_beside_the_solvers_figures(models):

@@ -11,7 +11,7 @@ import inverse_design as qd
 from inverse_design.api import jobs
 from inverse_design.io.gds import gds_bytes
 from inverse_design.models import data
-from inverse_design.optimise import linearisation
+from inverse_design.optimise import task
 from tests.support import DATA, Q200, command, klayout_region, recipe_file, with_holes
 
 
@@ -39,7 +39,7 @@ def failing(monkeypatch, module, name, fails):
     ids=["holes", "first round of holes", "free form"],
 )
 def test_a_search_meets_its_target_without_the_solves_that_fail(path, fails, monkeypatch):
-    failed = failing(monkeypatch, linearisation, "solve", fails)
+    failed = failing(monkeypatch, task, "solve", fails)
     assert qd.run(path).met
     assert len(failed) > 5
 
@@ -52,7 +52,7 @@ def test_a_candidate_that_cannot_be_verified_gives_way_to_the_next(monkeypatch):
 
 def test_a_search_in_which_every_solve_fails_says_so_and_can_be_tried_again(monkeypatch):
     with monkeypatch.context() as patch:
-        failing(patch, linearisation, "solve", lambda _: True)
+        failing(patch, task, "solve", lambda _: True)
         done = command("run", Q200, "--out", "out")
     assert done.exit_code == 3
     assert "The solver failed: not one candidate" in done.stderr
@@ -62,7 +62,7 @@ def test_a_search_in_which_every_solve_fails_says_so_and_can_be_tried_again(monk
 
 
 def test_a_design_that_cannot_be_solved_at_all_is_still_written(monkeypatch):
-    failing(monkeypatch, linearisation, "solve", lambda _: True)
+    failing(monkeypatch, task, "solve", lambda _: True)
     failing(monkeypatch, jobs, "quick_response", lambda _: True)
     done = command("run", Q200, "--out", "out")
     assert (done.exit_code, "NOT VERIFIED" in done.stderr) == (3, True)

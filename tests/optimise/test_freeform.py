@@ -6,6 +6,7 @@ import itertools
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -14,22 +15,22 @@ import torch
 import inverse_design as qd
 from benchmarks.shipped import SILICON_ON_OXIDE
 from inverse_design.analysis.verification import verify
-from inverse_design.fabrication.repair import DesignRules
-from inverse_design.geometry.lattice import SQUARE, SYMMETRIES, Cell
+from inverse_design.geometry.designs import Designs
+from inverse_design.geometry.lattice import SYMMETRIES
 from inverse_design.geometry.pixels import symmetrised
 from inverse_design.models import library
 from inverse_design.models.data import make_dataset, network_map
-from inverse_design.models.prediction import Predictor
-from inverse_design.optimise.freeform import exploring, methods, search
-from inverse_design.optimise.freeform.lessons import lesson, taught
-from inverse_design.optimise.freeform.objective import MapObjective, Maps
-from inverse_design.optimise.freeform.polish import Draft, Solved, Stage
-from inverse_design.optimise.journal import Journal
-from inverse_design.runtime.devices import computing
+from inverse_design.optimise.edges import Stage
+from inverse_design.optimise.landscape import Candidates, Relaxation
+from inverse_design.optimise.optimisers import optimiser_named
+from inverse_design.optimise.optimisers.gradient import descend
+from inverse_design.optimise.settings import Method
+from inverse_design.optimise.state import Counts, Journal
 from inverse_design.runtime.executor import Executor
 from surrogate.dataset import augmented
 from surrogate.evaluation import evaluate
 from surrogate.model import PRETRAINED, Model
+from tests.optimise.searches import search, shorten, strategy_of, tune_maps
 from tests.support import (
     DATA,
     SOI,
@@ -39,7 +40,6 @@ from tests.support import (
     recipe,
     recipe_file,
     start,
-    tensor,
     with_holes,
 )
 
@@ -48,18 +48,22 @@ LINE = {"wavelength_nm": 1550, "q": 300, "polarization": "x"}
 SIZES = {"period_nm": [860, 900], "thickness_nm": [200, 240]}
 
 
-def objective(**keywords):
-    wanted = recipe(**SOI | {"targets": [LINE]} | keywords)
-    return MapObjective(DesignRules(wanted), Predictor(MODEL, wanted).of_maps)
+def freeform(**keywords):
+    """The strategy, and its landscape on the surrogate."""
+    strategy = strategy_of(recipe(**SOI | {"targets": [LINE]} | keywords))
+    return strategy, strategy.landscape(Counts())
+
+
+def best_of_32(landscape, count, random, symmetry="none"):
+    generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+    points = landscape.space.draw_random(32, SYMMETRIES[symmetry], generator)
+    return landscape.relax(Relaxation(0.01, 0.1)).score(points).best(count)
 
 
 @pytest.fixture
 def brief(monkeypatch):
     """One small round."""
-    monkeypatch.setattr(methods, "_STEPS", 30)
-    monkeypatch.setattr(exploring, "_SCREENED", 128)
-    for name, value in {"_ROUNDS": 1, "_POLISHED": 2}.items():
-        monkeypatch.setattr(search, name, value)
+    shorten(monkeypatch, 30, screened=128, rounds=1, polished=2)
 
 
 def test_the_shipped_model_predicts_unseen_designs_however_they_are_turned():
@@ -78,82 +82,72 @@ def test_the_surrogate_predicts_the_reference_pattern():
 
 def test_the_gradient_by_density_period_and_thickness_matches_finite_differences():
     mask = {"quantity": "reflection", "wavelength_nm": [1500, 1600], "min": 0.9}
-    scorer = objective(targets=[], masks=[mask], **SIZES)
-    maps = scorer.screened(32, 1, ["none"], 0.01, np.random.default_rng(0))
-    variables = [each.requires_grad_() for each in (maps.density, maps.sizes)]
-    gradients = torch.autograd.grad(scorer.loss(maps, 30, 0.01).sum(), variables)
-    for name, gradient in zip(("density", "sizes"), gradients, strict=True):
-        step = 0.002 * gradient / gradient.abs().max()
-        more, less = (
-            scorer.loss(replace(maps, **{name: getattr(maps, name) + by}), 30, 0.01)
-            for by in (step, -step)
-        )
+    _, landscape = freeform(targets=[], masks=[mask], **SIZES)
+    point = best_of_32(landscape, 1, np.random.default_rng(0)).points
+    landscape = landscape.relax(Relaxation(0.01, 1, 30))
+    _, gradient = landscape.loss_and_gradient(point)
+    for axes in (slice(-4), slice(-4, -1)):  # the densities, and then the sizes
+        step = torch.zeros_like(point)
+        step[:, axes] = 0.002 * gradient[:, axes] / gradient[:, axes].abs().max()
+        more, less = landscape.loss(point + step), landscape.loss(point - step)
         assert (more - less).item() / 2 == pytest.approx((gradient * step).sum().item(), rel=0.05)
 
 
-@pytest.mark.parametrize("method", methods.METHODS)
+@pytest.mark.parametrize("method", get_args(Method))
 def test_each_optimiser_improves_keeps_each_symmetry_and_follows_its_seed(method, monkeypatch):
-    monkeypatch.setattr(methods, "_STEPS", 25)
-    monkeypatch.setattr(methods, "_SIZE", 8)
-    monkeypatch.setattr(methods, "_POPULATIONS", 5)
-    scorer = objective(**SIZES)
+    tune_maps(monkeypatch, steps=25, hybrid_steps=25, population=8, populations=5)
+    _, landscape = freeform(**SIZES)
+    space, plain = landscape.space, landscape.relax(Relaxation())
 
     def outcome(seed):
         random = np.random.default_rng(seed)
-        starts = Maps.joined([scorer.screened(1, 1, [name], 0.01, random) for name in SYMMETRIES])
-        return starts, methods.METHODS[method](scorer, starts, random)
+        points = torch.cat([best_of_32(landscape, 1, random, name).points for name in SYMMETRIES])
+        starts = Candidates(points, torch.zeros(len(points), dtype=torch.float64))
+        return points, optimiser_named(method)(landscape, starts, random).points
 
     (starts, found), (_, again), (_, other) = outcome(0), outcome(0), outcome(1)
-    assert scorer(found).mean() < scorer(starts).mean() - 1
-    assert (found.sizes != starts.sizes).any(0)[:2].all()
-    assert torch.equal(found.density, again.density)
-    assert not torch.equal(found.density, other.density)
-    for level, symmetry in zip(scorer.levels(found), SYMMETRIES.values(), strict=True):
+    assert plain.loss(found).mean() < plain.loss(starts).mean() - 1
+    assert (space.sizes(found) != space.sizes(starts)).any(0)[:2].all()
+    assert torch.equal(found, again)
+    assert not torch.equal(found, other)
+    for level, symmetry in zip(space.levels(found), SYMMETRIES.values(), strict=True):
         assert torch.allclose(level, symmetrised(level, symmetry), atol=1e-6)
 
 
-def test_300_steps_of_topology_optimisation_hold_no_more_memory_than_30(monkeypatch):
-    monkeypatch.setattr(methods, "_STEPS", 300)
-    scorer, steps, alive = objective(), itertools.count(1), []
-    starts = scorer.screened(1, 1, ["none"], 0.01, np.random.default_rng(0))
+def test_300_steps_of_topology_optimisation_hold_no_more_memory_than_30():
+    (_, landscape), steps, alive = freeform(), itertools.count(1), []
+    starts = best_of_32(landscape, 1, np.random.default_rng(0))
 
-    def counting(*designs):
+    def counting(designs):
         if next(steps) in (30, 300):
             gc.collect()
             alive.append(
                 sum(each.numel() for each in gc.get_objects() if type(each) is torch.Tensor)
             )
-        return scorer.respond(*designs)
+        return landscape.simulator(designs)
 
-    methods.topology_search(replace(scorer, respond=counting), starts, None)
+    descend(replace(landscape, simulator=counting), starts, 300)
     assert alive[1] <= 1.01 * alive[0]
 
 
 def test_the_solvers_answers_correct_a_copy_of_the_model():
-    scorer, random, stage = objective(), np.random.default_rng(0), Stage(221, 0, 0, 0, 0)
-    workshop, grid = scorer.workshop, torch.linspace(1450, 1650, 60, dtype=torch.float64)
-    levels = scorer.levels(scorer.screened(32, 6, ["none"], 0.01, random))
-    drafts = [
-        Draft(workshop.level(each.numpy() > 0, Cell(880, 880), SYMMETRIES["none"]), 880, 220)
-        for each in levels
-    ]
-    solved = [
-        Solved(workshop, stage, each, stage.solutions(workshop.recipe, each, None))
-        for each in drafts
-    ]
+    (strategy, landscape), random = freeform(), np.random.default_rng(0)
+    space, grid = strategy.space, torch.linspace(1450, 1650, 60, dtype=torch.float64)
+    points = best_of_32(landscape, 6, random).points
+    drafts = list(map(space.clean, points, space.levels(points)))
+    solved = [Stage(221, 0, 0, 0, 0).solve(strategy.task, each) for each in drafts]
     maps = torch.stack([network_map(each.level.pattern()) for each in drafts])
     truth = torch.cat([each.response.scattering(grid) for each in solved])
+    sizes = space.sizes(points)
 
     def error(model):
-        response = Predictor(model, workshop.recipe).of_maps(tensor([[880, 220, 880]] * 6), maps)
+        response = replace(strategy.surrogate, model=model)(Designs(sizes, sizes[:, :0], maps))
         return (response.scattering(grid) - truth).abs().square().mean()
 
-    before = error(MODEL)
-    assert (
-        error(taught(MODEL, [lesson(each, MODEL, random) for each in solved], SQUARE))
-        < 0.6 * before
-    )
-    assert error(MODEL) == before
+    before = error(strategy.surrogate.model)
+    samples = [sample for each in solved for sample in strategy.samples(each, random)]
+    assert error(strategy.fine_tune(samples)) < 0.6 * before
+    assert error(strategy.surrogate.model) == before
 
 
 def test_a_resonance_is_met_alike_in_two_processes_and_a_run_can_start_from_it():
@@ -205,7 +199,7 @@ def test_a_spectrum_is_met_from_a_rough_start():
 
 def test_a_search_stopped_after_three_steps_reports_its_rule_clean_file(brief, monkeypatch):
     """The rules leave no room for these lines, and win."""
-    monkeypatch.setattr(methods, "_STEPS", 3)
+    shorten(monkeypatch, 3)
     targets = [LINE | {"wavelength_nm": at} for at in (1500, 1520, 1540, 1560)]
     rules = {"min_width_nm": 300, "min_gap_nm": 300}
     path = recipe_file(
@@ -225,24 +219,18 @@ def test_a_search_stopped_after_three_steps_reports_its_rule_clean_file(brief, m
 
 def test_a_search_resumed_after_any_step_ends_in_the_same_design(brief):
     wanted = recipe(**SOI, targets=[LINE], search={"method": "gradient"})
-    verified, states = functools.cache(functools.partial(verify, wanted)), []
-
-    def outcome(journal):
-        with computing():
-            return search.FreeformSearch(
-                wanted, MODEL, verified, journal, Executor(1)
-            ).best_design()
-
-    unbroken = outcome(Journal(0, save=lambda answers: states.append(json.dumps(answers))))
+    strategy, states = strategy_of(wanted), []
+    verified = functools.cache(functools.partial(verify, wanted.problem))
+    unbroken = search(strategy, verified, Journal(0, save=lambda s: states.append(json.dumps(s))))
     assert len(states) >= 3
-    assert all(outcome(Journal(0, json.loads(state))) == unbroken for state in states)
+    assert all(search(strategy, verified, Journal(0, json.loads(s))) == unbroken for s in states)
 
 
 def test_a_membrane_trains_its_own_model_and_has_no_loose_piece(brief, monkeypatch):
     monkeypatch.setattr(
         library, "FREEFORM_PLAN", library.Plan(60, 45, 40, test_samples=2, test_orders=45)
     )
-    monkeypatch.setattr(search, "_ROUNDS", 3)  # the model is barely trained
+    shorten(monkeypatch, 30, rounds=3)  # the model is barely trained
     result = qd.run(recipe(**SOI | {"substrate": 1}, targets=[LINE]), workers=1)
     assert len(list(Path("cache").glob("freeform-*/model"))) == 1
     assert result.met

@@ -5,26 +5,22 @@ import gc
 import itertools
 import json
 import signal
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 import torch
 
 import inverse_design as qd
-from inverse_design.analysis.problem import focus
 from inverse_design.analysis.verification import verify
-from inverse_design.fabrication.space import HoleSpace
-from inverse_design.models.library import model_for
-from inverse_design.models.prediction import Predictor
-from inverse_design.optimise.holes.gradient import descend
-from inverse_design.optimise.holes.methods import METHODS
-from inverse_design.optimise.holes.objective import Objective, Solver
-from inverse_design.optimise.holes.search import HoleSearch
-from inverse_design.optimise.journal import Journal
+from inverse_design.optimise.optimisers import optimiser_named
+from inverse_design.optimise.optimisers.gradient import descend
+from inverse_design.optimise.settings import Method
+from inverse_design.optimise.state import Counts, Journal
 from inverse_design.recipe.reading import revised
-from inverse_design.runtime.devices import computing
-from inverse_design.runtime.executor import Executor
+from tests.optimise.searches import search, strategy_of
 from tests.support import (
     DATA,
     Q200,
@@ -35,26 +31,21 @@ from tests.support import (
     recipe_file,
     slab_a,
     start,
+    tensor,
     with_holes,
 )
 
-
-def surrogate_objective(wanted):
-    space, model = (
-        HoleSpace(wanted.device, wanted.fabrication),
-        model_for(wanted, focus(wanted), Executor(1)),
-    )
-    return Objective(wanted, space, Predictor(model, wanted).of_shapes)
+METHODS = get_args(Method)
 
 
-def test_both_faces_and_both_responders_give_one_objective():
-    wanted = qd.load_recipe(Q200)
-    surrogate = surrogate_objective(wanted)
-    solver = Objective(wanted, surrogate.space, Solver(wanted, surrogate.space, 221))
-    points = descend(surrogate, np.random.default_rng(0).random((4, 2)), 30).points
-    assert solver(points) == pytest.approx(surrogate(points), abs=0.3)
-    assert surrogate(points) == pytest.approx(surrogate.loss(torch.tensor(points)).numpy())
-    inside = torch.tensor(points.clip(0.01, 0.99), requires_grad=True)
+def test_both_faces_and_both_simulators_give_one_loss():
+    strategy = strategy_of(qd.load_recipe(Q200))
+    surrogate = strategy.landscape(Counts())
+    solver = replace(surrogate, simulator=strategy.task.solver(221))
+    found = descend(surrogate, surrogate.score(tensor(np.random.default_rng(0).random((4, 2)))), 30)
+    assert solver.score(found.points).losses == pytest.approx(found.losses, abs=0.3)
+    assert surrogate.loss(found.points) == pytest.approx(found.losses)
+    inside = found.points.clip(0.01, 0.99).requires_grad_()
     assert torch.autograd.gradcheck(surrogate.loss, inside, eps=1e-7, atol=1e-4)
 
 
@@ -77,8 +68,13 @@ def test_each_method_meets_the_membrane_recipe_and_repeats_in_another_process(me
 
 @pytest.mark.parametrize("method", METHODS)
 def test_another_seed_takes_another_path_even_with_one_parameter(method):
-    objective = surrogate_objective(recipe(targets=[{"wavelength_nm": 1550, "q": 200}]))
-    one, other = (METHODS[method](objective, np.random.default_rng(seed)) for seed in (0, 1))
+    landscape = strategy_of(recipe(targets=[{"wavelength_nm": 1550, "q": 200}])).landscape(Counts())
+
+    def outcome(random):
+        starts = landscape.score(landscape.space.sample(64, random))
+        return optimiser_named(method)(landscape, starts, random)
+
+    one, other = (outcome(np.random.default_rng(seed)) for seed in (0, 1))
     assert one.points.shape[1] == 1
     assert not np.array_equal(one.points, other.points)
 
@@ -163,17 +159,11 @@ def test_rules_win_over_a_target_that_wants_a_larger_hole():
 
 def test_a_search_resumed_after_any_step_ends_in_the_same_design():
     wanted = revised(qd.load_recipe(Q200), search={"method": "gradient"})
-    model = model_for(wanted, focus(wanted), Executor(1))
-    verified, states = functools.cache(functools.partial(verify, wanted)), []
-
-    def outcome(journal):
-        with computing():
-            search = HoleSearch(wanted, model, verified, journal, Executor(1))
-            return search.best_design(), search.counts
-
-    unbroken = outcome(Journal(0, save=lambda answers: states.append(json.dumps(answers))))
+    strategy, states = strategy_of(wanted), []
+    verified = functools.cache(functools.partial(verify, wanted.problem))
+    unbroken = search(strategy, verified, Journal(0, save=lambda s: states.append(json.dumps(s))))
     assert len(states) >= 3
-    assert all(outcome(Journal(0, json.loads(state))) == unbroken for state in states)
+    assert all(search(strategy, verified, Journal(0, json.loads(s))) == unbroken for s in states)
 
 
 def test_an_interrupted_run_exits_with_130_and_resumes():
@@ -189,8 +179,8 @@ def test_an_interrupted_run_exits_with_130_and_resumes():
 
 
 def test_no_gradient_step_keeps_the_graph_of_an_earlier_one():
-    objective, alive = surrogate_objective(qd.load_recipe(Q200)), []
-    respond, steps = objective.respond, itertools.count(1)
+    landscape, alive = strategy_of(qd.load_recipe(Q200)).landscape(Counts()), []
+    respond, steps = landscape.simulator, itertools.count(1)
 
     def counting(designs):
         if next(steps) in (30, 300):
@@ -200,8 +190,7 @@ def test_no_gradient_step_keeps_the_graph_of_an_earlier_one():
             )
         return respond(designs)
 
-    objective.respond = counting
-    descend(objective, np.array([[0.5, 0.5]]), steps=300)
+    descend(replace(landscape, simulator=counting), landscape.score(tensor([[0.5, 0.5]])), 300)
     assert alive[1] == alive[0]
 
 

@@ -10,10 +10,10 @@ from torch.nn.functional import adaptive_avg_pool2d
 import inverse_design as qd
 from inverse_design.analysis import convergence
 from inverse_design.models import library
-from inverse_design.optimise.freeform import exploring, methods, search
 from inverse_design.runtime import devices as hardware
 from surrogate import Dataset
 from surrogate.dense import pooled_to
+from tests.optimise.searches import shorten
 from tests.remote import DEVICE, Remote
 from tests.support import SOI, recipe, slab_a
 
@@ -99,10 +99,7 @@ def test_free_form_is_learnt_searched_and_reported(elsewhere, monkeypatch):
     monkeypatch.setattr(
         library, "FREEFORM_PLAN", library.Plan(4, 21, 3, test_samples=2, test_orders=21)
     )
-    monkeypatch.setattr(methods, "_STEPS", 4)
-    monkeypatch.setattr(exploring, "_SCREENED", 8)
-    monkeypatch.setattr(exploring, "_RANKED", 1)
-    monkeypatch.setattr(search, "_ROUNDS", 1)
+    shorten(monkeypatch, 4, screened=8, ranked=1, rounds=1)
     wanted = recipe(**SOI | WAFER | {"thickness_nm": 160}, masks=[MASK], spectra=[CURVE])
     with elsewhere:
         result = qd.run(wanted, device="cuda")

@@ -78,8 +78,9 @@ def test_a_call_changes_no_setting(call):
 
 def test_the_first_evolution_of_a_process_leaves_numpys_generator_alone():
     script = (
-        "import numpy as np; from inverse_design.optimise.cma import evolve; np.random.seed(0);"
-        "evolve([np.zeros(2)], lambda _: np.arange(4), 0.1, 4, 2, np.random.default_rng(0));"
+        "import numpy as np; np.random.seed(0);"
+        "from inverse_design.optimise.optimisers.evolution import import_nevergrad;"
+        "import_nevergrad();"
         "assert np.random.rand() == np.random.RandomState(0).rand()"
     )
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from inverse_design.fabrication.repair import DesignRules, Surveyed
-from inverse_design.fabrication.space import HoleSpace
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.pixels import random_levels
-from inverse_design.optimise.holes.objective import Solver
-from inverse_design.optimise.holes.polish import moves
+from inverse_design.optimise.shapes import Shapes
+from inverse_design.optimise.task import Task
 from inverse_design.runtime.leastsquares import Linear
 from inverse_design.solver.sensitivity import nudged
 from inverse_design.solver.solve import respond
@@ -45,17 +44,17 @@ def test_nudged_spectra_and_poles_match_finite_differences(device):
     sizes = {"period_nm": [840, 900], "thickness_nm": [200, 240]}
     keys = SOI | sizes | {"kind": "phc", "hole": "smooth"} | device
     wanted = recipe(**{key: value for key, value in keys.items() if value})
-    space = HoleSpace(wanted.device, wanted.fabrication)
-    solver, point = Solver(wanted, space, 121), np.linspace(0.45, 0.6, space.dimension)
+    space = Shapes(wanted.problem)
+    task, point = Task(wanted.problem), np.linspace(0.45, 0.6, space.dimension)
     numbers, tangents = space.numbers(point[None], 96)[0], space.tangents(point, 96)
 
     def solutions(at):
-        return solver.polygons(*space.unpacked(at))
+        return space.solve(task, at, 121)
 
     def solved(at):
         return figures(respond(solutions(at)))
 
-    changes = moves(solver, numbers, 1e-7 * tangents)
+    changes = space.moves(numbers, 1e-7 * tangents)
     linear = figures(nudged(solutions(numbers)[0], numbers[0], changes[0]))
     for axis, tangent in enumerate(tangents.T, 1):
         ahead, behind = solved(numbers + 2e-4 * tangent), solved(numbers - 2e-4 * tangent)
