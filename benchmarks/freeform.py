@@ -37,14 +37,14 @@ def hidden_targets(case: int) -> dict:
         _, layout = workshop.made(workshop.level(solid, cell, NO_SYMMETRY), cell)
         thickness = recipe.device.thicknesses[0]
         if case % 2 == 0:
-            found = verify(recipe, layout, thickness).resonances
+            found = verify(recipe.problem, layout, thickness).resonances
             if targets := line_targets(found, 1 + case // 2 % 2, np.random.default_rng(case)):
                 return {"resonance": targets}
             continue
         structure = structure_of(layout, thickness, recipe.device)
         q = solve(structure, frequencies(recipe.band.wavelength_nm, cell.x), 221, 2).poles.q
         if len(q) and q.max() < _SHARPEST_Q:
-            found = verify(recipe, layout, thickness)
+            found = verify(recipe.problem, layout, thickness)
             wavelengths, tx, _, ty, _ = found.spectrum.clip(0).T
             wanted = {"quantity": "transmission", "wavelength_nm": wavelengths.tolist()}
             spectra = [

@@ -31,7 +31,9 @@ def measured(job: tuple[str, int]) -> Row:
         result = qd.run(recipe, folder, seed=seed, workers=1)
     verified = result.verification
     if not verified.outer:
-        verified = verify(revised(recipe, fabrication=ROBUST), result.layout, result.thickness_nm)
+        verified = verify(
+            revised(recipe, fabrication=ROBUST).problem, result.layout, result.thickness_nm
+        )
     drawn, *outer = (each.verdicts[0].reached for each in (verified, *verified.outer))
     shift = max(abs(each.wavelength_nm - drawn.wavelength_nm) for each in outer)
     return name, seed, verdict(result.met), f"{drawn.q:.0f}", f"{shift:.2f}"

@@ -29,7 +29,7 @@ def hidden_targets(recipe: qd.Recipe, count: int, random: np.random.Generator) -
         point = space.whole_nanometres(random.uniform(0.03, 0.97, space.dimension))[0]
         design = space.designs(torch.tensor(point[None]))
         numbers = space.rounded(point[None], space.vertices(design))[0]
-        found = verify(recipe, space.layout(numbers), round(numbers[1])).resonances
+        found = verify(recipe.problem, space.layout(numbers), round(numbers[1])).resonances
         if targets := line_targets(found, count, random):
             return targets
 

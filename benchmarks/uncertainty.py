@@ -68,7 +68,7 @@ def verified(reference: Reference) -> Verification:
         )
         recipe = qd.load_recipe(path)
     layout = Layout.wrapped(Cell(structure.period_nm, structure.period_nm), structure.polygons)
-    return verify(recipe, layout, structure.thickness_nm)
+    return verify(recipe.problem, layout, structure.thickness_nm)
 
 
 def compared(reference: Reference) -> Comparison | None:

@@ -26,8 +26,7 @@ from inverse_design.analysis.spectra import (
 )
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.poles import contrast
-from inverse_design.objectives.target import MIN_Q
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import MIN_Q, Wavelengths
 from inverse_design.objectives.verdict import Resonance
 from inverse_design.physics.response import Response, frequencies
 from inverse_design.physics.scattering import Incidence, Poles, SMatrix

@@ -12,7 +12,8 @@ from inverse_design.fabrication.process import Fabrication
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.diffraction import shortest_wavelength
 from inverse_design.objectives.curve import loses_light
-from inverse_design.objectives.targets import Targets, Wavelengths
+from inverse_design.objectives.target import Wavelengths
+from inverse_design.objectives.targets import Targets
 from inverse_design.runtime.keys import (
     Deviation,
     Length,

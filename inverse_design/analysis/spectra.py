@@ -9,7 +9,7 @@ from torch import Tensor
 
 from inverse_design.objectives.curve import CurveTarget
 from inverse_design.objectives.poles import around
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.objectives.verdict import ANY_PHASE, Resonance, Spectrum
 from inverse_design.physics.response import Response
 from inverse_design.physics.scattering import SMatrix

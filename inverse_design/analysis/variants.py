@@ -17,7 +17,7 @@ from inverse_design.analysis.spectra import UncertainS, halved_grid, s_matrix_of
 from inverse_design.analysis.verification import Verification
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.curve import CurveTarget
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.objectives.verdict import Observation, Resonance, Spectrum
 from inverse_design.physics.scattering import Poles
 

@@ -71,8 +71,6 @@ class Verification:
     def steps(self) -> list[Step]:
         return self.convergence.steps(self.poles)
 
-    ladder = steps
-
     @property
     def orders(self) -> int:
         return self.convergence.top.orders
@@ -88,10 +86,6 @@ class Verification:
     @property
     def solutions(self) -> list[Solution]:
         return [each.solution for each in (self, *self.outer)]
-
-    @property
-    def scattering(self) -> np.ndarray:
-        return self.matrix.values.numpy(force=True)
 
     @property
     def spectrum(self) -> np.ndarray:

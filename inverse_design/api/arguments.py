@@ -19,7 +19,7 @@ from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.pattern import Pattern, PixelMap
 from inverse_design.geometry.structure import Structure
 from inverse_design.models.simulators import Surrogate
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.recipe.limits import require_device
 from inverse_design.recipe.reading import load_recipe, read_tables, validated
 from inverse_design.recipe.schema import Recipe

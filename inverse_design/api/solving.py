@@ -18,7 +18,7 @@ from inverse_design.analysis.problem import focus, within_reach
 from inverse_design.api.arguments import Specimen
 from inverse_design.api.inputs import Geometry, Given, Layer, RecipeLike, numbers
 from inverse_design.models.choice import surrogate_for
-from inverse_design.objectives.targets import MIN_Q, Wavelengths
+from inverse_design.objectives.target import MIN_Q, Wavelengths
 from inverse_design.physics.response import Fields, Resonances, Scattering, frequencies
 from inverse_design.physics.scattering import Incidence, SMatrix
 from inverse_design.recipe.limits import require_solvable, require_verified

@@ -12,7 +12,8 @@ from inverse_design.fabrication.space import HoleSpace, sizes_at
 from inverse_design.models.library import domain_of, load_model, model_for, shipped_model
 from inverse_design.models.settings import OwnModel
 from inverse_design.models.simulators import SIZES, CoreSurrogate, ImportedSurrogate, Surrogate
-from inverse_design.objectives.targets import CurveTarget, Wavelengths
+from inverse_design.objectives.curve import CurveTarget
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.runtime.errors import InputError
 from inverse_design.runtime.executor import Executor
 from surrogate.domain import Interval, within

@@ -24,7 +24,7 @@ from inverse_design.geometry.diffraction import row_spacing
 from inverse_design.geometry.lattice import Lattice, Symmetry
 from inverse_design.geometry.pattern import Pattern, Polygons
 from inverse_design.geometry.structure import Films, Structure
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.physics.materials.material import Material
 from inverse_design.physics.response import frequencies
 from inverse_design.physics.scattering import ZERO_ORDERS, Poles

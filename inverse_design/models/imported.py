@@ -9,7 +9,7 @@ from torch import Tensor
 
 from inverse_design.geometry.designs import Designs
 from inverse_design.geometry.motif import Motif
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.physics.response import NO_POLE, Response
 from inverse_design.physics.scattering import Poles
 from inverse_design.recipe.schema import Recipe

@@ -17,7 +17,7 @@ from inverse_design.geometry.motif import Motif
 from inverse_design.models import cache
 from inverse_design.models.core import Core
 from inverse_design.models.data import FAMILY, ON_AXIS, dataset_in_parts, motif_of
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.runtime import progress
 from inverse_design.runtime.devices import current_device
 from inverse_design.runtime.disk import file_errors, is_intact, rebuild

@@ -10,7 +10,7 @@ from inverse_design.analysis.problem import focus
 from inverse_design.fabrication.space import HoleSpace, sizes_at
 from inverse_design.models.imported import SIZES, Imported
 from inverse_design.models.library import domain_of
-from inverse_design.objectives.targets import CurveTarget
+from inverse_design.objectives.curve import CurveTarget
 from inverse_design.recipe.schema import Recipe
 from surrogate.domain import Interval, within
 from surrogate.model import Model

@@ -18,7 +18,7 @@ from inverse_design.geometry.motif import Motif, fit_motif
 from inverse_design.models.core import Core, Embedded
 from inverse_design.models.data import averaged_maps, coarse_map, motif_of, network_maps
 from inverse_design.models.settings import OwnModel
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.physics.response import NO_POLE, Response
 from inverse_design.physics.scattering import POWERS, ZERO_ORDERS, Poles, Port
 from inverse_design.runtime.errors import InputError

@@ -16,8 +16,6 @@ from inverse_design.objectives.target import Target, Wavelengths
 from inverse_design.objectives.verdict import Cause, Check, Observation, Verdict
 from inverse_design.runtime.keys import Table, key, listed
 
-__all__ = ["KINDS", "Targets", "Wavelengths"]
-
 # Each kind is a module of this package, with a class that is named after it.
 _NAMES = "resonance", "spectrum", "mask"
 KINDS: dict[str, type[Target]] = {
@@ -112,12 +110,3 @@ class Targets(Table):
             return verdicts
         failed = Check(Cause.NOT_VERIFIED, 2.0, observation.failure)
         return [replace(each, checks=(failed, *each.checks)) for each in verdicts]
-
-
-def __getattr__(name: str) -> Any:  # moved
-    for module in ("target", "curve", "resonance", "spectrum", "mask") * (name[0] != "_"):
-        if name in (
-            found := vars(__import__("importlib").import_module(f"{__package__}.{module}"))
-        ):
-            return found[name]
-    raise AttributeError(name)

@@ -71,9 +71,6 @@ class Observation:
     curves: list[Spectrum]  # one for each of `Targets.curves`
     failure: str = ""  # why none of it can be trusted
 
-    def verdicts(self, recipe: Any) -> list[Verdict]:  # moved
-        return recipe.target.verdicts(self, recipe.band.wavelength_nm)
-
     def taken_as_exact(self) -> Observation:
         lines = [each.taken_as_exact() for each in self.lines]
         return Observation(lines, [each.taken_as_exact() for each in self.curves])
@@ -139,8 +136,6 @@ class Verdict:
         """The largest share of any tolerance that is used. Above 1 is a miss."""
         return float(max((check.residual for check in self.checks), default=0))
 
-    strain = residual
-
     @property
     def is_unprovable(self) -> bool:
         """Whether the uncertainty alone is too much for a fit, however the design is corrected."""
@@ -186,12 +181,3 @@ def round_up(value: float) -> float:
     """Rounds to two significant digits, so that a tolerance of this size holds the value."""
     places = 1 - math.floor(math.log10(max(value, 1e-9)))
     return round((math.floor(value * 10**places) + 1) / 10**places, places)
-
-
-def __getattr__(name: str) -> Any:  # moved
-    for module in ("target", "curve", "resonance", "spectrum", "mask") * (name[0] != "_"):
-        if name in (
-            found := vars(__import__("importlib").import_module(f"{__package__}.{module}"))
-        ):
-            return found[name]
-    raise AttributeError(name)

@@ -16,9 +16,8 @@ import torch
 from torch import Tensor
 
 from inverse_design.geometry.designs import Designs, Simulator
-from inverse_design.objectives.guide import GuidePoles
-from inverse_design.objectives.objective import Objective
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.objective import GuidePoles, Objective
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.physics.response import Response
 
 # The relative error in wavelength of a surrogate and of a quick solve, with room to spare.

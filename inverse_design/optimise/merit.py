@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.objectives.objective import Residuals, TargetObjective
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import Wavelengths
 from inverse_design.physics.response import Response, Scattering
 from inverse_design.physics.scattering import ZERO_ORDERS, Poles
 from inverse_design.runtime.errors import InputError, SolverError

@@ -18,8 +18,7 @@ from inverse_design.geometry.motif import Motif
 from inverse_design.geometry.pattern import Coverage, Pattern
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.objective import Objective, TargetObjective
-from inverse_design.objectives.target import MIN_Q
-from inverse_design.objectives.targets import Wavelengths
+from inverse_design.objectives.target import MIN_Q, Wavelengths
 from inverse_design.optimise.landscape import Landscape, Parametrisation
 from inverse_design.optimise.merit import Merit, MeritObjective
 from inverse_design.physics.response import Response, frequencies

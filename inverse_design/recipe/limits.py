@@ -11,8 +11,8 @@ from inverse_design.geometry.diffraction import (
     shortest_wavelength,
     tunnels,
 )
-from inverse_design.objectives.target import Target
-from inverse_design.objectives.targets import KINDS, Wavelengths
+from inverse_design.objectives.target import Target, Wavelengths
+from inverse_design.objectives.targets import KINDS
 from inverse_design.recipe.schema import Recipe
 
 MAX_BAND_RATIO = 10.0

@@ -118,11 +118,6 @@ class Recipe(Table):
         data = [repr(each.dispersion) for each in self.materials.values() if each.dispersion]
         return fields | ({"materials": data} if data else {})
 
-    @property
-    def off_edge(self) -> "Recipe":
-        """What the eroded and the dilated pattern must meet."""
-        return self.model_copy(update={"target": self.target.off_edge()})
-
 
 class RecipeWithoutDevice(Recipe):
     """The model's own parameters are all that there is to a design."""

@@ -81,7 +81,9 @@ def test_rounded_motifs_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls
 
 @pytest.mark.parametrize("period", [702, 703])
 def test_a_hexagonal_lattice_of_round_holes_is_isotropic(period):
-    lines = verify(recipe(**HEXAGONAL, period_nm=period, band=(1300, 1600)), honeycomb(period), 220)
+    lines = verify(
+        recipe(**HEXAGONAL, period_nm=period, band=(1300, 1600)).problem, honeycomb(period), 220
+    )
     one, other = (each for each in lines.resonances if 20 < each.q < 1e4)
     assert {round(one.x_share), round(other.x_share)} == {0, 1}
     assert one.wavelength_nm == pytest.approx(other.wavelength_nm, abs=0.7)

@@ -187,13 +187,13 @@ def test_a_spectrum_is_met_from_a_rough_start():
     def cross(length):
         return with_holes(880, disc(440, 440, 200), disc(0, 440, length))
 
-    wanted = verify(recipe(**SOI), cross(130), 220).spectrum
+    wanted = verify(recipe(**SOI).problem, cross(130), 220).spectrum
     np.savetxt("wanted.csv", wanted, delimiter=",", header="nm,Tx,Rx,Ty,Ry")
     spectra = [
         {"file": "wanted.csv", "quantity": "reflection", "polarization": each} for each in "xy"
     ]
     stack = recipe(**SOI, spectra=spectra, symmetry="mirror-xy")
-    assert not verify(stack, cross(122), 220).met
+    assert not verify(stack.problem, cross(122), 220).met
     assert qd.run(stack, start=cross(122)).met
 
 

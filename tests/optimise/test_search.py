@@ -102,7 +102,7 @@ def test_two_polarised_targets_with_period_and_thickness_searched():
 
 def test_a_hole_meets_a_spectrum_a_mask_and_a_clear_line_together():
     hidden = verify(
-        recipe(band=(1450, 1650), period_nm=640), with_holes(640, disc(320, 320, 120)), 220
+        recipe(band=(1450, 1650), period_nm=640).problem, with_holes(640, disc(320, 320, 120)), 220
     )
     np.savetxt("wanted.csv", hidden.spectrum[:, :2], delimiter=",")
     line, (wavelength, transmission) = hidden.resonances[0], hidden.spectrum[-1, :2]
@@ -144,7 +144,7 @@ def test_a_target_on_the_edge_of_the_band_is_met_from_either_side():
 
 def test_rules_win_over_a_target_that_wants_a_larger_hole():
     wanted = verify(
-        recipe(band=(1000, 1400)), with_holes(600, disc(300, 300, 230)), 220
+        recipe(band=(1000, 1400)).problem, with_holes(600, disc(300, 300, 230)), 220
     ).resonances[-1]
     target = {"wavelength_nm": wanted.wavelength_nm, "q": wanted.q}
     path = recipe_file(band=(1000, 1400), targets=[target], rules={"min_width_nm": 200})

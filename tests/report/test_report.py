@@ -23,7 +23,7 @@ from inverse_design.api.results import predicted_result, verified_result, write_
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.io.gds import gds_bytes
-from inverse_design.objectives.judgement import Observation
+from inverse_design.objectives.verdict import Observation
 from inverse_design.report.advice import advice
 from inverse_design.report.page import listing, report
 from inverse_design.report.panels import close_ups, panels
@@ -88,7 +88,7 @@ def lossy(tmp_path_factory):
 def judged(result, *targets, searched=False, **keys):
     """The same solution, held against other resonance targets."""
     wanted = recipe(BAND, targets, **keys)
-    verdicts = Observation(result.resonances, []).verdicts(wanted)
+    verdicts = wanted.target.verdicts(Observation(result.resonances, []), BAND)
     return replace(
         result,
         recipe=wanted,
@@ -209,8 +209,10 @@ def test_a_robust_design_shows_its_outer_patterns_and_which_mask_to_send(plain):
     allowed = target_at(plain, edge_tolerance_nm=quoted("edge_tolerance_nm", result))
     for share, holds in ((1, True), (0.85, False)):
         tried = allowed | {"edge_tolerance_nm": share * allowed["edge_tolerance_nm"]}
-        loose = recipe(BAND, [tried], rules).off_edge
-        assert all(Observation([each], []).verdicts(loose)[0].met for each in reached) == holds
+        loose = recipe(BAND, [tried], rules).target.off_edge()
+        assert (
+            all(loose.verdicts(Observation([each], []), BAND)[0].met for each in reached) == holds
+        )
 
     Path("rough.toml").write_text(listing(result.recipe) + "\n[monte_carlo]\nroughness_nm = 1")
     rough = Yield(100, 0.62, 0.05, [Spread(0.62, 1423.0, 2.5, 101.0)])

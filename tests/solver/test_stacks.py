@@ -99,7 +99,7 @@ def test_a_dispersive_films_pole_is_that_of_its_closed_form():
     """n = 3 + 0.002 (1550 − λ) + 0.01i is analytic, so its pole is known exactly."""
     Path("steep.csv").write_text("wavelength_nm,n,k\n1000,4.1,0.01\n2100,1.9,0.01\n")
     wanted = recipe(material="steep.csv", thickness_nm=1300, band=(1500, 1600))
-    found = verify(wanted, with_holes(600), 1300).resonances[0]
+    found = verify(wanted.problem, with_holes(600), 1300).resonances[0]
 
     def echo(wavelength):
         n = 3 + 0.002 * (1550 - wavelength) + 0.01j
@@ -171,7 +171,7 @@ def test_a_handle_is_allowed_behind_oxide_and_refused_without():
 def test_radiative_q_is_that_without_loss_and_absorptive_q_follows_k():
     def line(k):
         wanted = recipe(material={"n": 3.48, "k": k}, band=(1300, 1500))
-        return max(verify(wanted, slab_a(), 220).resonances, key=lambda each: each.q)
+        return max(verify(wanted.problem, slab_a(), 220).resonances, key=lambda each: each.q)
 
     clear, weak, strong = map(line, (0, 0.001, 0.002))
     assert clear.q_absorptive is None
@@ -182,7 +182,9 @@ def test_radiative_q_is_that_without_loss_and_absorptive_q_follows_k():
 
 
 def test_a_mode_that_only_absorbs_stays_dark():
-    clear, lossy = (verify(recipe(material={"n": 3.48, "k": k}), slab_a(), 220) for k in (0, 0.002))
+    clear, lossy = (
+        verify(recipe(material={"n": 3.48, "k": k}).problem, slab_a(), 220) for k in (0, 0.002)
+    )
     assert lossy.dark_nm == pytest.approx(clear.dark_nm, abs=0.1)
     assert len(lossy.resonances) == len(clear.resonances)
     assert lossy.dark_nm
@@ -193,12 +195,12 @@ def test_metal_strips_get_a_wide_uncertainty_and_are_not_met(monkeypatch):
     monkeypatch.setattr(convergence, "TRUNCATIONS", convergence.TRUNCATIONS[:4])
     strips = with_holes(600, shapely.box(290, 0, 310, 600))
     metal = {"material": {"n": 0.5, "k": 10}, "thickness_nm": 370, "band": (1400, 1700)}
-    found = verify(recipe(**metal), strips, 370)
+    found = verify(recipe(**metal).problem, strips, 370)
     assert found.spectrum_uncertainty > 0.1
     assert (found.met, found.resonances) == (False, [])
     (pole,) = found.solution.poles.omega.tolist()
     exactly_that = {"wavelength_nm": 1200 * np.pi / pole.real, "q": pole.real / (-2 * pole.imag)}
-    assert not verify(recipe(targets=[exactly_that], **metal), strips, 370).verdicts[0].met
+    assert not verify(recipe(targets=[exactly_that], **metal).problem, strips, 370).verdicts[0].met
 
 
 @pytest.mark.parametrize("key", ["material", "substrate", "superstrate", "fill", "below"])
@@ -222,14 +224,16 @@ def test_a_table_that_just_covers_the_band_is_enough():
         "k": 0,
         "file": "exact.csv",
     }
-    assert np.isfinite(verify(wanted, with_holes(600, disc(300, 300, 90)), 220).spectrum).all()
+    assert np.isfinite(
+        verify(wanted.problem, with_holes(600, disc(300, 300, 90)), 220).spectrum
+    ).all()
 
 
 def test_the_noise_in_a_table_counts_as_uncertainty():
     grid = np.linspace(1300, 1800, 501)
     noise = 0.004 * np.random.default_rng(0).normal(size=501)
     np.savetxt("noisy.txt", np.column_stack([grid, 3.48 + noise]), header="wavelength_nm n")
-    noisy, clean = (verify(recipe(material=m), slab_a(), 220) for m in ("noisy.txt", 3.48))
+    noisy, clean = (verify(recipe(material=m).problem, slab_a(), 220) for m in ("noisy.txt", 3.48))
     for one, other in zip(noisy.resonances, clean.resonances, strict=True):
         assert one.wavelength_uncertainty_nm > other.wavelength_uncertainty_nm
         assert one.wavelength_nm == pytest.approx(other.wavelength_nm, abs=0.5)

@@ -1,3 +1,0 @@
-from inverse_design.objectives.poles import around, contrast
-
-__all__ = ["around", "contrast"]

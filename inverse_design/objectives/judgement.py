@@ -1,3 +1,0 @@
-from inverse_design.objectives.verdict import Observation
-
-__all__ = ["Observation"]

@@ -1,3 +1,0 @@
-from inverse_design.objectives.objective import Residuals
-
-__all__ = ["Residuals"]

@@ -1,5 +1,0 @@
-from typing import Any
-
-
-def loses_light(recipe: Any) -> bool:
-    return recipe.problem.loses_light
