@@ -49,7 +49,7 @@ class Schedule:
 
 # A map has many more lines, and its narrowest would drown the gradient in noise.
 _FOR_SHAPES, _FOR_MAPS = Schedule(5e-3, (0.04, 8e-4), 0.6), Schedule(3e-3, (0.1, 0.006), 1.0)
-_CORRECTING = Schedule(1.5e-4, (0.004, 0.004), 1.0)
+_FINE_TUNING = Schedule(1.5e-4, (0.004, 0.004), 1.0)
 
 
 def train(
@@ -111,7 +111,7 @@ def train(
     return Model(card, network, estimator)
 
 
-def corrected(model: Model, samples: Dataset, others: Dataset, steps: int) -> Model:
+def fine_tune(model: Model, samples: Dataset, others: Dataset, steps: int) -> Model:
     """A copy that has learnt a few more designs. On the designs of `others` it is held to its own
     answers, so that it forgets little. The card stays that of the original."""
     with torch.no_grad():
@@ -123,7 +123,7 @@ def corrected(model: Model, samples: Dataset, others: Dataset, steps: int) -> Mo
         return Dataset.joined([unmoved, draw_batch(others, BATCH // 4)])
 
     with seeded_generators(0):
-        _Fit(network, _CORRECTING, steps, []).run(batch, None, lambda: None)
+        _Fit(network, _FINE_TUNING, steps, []).run(batch, None, lambda: None)
     return replace(model, network=network)
 
 

@@ -43,7 +43,7 @@ from inverse_design.runtime.executor import Executor
 from inverse_design.solver.solve import DARK_Q
 from surrogate.dataset import Dataset, Description
 from surrogate.model import Model
-from surrogate.training import corrected
+from surrogate.training import fine_tune
 
 STARTS = 16  # in each share of a round, however many workers there are
 _REVISITS = 2  # starts around the last round's best, now that the model knows it
@@ -248,7 +248,7 @@ class FreeformStrategy(Strategy[Draft]):
             maps=torch.stack([network_map(each, lattice.centred) for each in patterns]),
             omega=draw_frequencies(domain.omega, _UNCHANGED_MAPS, 0),
         )
-        return corrected(model, data, unchanged, _TUNING_STEPS)
+        return fine_tune(model, data, unchanged, _TUNING_STEPS)
 
     def _given(self) -> Tensor:
         (layout, thickness), space = self.start, self.space

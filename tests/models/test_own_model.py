@@ -14,8 +14,8 @@ import torch
 
 import inverse_design as qd
 from inverse_design.api.jobs import Run
-from inverse_design.models.imported import Imported
-from inverse_design.models.own import fitted, own_model
+from inverse_design.geometry.designs import Designs
+from inverse_design.models.choice import own_model, own_surrogate
 from inverse_design.optimise.state import Counts
 from inverse_design.optimise.unverified import UnverifiedFreeformStrategy
 from surrogate import Dataset, Model, Options, train
@@ -104,25 +104,25 @@ def lone_parameters(recipe, model):
     return strategy.space.name(tensor(search(strategy)[0].point))
 
 
-def doubting(model, doubt):
+def with_error(model, expected):
     """With an error that is a function of the parameters and the maps."""
 
-    class Doubting(Model):
+    class Estimating(Model):
         def __call__(self, parameters, maps=None):
             prediction = super().__call__(parameters, maps)
-            return replace(prediction, features=doubt(parameters, maps))
+            return replace(prediction, features=expected(parameters, maps))
 
     def error(network, form, features, omega):
         return features[:, None].double().expand(omega.shape)
 
-    return Doubting(model.card, model.network, error)
+    return Estimating(model.card, model.network, error)
 
 
 @pytest.mark.parametrize("sure", [0.2, 0.8])
 def test_a_model_alone_settles_where_it_is_sure_and_within_narrowed_ranges(models, sure):
     rest = LINE + "q_tolerance = 0.9\n" + GRADIENT
     recipe = qd.load_recipe(written(models / "ring", "parameters.length = [0.1, 0.3]", rest))
-    model = doubting(own_model(recipe), lambda values, _: 10 * (values[:, 1] - sure) ** 2)
+    model = with_error(own_model(recipe.model), lambda values, _: 10 * (values[:, 1] - sure) ** 2)
     found = lone_parameters(recipe, model)
     assert found == {"length": pytest.approx(0.3), GAP: pytest.approx(sure, abs=0.05)}
 
@@ -167,8 +167,8 @@ def test_the_solver_sees_the_maps_that_the_model_is_surest_of(models, brief_map_
     recipe = qd.load_recipe(written(models / "maps", "", device("freeform", 600) + LINE + GRADIENT))
 
     def material(sign):
-        model = doubting(
-            own_model(recipe),
+        model = with_error(
+            own_model(recipe.model),
             lambda _, maps: (sign * 200 * maps.mean((1, 2))).double().exp() * 1e90,
         )
         (found,) = strategy_of(recipe, model).rank(2, np.random.default_rng(0), [], Counts())
@@ -178,9 +178,9 @@ def test_the_solver_sees_the_maps_that_the_model_is_surest_of(models, brief_map_
     assert material(1) < material(-1) - 0.1
 
 
-def test_holes_are_ranked_with_the_doubt_and_kept_to_the_box(models):
+def test_holes_are_ranked_with_the_expected_error_and_kept_to_the_box(models):
     recipe = qd.load_recipe(written(models / "slab", "", device(period=620) + LINE))
-    model = doubting(own_model(recipe), lambda values, _: 1e3 * (values[:, 1] < 150))
+    model = with_error(own_model(recipe.model), lambda values, _: 1e3 * (values[:, 1] < 150))
     landscape = strategy_of(recipe, model).landscape(Counts())
     points = tensor(np.linspace(0, 1, 101)[:, None])
     radius = landscape.space.designs(points).values[:, 0]
@@ -223,9 +223,9 @@ def test_a_named_model_in_our_units_guides_the_usual_search(models):
 
 def test_ports_are_wired_as_the_recipe_lists_them(models):
     recipe = qd.load_recipe(written(models / "three", "ports = [3, 1]"))
-    model = own_model(recipe)
+    model = own_model(recipe.model)
     own = model.predict({"a": 0.5}, [1550]).scattering[0][np.ix_([2, 0], [2, 0])]
-    response = Imported(model, recipe).respond({"a": tensor([0.5])}, 1)
+    response = own_surrogate(recipe.problem, recipe.model)(Designs(tensor([[]]), tensor([[0.5]])))
     ours = response.scattering(tensor([1550]))[0, 0]
     assert torch.allclose(ours, torch.tensor(np.kron(own, np.eye(2))))
 
@@ -280,7 +280,7 @@ def test_a_target_on_an_entry_that_the_data_lacked_is_refused():
 
 def test_a_fixed_condition_reaches_the_model(models):
     path = written(models / "warm", "parameters.T = 0.25", device(period=600) + LINE)
-    recipe = fitted(qd.load_recipe(path), model := Model.load(models / "warm"))
+    recipe, model = qd.load_recipe(path), Model.load(models / "warm")
     s = qd.scattering(recipe, slab_a(), [1550], model="surrogate")[0, ::2, ::2]
     own = model.predict({"radius_nm": 150, "T": 0.25}, [1550]).scattering[0]
     assert s == pytest.approx(own, abs=0.02)
