@@ -29,12 +29,12 @@ _FIRST_SEED = 2**31  # far above those of the training data
 
 def hidden_targets(case: int) -> dict:
     recipe = qd.load_recipe(STACK)
-    workshop, cell = DesignRules(recipe), Cell(*recipe.device.periods)
+    rules, cell = DesignRules(recipe.fabrication, recipe.device), Cell(*recipe.device.periods)
     draws = itertools.count()
     while True:
         generator = torch.Generator().manual_seed(_FIRST_SEED + 1000 * case + next(draws))
-        solid = random_levels(1, workshop.pixels, NO_SYMMETRY, generator)[0].numpy() > 0
-        _, layout = workshop.made(workshop.level(solid, cell, NO_SYMMETRY), cell)
+        solid = random_levels(1, rules.pixels, NO_SYMMETRY, generator)[0].numpy() > 0
+        _, layout = rules.repair(rules.level(solid, cell, NO_SYMMETRY), cell)
         thickness = recipe.device.thicknesses[0]
         if case % 2 == 0:
             found = verify(recipe.problem, layout, thickness).resonances

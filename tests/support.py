@@ -14,6 +14,8 @@ from typer.testing import CliRunner
 
 import inverse_design as qd
 from inverse_design.cli import app
+from inverse_design.fabrication.repair import DesignRules
+from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.pattern import Polygons
@@ -53,6 +55,14 @@ def recipe_file(
     path = Path("recipe.toml")
     path.write_text("\n".join(lines))
     return path
+
+
+def design_rules(wanted):
+    return DesignRules(wanted.fabrication, wanted.device)
+
+
+def rules_broken(layout, wanted):
+    return violations(layout, wanted.fabrication, wanted.device)
 
 
 def _toml(value):

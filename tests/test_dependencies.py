@@ -10,12 +10,10 @@ import typer.main
 
 import inverse_design as qd
 from inverse_design.cli import app
-from inverse_design.fabrication.repair import DesignRules
-from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.models import cache
 from tests.runtime.test_cluster import empty_cluster
-from tests.support import Q200, SOI, command, recipe, recipe_file
+from tests.support import Q200, SOI, command, design_rules, recipe, recipe_file, rules_broken
 
 
 @pytest.mark.parametrize("name", typer.main.get_command(app).commands)
@@ -43,12 +41,12 @@ def test_a_design_is_made_exported_and_read_back():
 
 
 def test_a_map_is_cleaned_until_it_keeps_the_rules():
-    workshop, cell = DesignRules(wanted := recipe(**SOI)), Cell(880, 880)
+    repairer, cell = design_rules(wanted := recipe(**SOI)), Cell(880, 880)
     blocks = np.random.default_rng(0).random((8, 8)) > 0.5
-    level = workshop.level(blocks.repeat(12, 0).repeat(12, 1), cell, NO_SYMMETRY)
-    layout = workshop.made(level, cell)[1]
+    level = repairer.level(blocks.repeat(12, 0).repeat(12, 1), cell, NO_SYMMETRY)
+    layout = repairer.repair(level, cell)[1]
     assert 0.2 < layout.material.area / layout.box.area < 0.8
-    assert not violations(layout, wanted)
+    assert not rules_broken(layout, wanted)
 
 
 def test_a_spreadsheet_and_a_built_in_material_are_read():

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,21 +25,16 @@ _WIDENINGS = (1.0, 1.15, 1.35, 1.7, 2.2)
 _LEAST_DAMPING = 0.003
 
 
+@dataclass(frozen=True)
 class DesignRules:
     """The rules for one device, and the resolutions that they call for."""
 
-    def __init__(self, fabrication: Any, device: Device | None = None) -> None:
-        if device is None:
-            self.recipe, fabrication, device = (
-                fabrication,
-                fabrication.fabrication,
-                fabrication.device,
-            )
-        self.fabrication: Fabrication = fabrication
-        self.device: Device = device
+    fabrication: Fabrication
+    device: Device
 
     @cached_property
     def rules(self) -> Fabrication:
+        """What the design must keep, so that its biased mask keeps the rules of fabrication."""
         return self.fabrication.designed
 
     @property
@@ -88,14 +82,11 @@ class DesignRules:
         for each in self._ever_safer(level, cell):
             for offset_nm in (0, 0.03, -0.03):  # other roundings
                 layout = (each + offset_nm / cell.x).layout(cell, pixels)
-                if layout.symmetry.includes(level.symmetry) and not violations(
-                    layout, self.fabrication, self.device
-                ):
+                is_alike = layout.symmetry.includes(level.symmetry)
+                if is_alike and not violations(layout, self.fabrication, self.device):
                     return each, layout
         whole = replace(level, values=torch.ones_like(level.values))
         return whole, whole.layout(cell, pixels)
-
-    made = repair
 
     def _ever_safer(self, level: LevelSet, cell: Cell) -> Iterator[LevelSet]:
         yield level
@@ -176,6 +167,3 @@ class EdgeSurvey:
     def proposal(self, reach: float) -> Proposal[LevelSet]:
         step, length = self.step(self.linear, reach)
         return Proposal(self.moved(step), self.linear.squares(step), length)
-
-
-Surveyed = EdgeSurvey

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import shapely
@@ -28,10 +27,8 @@ class Violation:
     at_nm: tuple[float, float]  # one of the places where it is broken
 
 
-def violations(layout: Layout, fabrication: Any, device: Device | None = None) -> list[Violation]:
+def violations(layout: Layout, fabrication: Fabrication, device: Device) -> list[Violation]:
     """Lists the rules that the design, or its biased mask, breaks."""
-    if device is None:
-        fabrication, device = fabrication.fabrication, fabrication.device
     found = _violations(layout, fabrication, device.is_membrane)
     if bias := fabrication.bias_nm:
         of_mask = _violations(biased(layout, bias), fabrication, is_membrane=False)

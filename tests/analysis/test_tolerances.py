@@ -12,14 +12,22 @@ import inverse_design as qd
 from inverse_design.analysis.tolerances import tolerances
 from inverse_design.analysis.verification import verify
 from inverse_design.analysis.yields import monte_carlo
-from inverse_design.fabrication.repair import DesignRules
 from inverse_design.fabrication.rules import biased
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.layout import Layout, roughened
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.io.gds import gds_bytes
 from inverse_design.runtime.executor import Executor
-from tests.support import SOI, disc, klayout_faults, klayout_region, recipe, slab_a, with_holes
+from tests.support import (
+    SOI,
+    design_rules,
+    disc,
+    klayout_faults,
+    klayout_region,
+    recipe,
+    slab_a,
+    with_holes,
+)
 
 BAND = 1420, 1500
 WET = {"band": BAND, "material": "Si", "substrate": "SiO2", "superstrate": 1.33}
@@ -70,9 +78,9 @@ def test_the_tolerable_edge_error_is_where_the_outer_patterns_start_to_miss(kind
 
 @pytest.mark.parametrize(("seed", "bias"), [(0, 8), (1, -6), (2, 15.5), (3, 2)])
 def test_a_biased_mask_keeps_the_rules_and_etches_back_to_the_design(seed, bias):
-    workshop, cell = DesignRules(recipe(**SOI, rules={"bias_nm": bias})), Cell(880, 880)
+    repairer, cell = design_rules(recipe(**SOI, rules={"bias_nm": bias})), Cell(880, 880)
     solid = random_levels(1, 112, NO_SYMMETRY, torch.Generator().manual_seed(seed))[0].numpy() > 0
-    design = workshop.made(workshop.level(solid, cell, NO_SYMMETRY), cell)[1]
+    design = repairer.repair(repairer.level(solid, cell, NO_SYMMETRY), cell)[1]
     mask = biased(design, bias)
     Path("mask.gds").write_bytes(gds_bytes(mask))
     assert klayout_faults("mask.gds", 880, 60, 60) == (0, 0)

@@ -24,7 +24,15 @@ from inverse_design.io.gds import gds_bytes
 from inverse_design.tables.archives import unpacked
 from surrogate import Dataset
 from tests import oversized as given
-from tests.support import command, disc, recipe, recipe_file, slab_a, with_holes
+from tests.support import (
+    command,
+    disc,
+    recipe,
+    recipe_file,
+    rules_broken,
+    slab_a,
+    with_holes,
+)
 
 MARKER = Path("marker")
 
@@ -65,9 +73,9 @@ def test_a_series_summed_in_parts_is_the_same(monkeypatch):
 
 @pytest.mark.parametrize("hole", [disc(0, 0, 150), disc(10, 300, 20), shapely.box(-99, 5, 99, 200)])
 def test_a_cropped_tiling_breaks_the_same_rules(hole, monkeypatch):
-    whole = rules.violations(layout := with_holes(600, hole), recipe())
+    whole = rules_broken(layout := with_holes(600, hole), recipe())
     monkeypatch.setattr(rules, "CROP_VERTICES", 0)
-    assert [each.cause for each in rules.violations(layout, recipe())] == [e.cause for e in whole]
+    assert [each.cause for each in rules_broken(layout, recipe())] == [e.cause for e in whole]
 
 
 def test_a_large_array_of_a_faulty_design_is_refused_before_any_repair():

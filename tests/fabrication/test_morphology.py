@@ -11,13 +11,19 @@ from hypothesis import strategies as st
 from skimage import morphology
 
 from inverse_design.fabrication.morphology import Brushes, cleaned, disc, pieces
-from inverse_design.fabrication.repair import DesignRules
-from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.lattice import NO_SYMMETRY, SYMMETRIES, Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.pixels import filtered, random_levels, resampled, symmetrised
 from inverse_design.io.gds import gds_bytes
-from tests.support import SOI, klayout_faults, klayout_unreached, recipe, with_holes
+from tests.support import (
+    SOI,
+    design_rules,
+    klayout_faults,
+    klayout_unreached,
+    recipe,
+    rules_broken,
+    with_holes,
+)
 from tests.support import disc as round_hole
 
 
@@ -26,11 +32,11 @@ def drawn(picture):
 
 
 def made(solid, period, symmetry=NO_SYMMETRY, **keywords):
-    workshop = DesignRules(recipe(**SOI | {"period_nm": period} | keywords))
+    repairer = design_rules(wanted := recipe(**SOI | {"period_nm": period} | keywords))
     cell = Cell(period, period)
-    layout = workshop.made(workshop.level(solid, cell, symmetry), cell)[1]
+    layout = repairer.repair(repairer.level(solid, cell, symmetry), cell)[1]
     Path("cell.gds").write_bytes(gds_bytes(layout))
-    return layout, workshop.recipe
+    return layout, wanted
 
 
 @given(st.integers(0, 10**6), st.sampled_from(list(SYMMETRIES.values())))
@@ -44,7 +50,7 @@ def test_noisy_maps_come_out_keeping_the_rules(seed, symmetry):
     layout, wanted = made(solid, period, symmetry, rules=rules, substrate=1 if seed % 3 else 1.444)
     assert klayout_faults("cell.gds", period, width, gap) == (0, 0)
     assert klayout_unreached("cell.gds", period, width, gap) == (0, 0)
-    assert not violations(layout, wanted)
+    assert not rules_broken(layout, wanted)
     assert layout.symmetry.includes(symmetry)
 
 
@@ -94,5 +100,5 @@ def test_specks_pinholes_and_loose_islands_go():
 def test_a_small_piece_is_reported_even_across_the_edge():
     pillar = Layout.wrapped(Cell(880, 880), shapely.Point(0, 0).buffer(60))
     for area, broken in ((11000, []), (12000, ["min_area_nm2"])):
-        found = violations(pillar, recipe(**SOI, rules={"min_area_nm2": area}))
+        found = rules_broken(pillar, recipe(**SOI, rules={"min_area_nm2": area}))
         assert [each.rule for each in found] == broken

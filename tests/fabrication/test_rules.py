@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapely import affinity
 
-from inverse_design.fabrication.repair import DesignRules, Surveyed
-from inverse_design.fabrication.rules import biased, violations
+from inverse_design.fabrication.repair import EdgeSurvey
+from inverse_design.fabrication.rules import biased
 from inverse_design.fabrication.space import HoleSpace
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.layout import Layout
@@ -20,13 +20,13 @@ from inverse_design.geometry.levelset import LevelSet
 from inverse_design.geometry.motif import fit_motif
 from inverse_design.geometry.pixels import filtered, random_levels
 from inverse_design.io.gds import gds_bytes
-from tests.support import SOI, disc, klayout_faults, recipe, with_holes
+from tests.support import SOI, design_rules, disc, klayout_faults, recipe, rules_broken, with_holes
 
 FILE = Path("cell.gds")
 
 
 def broken(layout, **keywords):
-    return {each.rule for each in violations(layout, recipe(**({"substrate": 1.45} | keywords)))}
+    return {each.rule for each in rules_broken(layout, recipe(**({"substrate": 1.45} | keywords)))}
 
 
 @pytest.mark.parametrize("shift", [0, 17, 300])
@@ -65,7 +65,7 @@ def test_the_widest_rule_that_a_smooth_pattern_keeps_is_klayouts(seed):
 
     def flags(rule):
         wanted = recipe(**SOI, rules={"min_width_nm": rule, "min_gap_nm": rule})
-        return any("narrow" in each.cause for each in violations(layout, wanted))
+        return any("narrow" in each.cause for each in rules_broken(layout, wanted))
 
     least = 10 + bisect.bisect(range(10, 400), False, key=klayout_flags)
     assert flags(least)
@@ -93,7 +93,7 @@ def test_whatever_klayout_finds_too_narrow_is_reported(seed):
     layout = with_holes(600, *holes)
     FILE.write_bytes(gds_bytes(layout))
     width, gap = klayout_faults(FILE, 600, 60, 60)
-    found = violations(layout, recipe(substrate=1.45))
+    found = rules_broken(layout, recipe(substrate=1.45))
     narrow = {each.rule for each in found if "narrow" in each.cause}
     assert narrow >= {rule for rule, n in (("min_width_nm", width), ("min_gap_nm", gap)) if n}
     assert bool(narrow) == bool(width or gap)
@@ -124,7 +124,7 @@ def test_rounded_holes_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls(
         design = space.designs(point[None])
         layout = space.layout(space.rounded(point[None].numpy(), space.vertices(design))[0])
         FILE.write_bytes(gds_bytes(layout))
-        assert not violations(layout, wanted)
+        assert not rules_broken(layout, wanted)
         assert klayout_faults(FILE, layout.period, 70, 90) == (0, 0)
         for mirror, promised in vars(space.motif.symmetry).items():
             assert getattr(layout.symmetry, mirror) or not promised
@@ -135,11 +135,11 @@ def test_rounded_holes_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls(
 def test_the_slopes_of_the_bounds_on_tips_are_those_of_finite_differences(seed):
     """An oval that a ball of the rule's width rolls in, but whose ends turn too fast."""
     oval = affinity.rotate(affinity.scale(disc(300, 300, 95), 1.25, 1), 25 * seed + 5)
-    workshop = DesignRules(recipe(rules={"min_gap_nm": 120}))
+    repairer = design_rules(recipe(rules={"min_gap_nm": 120}))
     level = LevelSet.of(with_holes(600, oval).coverage((96, 96)) > 0.5, 10, NO_SYMMETRY)
-    survey = Surveyed(workshop, level, 600)
+    survey = EdgeSurvey(repairer, level, 600)
     step = 1e-3 * np.random.default_rng(seed).normal(size=len(survey.directions))
-    change = Surveyed(workshop, survey.moved(step), 600).squares - survey.squares
+    change = EdgeSurvey(repairer, survey.moved(step), 600).squares - survey.squares
     assert survey.squares > 10
     assert change == pytest.approx(survey.linear.squares(step) - survey.squares, rel=0.2)
 
@@ -147,9 +147,9 @@ def test_the_slopes_of_the_bounds_on_tips_are_those_of_finite_differences(seed):
 @pytest.mark.parametrize(("seed", "bias"), [(0, 0), (1, 4), (2, -6)])
 def test_fine_random_maps_and_their_masks_are_repaired_until_klayout_passes_them(seed, bias):
     noise = torch.randn(96, 96, generator=torch.Generator().manual_seed(seed)).double()
-    workshop, cell = DesignRules(recipe(substrate=1.45, rules={"bias_nm": bias})), Cell(600, 600)
-    level = workshop.level(filtered(noise, 0.06).numpy() > 0, cell, NO_SYMMETRY)
-    layout = workshop.made(level, cell)[1]
+    repairer, cell = design_rules(recipe(substrate=1.45, rules={"bias_nm": bias})), Cell(600, 600)
+    level = repairer.level(filtered(noise, 0.06).numpy() > 0, cell, NO_SYMMETRY)
+    layout = repairer.repair(level, cell)[1]
     assert 0.1 < layout.material.area / 600**2 < 0.9
     for each in (layout, biased(layout, bias)):
         FILE.write_bytes(gds_bytes(each))

@@ -11,8 +11,6 @@ from shapely import affinity
 
 import inverse_design as qd
 from inverse_design.analysis.verification import structure_of, verify
-from inverse_design.fabrication.repair import DesignRules
-from inverse_design.fabrication.rules import violations
 from inverse_design.fabrication.space import HoleSpace
 from inverse_design.geometry.lattice import SYMMETRIES, Cell
 from inverse_design.geometry.layout import Layout
@@ -32,10 +30,12 @@ from surrogate.dataset import augmented
 from tests.io.test_export import region
 from tests.support import (
     SOI,
+    design_rules,
     disc,
     klayout_faults,
     klayout_region,
     recipe,
+    rules_broken,
     slab_a,
     tensor,
     with_holes,
@@ -73,7 +73,7 @@ def test_rounded_motifs_keep_the_rules_and_their_mirrors_even_at_the_cubes_walls
         design = space.designs(torch.tensor(point))
         layout = space.layout(space.rounded(point, space.vertices(design))[0])
         Path("cell.gds").write_bytes(gds_bytes(layout))
-        assert not violations(layout, wanted)
+        assert not rules_broken(layout, wanted)
         assert klayout_faults("cell.gds", layout.cell.size, 70, 90) == (0, 0)
         assert layout.symmetry.includes(space.motif.symmetry)
     assert abs(fit_motif(space.motif, layout)[0, 0] - design.values).min() < 0.7
@@ -138,11 +138,11 @@ def test_a_real_map_is_solved_in_its_rectangular_cell():
 def test_free_form_is_made_and_polished_on_other_lattices(device, symmetry):
     mask = {"quantity": "reflection", "wavelength_nm": [1500, 1600], "min": 0.9}
     wanted = recipe(**SOI | device | {"period_nm": [701, 760]}, masks=[mask])
-    workshop, mirrors = DesignRules(wanted), SYMMETRIES[symmetry]
+    repairer, mirrors = design_rules(wanted), SYMMETRIES[symmetry]
     cell = Cell.of(wanted.device, 731, 600).on_grid()
     generator = torch.Generator().manual_seed(1)
     solid = random_levels(1, 96, mirrors, generator, cell.lattice)[0].numpy() > 0
-    level, layout = workshop.made(workshop.level(solid, cell, mirrors), cell)
+    level, layout = repairer.repair(repairer.level(solid, cell, mirrors), cell)
     Path("cell.gds").write_bytes(gds_bytes(layout))
     assert klayout_faults("cell.gds", cell.size, 60, 60) == (0, 0)
     assert np.mean((layout.coverage(solid.shape) > 0.5) == solid) > 0.9

@@ -14,7 +14,6 @@ import torch
 
 import inverse_design as qd
 from inverse_design.api.inputs import Given
-from inverse_design.fabrication.repair import DesignRules
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.io.drawing import read_drawing
@@ -23,6 +22,7 @@ from inverse_design.io.maps import read_map
 from tests.support import (
     SOI,
     command,
+    design_rules,
     disc,
     klayout_region,
     recipe,
@@ -191,10 +191,10 @@ def test_an_array_of_slab_a_has_every_hole_at_the_exact_pitch(kind):
 
 @pytest.mark.parametrize(("seed", "size"), [(0, (7, 6)), (1, (1, 8)), (2, (2, 2)), (3, (8, 8))])
 def test_an_arrays_border_keeps_the_rules_and_its_inside_is_the_design(seed, size):
-    workshop = DesignRules(recipe(**SOI))
+    repairer = design_rules(recipe(**SOI))
     solid = random_levels(1, 96, NO_SYMMETRY, torch.Generator().manual_seed(seed))[0].numpy() > 0
     folder = finished(
-        workshop.made(workshop.level(solid, Cell(880, 880), NO_SYMMETRY), Cell(880, 880))[1]
+        repairer.repair(repairer.level(solid, Cell(880, 880), NO_SYMMETRY), Cell(880, 880))[1]
     )
     material, etched = (
         region(qd.export(folder, array=size, tone=t)[0]) for t in ("material", "etched")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from inverse_design.fabrication.repair import DesignRules, Surveyed
+from inverse_design.fabrication.repair import EdgeSurvey
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.optimise.shapes import Shapes
@@ -12,7 +12,7 @@ from inverse_design.optimise.task import Task
 from inverse_design.runtime.leastsquares import Linear
 from inverse_design.solver.sensitivity import nudged
 from inverse_design.solver.solve import respond
-from tests.support import SOI, recipe
+from tests.support import SOI, design_rules, recipe
 
 
 def figures(response):
@@ -65,13 +65,13 @@ def test_nudged_spectra_and_poles_match_finite_differences(device):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_slopes_of_the_rules_predict_a_small_step(seed):
-    workshop = DesignRules(recipe(**SOI, rules={"min_width_nm": 130, "min_gap_nm": 150}))
+    repairer = design_rules(recipe(**SOI, rules={"min_width_nm": 130, "min_gap_nm": 150}))
     solid = random_levels(1, 96, NO_SYMMETRY, torch.Generator().manual_seed(seed))[0].numpy() > 0
-    here = Surveyed(
-        workshop, DesignRules(recipe(**SOI)).level(solid, Cell(880, 880), NO_SYMMETRY), 880
+    here = EdgeSurvey(
+        repairer, design_rules(recipe(**SOI)).level(solid, Cell(880, 880), NO_SYMMETRY), 880
     )
     proposal = here.proposal(0.02)
-    gained = here.squares - Surveyed(workshop, proposal.point, 880).squares
+    gained = here.squares - EdgeSurvey(repairer, proposal.point, 880).squares
     assert gained == pytest.approx(here.squares - proposal.squares, rel=0.15)
     assert gained > 0
 
