@@ -9,7 +9,7 @@ from benchmarks.markdown import print_table
 from benchmarks.studies.families import FAMILIES
 from benchmarks.studies.holes import SHORT
 from benchmarks.studies.jobs import SEEDS, Job, Study, draw, spread
-from inverse_design.fabrication.morphology import Brushes, cleaned
+from inverse_design.fabrication.morphology import Brushes, clean_map
 from inverse_design.geometry.pattern import Coverage
 from inverse_design.models.data import network_map, random_pattern
 from inverse_design.models.library import FREEFORM_MODEL
@@ -76,7 +76,7 @@ def _disturbed(
 ) -> list[float]:
     random = np.random.default_rng(seed)
     noisy = [(each > 0.5) ^ (random.random(each.shape) < flipped) for each in shares]
-    tidy = [cleaned(each, Brushes(0, 0, area=(3 * _BRUSH) ** 2)) for each in noisy]
+    tidy = [clean_map(each, Brushes(0, 0, area=(3 * _BRUSH) ** 2)) for each in noisy]
     seen = (
         [network_map(Coverage(torch.tensor(m).double())) for m in maps] for maps in (noisy, tidy)
     )

@@ -11,7 +11,7 @@ from inverse_design.analysis.problem import MonteCarlo, Problem
 from inverse_design.analysis.variants import Baseline
 from inverse_design.analysis.verification import Verification, structure_of
 from inverse_design.geometry.lattice import NO_SYMMETRY
-from inverse_design.geometry.layout import Layout, roughened
+from inverse_design.geometry.layout import Layout, roughen
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.verdict import Cause, Check, Verdict
 from inverse_design.runtime import progress
@@ -53,7 +53,7 @@ class _Sampler:
         problem, spread = self.problem, self.spread
         random = np.random.default_rng([self.seed, sample])
         offset, more = random.normal(size=2) * (spread.edge_sigma_nm, spread.thickness_sigma_nm)
-        pattern = roughened(self.layout, offset, spread.roughness_nm, spread.correlation_nm, random)
+        pattern = roughen(self.layout, offset, spread.roughness_nm, spread.correlation_nm, random)
         structure = _without_mirrors(problem, self.layout, self.thickness + more)
         try:
             rough = self.baseline.variant(structure.with_layer(pattern=pattern))

@@ -55,7 +55,7 @@ def array_blocks(
             continue
         # A little larger, the same blocks show whether their seams are sound.
         trial = array.at_most(2 * depth + 4)
-        if not trial.faults(flattened(trial.blocks(drawn, depth), layout.cell), etched):
+        if not trial.faults(flatten_blocks(trial.blocks(drawn, depth), layout.cell), etched):
             return [each for each in blocks if not each.shape.is_empty]
     if _is_faulty(layout, rules):
         raise InputError(_FAULTY)
@@ -65,7 +65,7 @@ def array_blocks(
     )
 
 
-def flattened(blocks: list[Block], cell: Cell) -> MultiPolygon:
+def flatten_blocks(blocks: list[Block], cell: Cell) -> MultiPolygon:
     copies = [
         affinity.translate(each.shape, each.corner[0] + i * cell.x, each.corner[1] + j * cell.y)
         for each in blocks
@@ -112,7 +112,7 @@ class _Array:
         """
         cell, rules, rim = self.layout.cell, self.rules, self.field.boundary
         radius = factor * rules.min_gap_nm
-        holes = flattened([Block(self.layout.empty, (0, 0), self.counts)], cell)
+        holes = flatten_blocks([Block(self.layout.empty, (0, 0), self.counts)], cell)
         narrow = _unreached(holes, radius, kept, rim)
         long = [piece for piece in narrow if np.greater_equal(extent(piece), cell.size).any()]
         slots = shapely.union_all(long)

@@ -34,7 +34,7 @@ def disc(diameter: float) -> np.ndarray:
     return np.hypot(span, span[:, None]) <= diameter / 2
 
 
-def cleaned(solid: np.ndarray, brushes: Brushes) -> np.ndarray:
+def clean_map(solid: np.ndarray, brushes: Brushes) -> np.ndarray:
     """A boolean map without thin walls, narrow gaps, specks, pinholes or loose islands."""
     wall, gap = disc(brushes.width * len(solid)), disc(brushes.gap * len(solid))
     for _ in range(_ALTERNATIONS):

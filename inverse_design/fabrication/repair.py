@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.fabrication.bends import rule_misses
-from inverse_design.fabrication.morphology import Brushes, cleaned
+from inverse_design.fabrication.morphology import Brushes, clean_map
 from inverse_design.fabrication.process import Fabrication
 from inverse_design.fabrication.rules import violations
 from inverse_design.geometry.device import Device
@@ -73,7 +73,7 @@ class DesignRules:
     ) -> LevelSet:
         """Cleans a map of what can't be made, and follows it with a level set."""
         reach = min(max(math.ceil(1.1 * self.features), 10), 32)
-        solid = cleaned(solid, self.brushes(cell.x).widened(widening))
+        solid = clean_map(solid, self.brushes(cell.x).widened(widening))
         return LevelSet.of(solid, reach, symmetry, cell.lattice)
 
     def repair(self, level: LevelSet, cell: Cell) -> tuple[LevelSet, Layout]:

@@ -31,7 +31,7 @@ def violations(layout: Layout, fabrication: Fabrication, device: Device) -> list
     """Lists the rules that the design, or its biased mask, breaks."""
     found = _violations(layout, fabrication, device.is_membrane)
     if bias := fabrication.bias_nm:
-        of_mask = _violations(biased(layout, bias), fabrication, is_membrane=False)
+        of_mask = _violations(bias_mask(layout, bias), fabrication, is_membrane=False)
         found += [replace(each, cause=f"in the biased mask, {each.cause}") for each in of_mask]
     return found
 
@@ -169,7 +169,7 @@ def _finite(shape: MultiPolygon, cell: Cell, below: float = math.inf) -> MultiPo
     )
 
 
-def biased(layout: Layout, bias_nm: float) -> Layout:
+def bias_mask(layout: Layout, bias_nm: float) -> Layout:
     """The mask for an etch with this bias: the material is grown by it, on the 1 nm grid."""
     grown = layout.tiled(layout.material).buffer(bias_nm, join_style="mitre")
     centre = torch.tensor(layout.cell.size, dtype=torch.float64) / 2

@@ -136,7 +136,7 @@ def outline_normals(outline: Tensor) -> Tensor:
     return tangent.flip(-1) * torch.tensor([1, -1])
 
 
-def roughened(
+def roughen(
     layout: Layout, offset: float, sigma: float, correlation: float, random: np.random.Generator
 ) -> Polygons:
     """Each edge moves outwards by `offset`, and by noise with the spread `sigma` whose correlation

@@ -39,6 +39,6 @@ def outlines(shape: shapely.Geometry) -> int:
     return len(shapely.get_rings(shapely.get_parts(shape)))
 
 
-def merged(polygons: list[shapely.Geometry] | np.ndarray) -> shapely.Geometry:
+def merge_polygons(polygons: list[shapely.Geometry] | np.ndarray) -> shapely.Geometry:
     """The union of the polygons, on the 1 nm grid."""
     return shapely.union_all(valid(np.array(polygons, object)), grid_size=1)

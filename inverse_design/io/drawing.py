@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from inverse_design.geometry.polygons import merged, outlines, valid
+from inverse_design.geometry.polygons import merge_polygons, outlines, valid
 from inverse_design.io import gds_reader
 from inverse_design.io.canvas import (
     MAX_OUTLINES,
@@ -112,7 +112,7 @@ def _drawing(
         is_many = simple and len(polygons) > MAX_OUTLINES and len(terms) == 1
         if is_many and outlines(shapely.disjoint_subset_union_all(polygons)) > MAX_OUTLINES:
             raise ValueError(TOO_MANY_OUTLINES)  # far sooner than merging on the grid would show it
-        if (own := merged(polygons)).area < 0.5:
+        if (own := merge_polygons(polygons)).area < 0.5:
             raise ValueError(
                 f"nothing is left of layer {listing([name])} on a 1 nm grid; check its units"
             )

@@ -14,7 +14,7 @@ import shapely
 
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
-from inverse_design.geometry.polygons import canonical, extent, merged, rings
+from inverse_design.geometry.polygons import canonical, extent, merge_polygons, rings
 from inverse_design.io import gds_reader
 from inverse_design.io.canvas import Canvas
 from inverse_design.io.drawing import read_drawing
@@ -56,7 +56,7 @@ def as_exported(layout: Layout) -> Layout:
     with saved(_unit(layout)) as path:
         gds_reader.draw_gds(path, canvas := Canvas(sys.maxsize), None)
     polygons = [each for layer in canvas.layers.values() for each in layer]
-    return Layout.wrapped(layout.cell, merged(polygons))
+    return Layout.wrapped(layout.cell, merge_polygons(polygons))
 
 
 def new_library() -> gdstk.Library:
@@ -64,7 +64,9 @@ def new_library() -> gdstk.Library:
 
 
 def new_cell(library: gdstk.Library, name: str, shape: shapely.MultiPolygon) -> gdstk.Cell:
-    polygons = (gdstk.Polygon(np.array(ring) / 1000, *gds_reader.LAYER) for ring in keyholed(shape))
+    polygons = (
+        gdstk.Polygon(np.array(ring) / 1000, *gds_reader.LAYER) for ring in keyhole_rings(shape)
+    )
     return library.new_cell(name).add(*polygons)
 
 
@@ -90,7 +92,7 @@ def _unit(layout: Layout) -> gdstk.Library:
     return library
 
 
-def keyholed(shape: shapely.MultiPolygon) -> Iterator[list[Point]]:
+def keyhole_rings(shape: shapely.MultiPolygon) -> Iterator[list[Point]]:
     """Rings without holes, which GDS lacks, that cover the shape exactly.
 
     Each grows from a triangle by taking in its neighbours. So cuts run between existing vertices,

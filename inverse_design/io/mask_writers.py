@@ -13,7 +13,7 @@ from shapely import affinity
 from inverse_design.fabrication.array import Block
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.polygons import rings
-from inverse_design.io.gds import keyholed, new_cell, new_library, saved
+from inverse_design.io.gds import keyhole_rings, new_cell, new_library, saved
 from inverse_design.io.gds_reader import CELL
 
 ARRAY = "ARRAY"
@@ -63,7 +63,7 @@ def _dxf(blocks: dict[str, Block], cell: Cell, is_array: bool) -> str:
     document.layers.add(layer := "1")
     for name, each in blocks.items():
         space = document.blocks.new(name) if is_array else document.modelspace()
-        for ring in keyholed(each.shape):
+        for ring in keyhole_rings(each.shape):
             space.add_lwpolyline(
                 np.divide(ring, 1000).tolist(), "xy", close=True, dxfattribs={"layer": layer}
             )

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from inverse_design.fabrication.morphology import Brushes, cleaned
+from inverse_design.fabrication.morphology import Brushes, clean_map
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.lattice import HEXAGONAL, SQUARE, SYMMETRIES, Lattice, Symmetry
 from inverse_design.geometry.motif import Motif
@@ -230,7 +230,7 @@ def random_pattern(seed: int, lattice: Lattice = SQUARE) -> tuple[Coverage, Symm
     symmetry = symmetry if lattice == SQUARE else replace(symmetry, diagonal=False)
     level = random_levels(1, _PIXELS, symmetry, generator, lattice)[0].double()
     if kind < _CLEANED:
-        solid = cleaned(
+        solid = clean_map(
             level.numpy(force=True) > 0, Brushes(0.05 + 0.05 * width, 0.05 + 0.05 * gap)
         )
         level = filtered(torch.tensor(solid).double(), 0.012) - 0.5

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from inverse_design.fabrication.rules import biased
+from inverse_design.fabrication.rules import bias_mask
 from inverse_design.io.folder import ABSORPTION, BIASED_MASK, DESIGN, RESULT, TOUCHSTONE
 from inverse_design.io.gds import gds_bytes
 from inverse_design.io.touchstone import touchstone_bytes
@@ -24,7 +24,7 @@ def file_contents(result: AnyResult) -> dict[str, bytes]:
         contents[TOUCHSTONE] = touchstone_bytes(wavelengths, solved.matrix)
     contents["summary.png"] = picture(result)
     if drawn and (bias := result.recipe.fabrication.bias_nm):
-        contents[BIASED_MASK] = gds_bytes(biased(drawn.layout, bias))
+        contents[BIASED_MASK] = gds_bytes(bias_mask(drawn.layout, bias))
     if result.absorbs:
         lost = powers_by_name(result.spectrum)["absorption"]
         contents[ABSORPTION] = _table((f"A{light}" for light in lost), wavelengths, lost.values())

@@ -12,9 +12,9 @@ import inverse_design as qd
 from inverse_design.analysis.tolerances import tolerances
 from inverse_design.analysis.verification import verify
 from inverse_design.analysis.yields import monte_carlo
-from inverse_design.fabrication.rules import biased
+from inverse_design.fabrication.rules import bias_mask
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
-from inverse_design.geometry.layout import Layout, roughened
+from inverse_design.geometry.layout import Layout, roughen
 from inverse_design.geometry.pixels import random_levels
 from inverse_design.io.gds import gds_bytes
 from inverse_design.runtime.executor import Executor
@@ -81,7 +81,7 @@ def test_a_biased_mask_keeps_the_rules_and_etches_back_to_the_design(seed, bias)
     repairer, cell = design_rules(recipe(**SOI, rules={"bias_nm": bias})), Cell(880, 880)
     solid = random_levels(1, 112, NO_SYMMETRY, torch.Generator().manual_seed(seed))[0].numpy() > 0
     design = repairer.repair(repairer.level(solid, cell, NO_SYMMETRY), cell)[1]
-    mask = biased(design, bias)
+    mask = bias_mask(design, bias)
     Path("mask.gds").write_bytes(gds_bytes(mask))
     assert klayout_faults("mask.gds", 880, 60, 60) == (0, 0)
     etched = mask.tiled(mask.material).buffer(-bias).intersection(mask.box)
@@ -122,7 +122,7 @@ def test_a_mask_that_breaks_a_rule_is_reported():
 
 def test_rough_edges_have_the_spread_that_was_asked_for():
     strip = Layout.wrapped(Cell(600, 3000), shapely.box(200, 0, 400, 3000))
-    rings = [roughened(strip, 3, 2, 30, np.random.default_rng(n)).rings[0] for n in range(10)]
+    rings = [roughen(strip, 3, 2, 30, np.random.default_rng(n)).rings[0] for n in range(10)]
     x = 600 * torch.cat(rings)[:, 0]
     moves = (x - 300).abs() - 100
     assert (moves.mean(), moves.std()) == pytest.approx((3, 2), abs=0.2)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import morphology
 
-from inverse_design.fabrication.morphology import Brushes, cleaned, disc, pieces
+from inverse_design.fabrication.morphology import Brushes, clean_map, disc, pieces
 from inverse_design.geometry.lattice import NO_SYMMETRY, SYMMETRIES, Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.pixels import filtered, random_levels, resampled, symmetrised
@@ -91,10 +91,12 @@ def test_pieces_are_whole_across_the_edges_and_know_whether_they_run_on():
 
 def test_specks_pinholes_and_loose_islands_go():
     solid = drawn("###### #.#### ###### ...... ..##.. ......").repeat(8, 0).repeat(8, 1)
-    assert cleaned(solid, Brushes(0.05, 0.05))[[12, 36], [12, 20]].tolist() == [False, True]
-    assert cleaned(solid, Brushes(0.05, 0.05, area=0.04))[[12, 36], [12, 20]].tolist() == [True] * 2
-    assert not cleaned(solid, Brushes(0.05, 0.05, area=0.07))[36, 20]
-    assert not cleaned(solid, Brushes(0.05, 0.05, connected=True))[36, 20]
+    assert clean_map(solid, Brushes(0.05, 0.05))[[12, 36], [12, 20]].tolist() == [False, True]
+    assert (
+        clean_map(solid, Brushes(0.05, 0.05, area=0.04))[[12, 36], [12, 20]].tolist() == [True] * 2
+    )
+    assert not clean_map(solid, Brushes(0.05, 0.05, area=0.07))[36, 20]
+    assert not clean_map(solid, Brushes(0.05, 0.05, connected=True))[36, 20]
 
 
 def test_a_small_piece_is_reported_even_across_the_edge():

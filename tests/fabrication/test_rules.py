@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from shapely import affinity
 
 from inverse_design.fabrication.repair import EdgeSurvey
-from inverse_design.fabrication.rules import biased
+from inverse_design.fabrication.rules import bias_mask
 from inverse_design.fabrication.space import HoleSpace
 from inverse_design.geometry.lattice import NO_SYMMETRY, Cell
 from inverse_design.geometry.layout import Layout
@@ -151,6 +151,6 @@ def test_fine_random_maps_and_their_masks_are_repaired_until_klayout_passes_them
     level = repairer.level(filtered(noise, 0.06).numpy() > 0, cell, NO_SYMMETRY)
     layout = repairer.repair(level, cell)[1]
     assert 0.1 < layout.material.area / 600**2 < 0.9
-    for each in (layout, biased(layout, bias)):
+    for each in (layout, bias_mask(layout, bias)):
         FILE.write_bytes(gds_bytes(each))
         assert klayout_faults(FILE, 600, 60, 60) == (0, 0)
