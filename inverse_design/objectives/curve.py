@@ -14,7 +14,7 @@ from pydantic import model_validator
 from inverse_design.geometry.device import Device
 from inverse_design.geometry.diffraction import leaks, tunnels
 from inverse_design.objectives.poles import around
-from inverse_design.objectives.target import LIGHTS, Positive, Rows, Target, Wavelengths
+from inverse_design.objectives.target import LIGHTS, Positive, Target, Term, Wavelengths
 from inverse_design.objectives.verdict import (
     ANY_PHASE,
     Check,
@@ -142,7 +142,7 @@ class CurveTarget(Target):
         return 0.0, 0.0
 
     @abstractmethod
-    def rows(self, samples: Samples, blur: float) -> Iterable[Rows]:
+    def terms(self, samples: Samples, blur: float) -> Iterable[Term]:
         """Its smooth residuals."""
 
     @abstractmethod
@@ -207,7 +207,7 @@ class CurveTarget(Target):
     @classmethod
     def residuals(
         cls, family: Sequence[Self], objective: TargetObjective, response: Response, blur: float
-    ) -> Iterator[Rows]:
+    ) -> Iterator[Term]:
         """All curves share one grid."""
         grid, matrix = _sample(family, objective.band, response, blur)
         edges = torch.cat([grid[:, :1], (grid[:, 1:] + grid[:, :-1]) / 2, grid[:, -1:] + 1], 1)
@@ -219,8 +219,8 @@ class CurveTarget(Target):
             if curve.is_phase:
                 waves = curve.amplitudes(matrix)[..., 0]
                 faint = 1 - (waves.real**2 + waves.imag**2) / _LEAST_AMPLITUDE**2
-                yield Rows(curve, (faint * samples.inside).flatten(1), one_sided=True)
-            yield from curve.rows(samples, blur)
+                yield Term(curve, (faint * samples.inside).flatten(1), one_sided=True)
+            yield from curve.terms(samples, blur)
 
     @classmethod
     def verdicts(

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 from pydantic import model_validator
 
 from inverse_design.objectives.curve import NEIGHBOURS, CurveCause, CurveTarget, Fit, Samples
-from inverse_design.objectives.target import Rows
+from inverse_design.objectives.target import Term
 from inverse_design.objectives.verdict import Check, Verdict, round_up
 from inverse_design.runtime.deferred import np, torch
 from inverse_design.runtime.keys import Number, WavelengthRange, key
@@ -51,7 +51,7 @@ class MaskTarget(CurveTarget):
         low, high = np.where(self.sides, (self.min, self.max), (-2.0, 3.0))
         return np.full_like(wavelengths, low), np.full_like(wavelengths, high)
 
-    def rows(self, samples: Samples, blur: float) -> Iterator[Rows]:
+    def terms(self, samples: Samples, blur: float) -> Iterator[Term]:
         """How far each value is beyond a narrower mask, on both sides, in units of the margin."""
         (lower, upper), values = self.sides, samples.values
         if not (lower or upper):  # an edge tolerance has taken up all of its one bound
@@ -66,7 +66,7 @@ class MaskTarget(CurveTarget):
             excess = excess * (4 * samples.shares).sqrt()
         else:
             excess = excess * samples.inside / math.sqrt(NEIGHBOURS)
-        yield Rows(self, excess.flatten(1), one_sided=True)
+        yield Term(self, excess.flatten(1), one_sided=True)
 
     def checks(self, fit: Fit, cause: CurveCause) -> Iterator[Check]:
         bound = f"at least {self.min:g}" if cause is CurveCause.TOO_LOW else f"at most {self.max:g}"

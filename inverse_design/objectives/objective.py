@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from inverse_design.objectives.curve import CurveTarget
-from inverse_design.objectives.target import MIN_Q, Rows, Wavelengths
+from inverse_design.objectives.target import MIN_Q, Term, Wavelengths
 from inverse_design.objectives.targets import Targets
 from inverse_design.objectives.verdict import Spectrum
 from inverse_design.physics.response import Response
@@ -66,12 +66,12 @@ class TargetObjective:
     patterns: int = 1  # or 3, where the eroded and the dilated pattern count too
 
     def residuals(self, response: Response, blur: float = 0.0) -> Residuals:
-        rows: list[Rows] = []
+        terms: list[Term] = []
         for base, family in self.targets.families.items():
-            rows += base.residuals(family, self, response, blur)
+            terms += base.residuals(family, self, response, blur)
             for outer in () if base.follows_edges else response.outer:
-                rows += base.residuals([each.off_edge() for each in family], self, outer, blur)
-        parts = [Residuals.of(e.values, e.one_sided, self.targets.weight(e.target)) for e in rows]
+                terms += base.residuals([each.off_edge() for each in family], self, outer, blur)
+        parts = [Residuals.of(e.values, e.one_sided, self.targets.weight(e.target)) for e in terms]
         none = response.period_nm.new_zeros(len(response.period_nm), 0, dtype=torch.float64)
         return Residuals.joined(parts or [Residuals(none, torch.zeros(0, dtype=torch.bool))])
 

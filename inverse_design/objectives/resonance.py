@@ -16,8 +16,8 @@ from inverse_design.objectives.target import (
     MAX_Q,
     MIN_Q,
     Positive,
-    Rows,
     Target,
+    Term,
     Wavelengths,
 )
 from inverse_design.objectives.verdict import (
@@ -164,7 +164,7 @@ class ResonanceTarget(Target):
     @classmethod
     def residuals(
         cls, family: Sequence[Self], objective: TargetObjective, response: Response, blur: float
-    ) -> Iterator[Rows]:
+    ) -> Iterator[Term]:
         """Each target takes a pole of its own."""
         each = torch.stack([_for_every_pole(target, response, blur) for target in family], 1)
         costs = each[..., :2].square().sum(-1) + each[..., 2].relu().square()
@@ -178,12 +178,12 @@ class ResonanceTarget(Target):
         values = torch.cat([values, faint[..., None] / _MARGIN], -1)
         values = torch.where(places[..., None] >= 0, values, _UNSERVED)
         for target, rows, own in zip(family, values.unbind(1), chosen.split(1, 1), strict=True):
-            yield Rows(target, rows[:, :2], one_sided=False)
-            yield Rows(target, rows[:, 2:], one_sided=True)
+            yield Term(target, rows[:, :2], one_sided=False)
+            yield Term(target, rows[:, 2:], one_sided=True)
             for outer in response.outer:
-                yield Rows(target, _drift(target, response, outer, own), one_sided=False)
+                yield Term(target, _drift(target, response, outer, own), one_sided=False)
             if target.clear_nm:
-                yield Rows(target, _crowding(target, response, own, blur), one_sided=True)
+                yield Term(target, _crowding(target, response, own, blur), one_sided=True)
 
     @classmethod
     def verdicts(

@@ -18,7 +18,7 @@ from inverse_design.objectives.curve import (
     Fit,
     Samples,
 )
-from inverse_design.objectives.target import Positive, Rows, Wavelengths
+from inverse_design.objectives.target import Positive, Term, Wavelengths
 from inverse_design.objectives.verdict import Check, Verdict, round_up, with_uncertainty
 from inverse_design.runtime.deferred import np, torch
 from inverse_design.runtime.keys import MAX_POINTS, AxisUnit, Number, Wavelength, Word, beside, key
@@ -133,15 +133,15 @@ class SpectrumTarget(CurveTarget):
     def unavoidable(self, per_fit: float, patterns: int) -> float:
         return per_fit * len(self.lights) * patterns
 
-    def rows(self, samples: Samples, blur: float) -> Iterator[Rows]:
+    def terms(self, samples: Samples, blur: float) -> Iterator[Term]:
         if blur:
-            yield Rows(self, self._blurred_errors(samples, blur), one_sided=False)
+            yield Term(self, self._blurred_errors(samples, blur), one_sided=False)
             return
         wanted = torch.tensor(self.bounds(samples.wavelength_nm.numpy(force=True))[0])
         errors, shares = samples.values - wanted[..., None], samples.shares
-        yield Rows(self, (errors * shares.sqrt() / self.rms).flatten(1), one_sided=False)
+        yield Term(self, (errors * shares.sqrt() / self.rms).flatten(1), one_sided=False)
         worst = (errors.abs() * (shares > 0) / self.max_error - _WORST_AIM) / (1 - _WORST_AIM)
-        yield Rows(self, worst.flatten(1) / math.sqrt(NEIGHBOURS), one_sided=True)
+        yield Term(self, worst.flatten(1) / math.sqrt(NEIGHBOURS), one_sided=True)
 
     def _blurred_errors(self, samples: Samples, blur: float) -> torch.Tensor:
         """Both spectra are smoothed by the same Gaussian before they are compared."""

@@ -30,7 +30,7 @@ Wavelengths = tuple[float, float]
 Positive = Annotated[Number, Field(gt=0)]
 
 
-class Rows(NamedTuple):
+class Term(NamedTuple):
     """Smooth residuals of one target, before its weight. A value of 1 is about its tolerance."""
 
     target: Target
@@ -69,7 +69,7 @@ class Target(Table):
     @abstractmethod
     def residuals(
         cls, family: Sequence[Self], objective: TargetObjective, response: Response, blur: float
-    ) -> Iterable[Rows]:
+    ) -> Iterable[Term]:
         """What a search drives to zero, for a batch of designs. See `Objective` for `blur`."""
 
     @classmethod
