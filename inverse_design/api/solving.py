@@ -1,6 +1,7 @@
 """`solve` and `scattering`: a given geometry's response, in memory and with gradients."""
 
 import contextlib
+import inspect
 import itertools
 import warnings
 from collections.abc import Iterator
@@ -104,8 +105,11 @@ def scattering(
 
     This is the matrix of `solve`, which describes the arguments, as a NumPy array.
     """
+    if unknown := options.keys() - inspect.signature(solve).parameters.keys():
+        raise InputError(f"{min(unknown)}: scattering takes no such argument")
     with torch.no_grad():
-        answer = solve(recipe, geometry, wavelengths_nm, orders=orders, model=model, **options)
+        wavelengths = numbers("wavelengths_nm", wavelengths_nm, MAX_WAVELENGTHS)
+        answer = solve(recipe, geometry, wavelengths, orders=orders, model=model, **options)
     return answer.matrix.values.numpy(force=True)
 
 

@@ -26,7 +26,7 @@ from inverse_design.physics.scattering import Poles
 from inverse_design.runtime.errors import InputError, SolverError
 from inverse_design.runtime.leastsquares import Linear, Measured, minimise
 from inverse_design.solver.gradients import Differentiable, aspect, period
-from inverse_design.solver.sensitivity import Perturbations, nudged
+from inverse_design.solver.sensitivity import Perturbations, perturb
 from inverse_design.solver.solve import Solution, respond, solve
 from surrogate.domain import OutsideDomainError
 
@@ -133,7 +133,7 @@ class Task:
     ) -> Linear:
         """The residuals, with a column for each move, which should be about a nanometre."""
         pairs = zip(solutions, moves, strict=True)
-        responses = [nudged(solution, period_nm, each * _NUDGE_NM) for solution, each in pairs]
+        responses = [perturb(solution, period_nm, each * _NUDGE_NM) for solution, each in pairs]
         residuals = self.objective.residuals(Response.with_outer(responses), blur)
         if not residuals.values.isfinite().all():
             raise SolverError("the slopes of a design are not finite")

@@ -179,7 +179,7 @@ class UnverifiedFreeformStrategy(FreeformStrategy):
     def attempts(
         self, random: np.random.Generator, point: Draft, judge: Judge, counts: Counts
     ) -> Iterator[Finished]:
-        """Cleaning has moved the lines. So the edges are nudged back, and repaired again."""
+        """Cleaning has moved the lines. So the edges are perturb back, and repaired again."""
         designs = []
         for nudges in range(self.nudges + 1):
             if nudges:

@@ -131,11 +131,11 @@ def newton_step(model: ReducedModel, omega: Tensor, vectors: Tensor) -> tuple[Te
 
     Each member of a degenerate pair moves by its own diagonal entry of the pair's 2 x 2 block.
     """
-    shift, turn = perturbed(model, omega, vectors, model.matrix(omega) @ vectors[..., None])
+    shift, turn = perturb_poles(model, omega, vectors, model.matrix(omega) @ vectors[..., None])
     return omega + shift, vectors + (turn - turn.detach())
 
 
-def perturbed(
+def perturb_poles(
     model: ReducedModel, omega: Tensor, vectors: Tensor, residuals: Tensor
 ) -> tuple[Tensor, Tensor]:
     """First-order moves of poles and vectors, if A v becomes `residuals` (..., poles, size, 1)."""

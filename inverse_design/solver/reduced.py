@@ -20,7 +20,7 @@ from inverse_design.physics.scattering import SIDES, ZERO_ORDERS, Port, places
 from inverse_design.physics.surroundings import Surroundings
 from inverse_design.solver.basis import PlaneBasis, Rows
 from inverse_design.solver.operator import Operator
-from inverse_design.solver.sweep import swept
+from inverse_design.solver.sweep import sweep_series
 
 # The Y of an order far from propagating is smooth enough to be a polynomial in ω² through a few
 # nodes, so it costs nothing per frequency. These span a fixed width, as low-Q poles lie far from
@@ -115,7 +115,7 @@ class ReducedModel:
             return None
         ports = (each[self._near_rows.g == 0] for each in self._near_rows)
         opening = self.outside.passage(omega, *Rows(*ports)).admittance
-        return swept(self._closed, self.port_rows, opening, self._band, omega)
+        return sweep_series(self._closed, self.port_rows, opening, self._band, omega)
 
     def outlets(self, omega: Tensor) -> tuple[Tensor, Tensor]:
         """What multiplies the zero orders' answers to give S, and what is then added."""

@@ -21,7 +21,7 @@ from inverse_design.physics.scattering import ZERO_ORDERS, Poles
 from inverse_design.solver.normals import normal_series
 from inverse_design.solver.operator import Operator
 from inverse_design.solver.permittivity import Permittivity
-from inverse_design.solver.poles import perturbed
+from inverse_design.solver.poles import perturb_poles
 from inverse_design.solver.solve import Solution, Window
 
 _ENTRIES_AT_ONCE, _MOVES_AT_ONCE = 2**20, 8
@@ -45,7 +45,7 @@ class Perturbations:
 
 
 @torch.no_grad()
-def nudged(solution: Solution, period_nm: float, moves: Perturbations) -> Response:
+def perturb(solution: Solution, period_nm: float, moves: Perturbations) -> Response:
     """To first order. The first design is the solved one, and each move gives another."""
     grid, layer = _layer_changes(solution.windows[0].operator, moves)
     changes = [_Change(window, grid, layer, moves.thickness) for window in solution.windows]
@@ -167,7 +167,7 @@ class _Change:
         omega, vectors = window.poles.omega, window.vectors
         if len(omega):
             residuals = self._applied(omega, vectors).mT[..., None].to(vectors.dtype)
-            omega, vectors = perturbed(window.model, omega, vectors, residuals)
+            omega, vectors = perturb_poles(window.model, omega, vectors, residuals)
         else:
             omega, vectors = (
                 each.expand(len(self._mass), *each.shape) for each in (omega, vectors)

@@ -25,7 +25,7 @@ from inverse_design.solver.basis import (
 )
 from inverse_design.solver.operator import Operator
 from inverse_design.solver.permittivity import LayerSeries, layer_series
-from inverse_design.solver.poles import into_x_and_y, newton_step, perturbed
+from inverse_design.solver.poles import into_x_and_y, newton_step, perturb_poles
 from inverse_design.solver.reduced import ReducedModel
 from inverse_design.solver.subspace import Reduction, Subspace, reduce
 
@@ -62,7 +62,7 @@ class Window:
         omega, vectors = self.poles.omega, self.vectors
         if len(omega):
             change = (model.matrix(omega) - self.model.matrix(omega)) @ vectors[..., None]
-            shift, turn = perturbed(self.model, omega, vectors, change)
+            shift, turn = perturb_poles(self.model, omega, vectors, change)
             omega, vectors = omega + shift, vectors + turn
         poles = Poles(omega, model.radiation(omega, vectors), self.poles.signature)
         return replace(self, operator=operator, model=model, poles=poles, vectors=vectors)

@@ -19,7 +19,7 @@ _TAIL = 2e-8  # of the series, relative: a slower one has a singularity too near
 _ENTRIES_AT_ONCE = 2**22  # of the small systems, which grow with the modes in the band
 
 
-def swept(
+def sweep_series(
     closed: Callable[[Tensor], Tensor], ports: Tensor, opening: Tensor, band: Band, omega: Tensor
 ) -> Tensor | None:
     """Pᵀ (closed(ω) + P diag(opening) Pᵀ)⁻¹ P for real `omega` in the band, if the series holds."""

@@ -10,7 +10,7 @@ from inverse_design.geometry.pixels import random_levels
 from inverse_design.optimise.shapes import Shapes
 from inverse_design.optimise.task import Task
 from inverse_design.runtime.leastsquares import Linear
-from inverse_design.solver.sensitivity import nudged
+from inverse_design.solver.sensitivity import perturb
 from inverse_design.solver.solve import respond
 from tests.support import SOI, design_rules, recipe
 
@@ -55,7 +55,7 @@ def test_nudged_spectra_and_poles_match_finite_differences(device):
         return figures(respond(solutions(at)))
 
     changes = space.moves(numbers, 1e-7 * tangents)
-    linear = figures(nudged(solutions(numbers)[0], numbers[0], changes[0]))
+    linear = figures(perturb(solutions(numbers)[0], numbers[0], changes[0]))
     for axis, tangent in enumerate(tangents.T, 1):
         ahead, behind = solved(numbers + 2e-4 * tangent), solved(numbers - 2e-4 * tangent)
         for batch, more, less in zip(linear, ahead, behind, strict=True):
