@@ -20,6 +20,7 @@ from inverse_design.runtime.errors import InputError, SolverError
 Loss = Callable[[Scattering], Tensor]
 _WAVELENGTHS = 101  # evenly across the band
 _PROBES, _PROBE_POLES = 16, 3
+_HELD = 0.3  # the change of S that counts as a residual of 1
 _WORST = 1e6  # in spreads: what a loss that is not finite counts as
 # The squared residual at the best of a random sample, and the power by which it falls from there.
 # Beside targets it is gentle, so that they hold. Alone, it must outweigh a model's own error.
@@ -52,14 +53,17 @@ class Merit:
         answers = [f"{each:.9g}" for each in values.tolist()]
         return Merit(function, band, (answers, _code(function)))
 
+    @property
+    def wavelength_nm(self) -> Tensor:
+        return torch.linspace(*self.band, _WAVELENGTHS, dtype=torch.float64)
+
     def evaluate(self, response: Response) -> Tensor:
         """One number for each design."""
-        grid = torch.linspace(*self.band, _WAVELENGTHS, dtype=torch.float64)
-        return torch.stack([self._value(each) for each in response.answers(grid)])
+        return torch.stack([self._value(each) for each in response.answers(self.wavelength_nm)])
 
     def _value(self, answer: Scattering) -> Tensor:
         try:
-            value = self.function(answer)
+            value: Any = self.function(answer)
         except SolverError:
             raise
         except Exception as error:
@@ -73,7 +77,7 @@ class Merit:
             found = f"{value.dtype} of shape {tuple(value.shape)}" if is_tensor else repr(value)
             cause = f"it must return one real number, not {found:.80}"
             raise InputError(f"loss: {cause}; reduce a spectrum with .mean() or .max()")
-        return value.reshape(()).double()
+        return torch.as_tensor(value).reshape(()).double()
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,24 @@ class MeritObjective:
         return Residuals.joined([self.targets.residuals(response, blur), own])
 
 
+@dataclass(frozen=True)
+class HeldResponse:
+    """The targets' residuals, and how far S is from that of the best design for a user's loss.
+
+    At its least a loss has no slope, so only S can tell which small change does the least harm.
+    """
+
+    targets: TargetObjective
+    merit: Merit
+    best: Response
+
+    def residuals(self, response: Response, blur: float = 0.0) -> Residuals:
+        grid = self.merit.wavelength_nm
+        change = response.scattering(grid) - self.best.scattering(grid).detach()
+        own = Residuals.of(torch.view_as_real(change).flatten(1) / _HELD, False, 1 / len(grid))
+        return Residuals.joined([self.targets.residuals(response, blur), own])
+
+
 def _made_up_response(band: Wavelengths) -> Response:
     """The same each time: nearly lossless S, and a few resonances with Q from 10 to 100,000."""
     random, ports = np.random.default_rng(0), len(ZERO_ORDERS)
@@ -114,13 +136,14 @@ def _made_up_response(band: Wavelengths) -> Response:
     def noise(*shape: int) -> np.ndarray:
         return random.normal(size=(_PROBES, *shape, 2)) @ np.array([1, 1j])
 
-    wavelength, digits = (random.uniform(*span, (_PROBES, _PROBE_POLES)) for span in (band, (1, 5)))
-    omega = 2 * math.pi / wavelength * (1 - 0.5j / 10**digits)
+    place, sharpness = random.random((2, _PROBES, _PROBE_POLES))
+    wavelength, q = band[0] + (band[1] - band[0]) * place, 10 ** (1 + 4 * sharpness)
+    omega = 2 * math.pi / wavelength * (1 - 0.5j / q)
     unitary = np.linalg.qr(noise(_WAVELENGTHS, ports, ports))[0]
     arrays = 0.98 * unitary, omega, noise(_PROBE_POLES, ports), noise(_PROBE_POLES, 1)
     scattering, *poles = (torch.tensor(each, requires_grad=True) for each in arrays)
     period = torch.ones(_PROBES, dtype=torch.float64)
-    return Response(period, lambda: Poles(*poles), lambda _: scattering)
+    return Response(period, lambda: Poles(poles[0], poles[1], poles[2]), lambda _: scattering)
 
 
 def _code(function: Loss) -> list[str]:

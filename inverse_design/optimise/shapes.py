@@ -26,6 +26,7 @@ from inverse_design.geometry.layout import Layout, outline_normals
 from inverse_design.geometry.motif import fit_motif
 from inverse_design.optimise.driver import Judge, Round, Strategy, drop_on_failure
 from inverse_design.optimise.landscape import BLUR, Candidates, Decoded, Parametrisation
+from inverse_design.optimise.merit import HeldResponse
 from inverse_design.optimise.state import Counts, Drawing, Explored, Finished, Polished
 from inverse_design.optimise.task import VERTICES, Task, response_of
 from inverse_design.runtime import progress
@@ -44,9 +45,7 @@ _PROMISING = 2.0  # squared residuals that a correction may still turn into a su
 _SPACING = 0.004  # periods between the points at which a moving edge is weighed
 _DAMPING = 0.1  # for each side of the cube
 _ROUNDINGS, _JITTER_NM = 100, 0.3  # for each choice of the sizes
-# In sides of the cube, how far a correction trusts its linear model. A figure of merit is at its
-# best, where that model says little.
-_REACH, _REACH_WITH_MERIT = 0.03, 0.002
+_REACH = 0.03  # in sides of the cube: as far as a correction trusts its linear model
 _NO_HOLE = "fabrication: no hole on the 1 nm grid obeys these rules; allow a longer period"
 
 
@@ -227,6 +226,9 @@ class _Correction:
         self._task, self._space, self._point = task, space, point
         self._vertices = space.vertices(space.designs(torch.tensor(point[None])))
         numbers = space.numbers(point[None], self._vertices)[0]
+        if task.merit:
+            best = response_of(space.solve(task, numbers, _FINER_ORDERS))
+            self._task = replace(task, with_merit=HeldResponse(task.targets, task.merit, best))
         self.anchor(numbers, space.solve(task, numbers, _FINAL_ORDERS))
 
     def anchor(self, numbers: np.ndarray, solutions: list[Solution]) -> None:
@@ -258,7 +260,7 @@ class _Correction:
         apart = space.numbers(point[None], self._vertices, in_whole_cell)[0] - self._anchor
         slopes = linear.jacobian @ space.tangents(point, self._vertices)[:, :axes]
         here = replace(linear, values=linear.values + linear.jacobian @ apart, jacobian=slopes)
-        step = _least_step(here, point[:axes], _REACH_WITH_MERIT if self._task.merit else _REACH)
+        step = _least_step(here, point[:axes], _REACH)
         return point + np.pad(step, (0, len(point) - axes))
 
     def _round(self, point: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -46,7 +46,7 @@ class Task:
 
     problem: Problem
     merit: Merit | None = None
-    scaled_merit: MeritObjective | None = None  # `calibrate` sets it
+    with_merit: Objective | None = None  # the targets and the merit together; see `calibrate`
 
     @property
     def targets(self) -> TargetObjective:
@@ -54,7 +54,7 @@ class Task:
 
     @property
     def objective(self) -> Objective:
-        return self.scaled_merit or self.targets
+        return self.with_merit or self.targets
 
     @cached_property
     def band(self) -> Wavelengths:
@@ -75,7 +75,7 @@ class Task:
             except OutsideDomainError as error:
                 cause = f"a loss needs the model across all of it, but {error}"
                 raise InputError(f"band.wavelength_nm: {cause}") from error
-        return replace(self, scaled_merit=scaled)
+        return replace(self, with_merit=scaled)
 
     def landscape(self, space: Parametrisation, simulator: Simulator) -> Landscape:
         relaxation, guide = space.tuning.relaxation, self.targets.guide
@@ -110,8 +110,8 @@ class Task:
         residual: float = 1.0,
     ) -> list[Solution]:
         """Solves the drawn pattern and any outer ones, with the poles that matter to the task."""
-        device = self.problem.device
-        cell = Cell(*sizes[::2].tolist(), device.lattice == "hexagonal")
+        device, (x, _, y) = self.problem.device, sizes.tolist()
+        cell = Cell(x, y, device.lattice == "hexagonal")
         # The period's gradient reaches the layer through its relative thickness.
         relative = sizes[1] / sizes[0] * cell.x
         structures = [Structure.of(device, each, relative, cell, symmetry) for each in patterns]
