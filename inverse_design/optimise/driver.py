@@ -34,7 +34,7 @@ from inverse_design.optimise.state import (
     Journal,
     Point,
     Polished,
-    Sample,
+    TuningSample,
 )
 from inverse_design.optimise.task import Task
 from inverse_design.physics.response import Response
@@ -69,7 +69,7 @@ class Round(Generic[Point]):
     counts: Counts
     tried: list[Point] = field(default_factory=list)  # every find, before and after its polish
     nearest: list[Point] = field(default_factory=list)  # the last round's best miss, if any
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[TuningSample] = field(default_factory=list)
 
     def share(
         self, work: Work[Answer], random: np.random.Generator, arguments: Sequence[Any]

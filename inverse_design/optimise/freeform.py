@@ -35,7 +35,7 @@ from inverse_design.optimise.state import (
     Explored,
     Finished,
     Polished,
-    Sample,
+    TuningSample,
 )
 from inverse_design.physics.response import frequencies
 from inverse_design.runtime import progress
@@ -68,7 +68,7 @@ _LIKELY_UNCERTAINTY = 0.6
 class Ranked(NamedTuple):
     rank: float
     draft: Draft
-    samples: list[Sample]
+    samples: list[TuningSample]
 
 
 class FreeformStrategy(Strategy[Draft]):
@@ -208,7 +208,7 @@ class FreeformStrategy(Strategy[Draft]):
     def draw(self, point: Draft) -> Drawing:
         return self.space.repair(point)[1]
 
-    def samples(self, solved: SolvedDraft, random: np.random.Generator) -> list[Sample]:
+    def samples(self, solved: SolvedDraft, random: np.random.Generator) -> list[TuningSample]:
         """There is none unless the network describes exactly the stack that was solved."""
         surrogate, draft = self.surrogate, solved.draft
         if not (isinstance(surrogate, CoreSurrogate) and surrogate.core.is_whole):
@@ -221,9 +221,9 @@ class FreeformStrategy(Strategy[Draft]):
             torch.view_as_real(omega),
             torch.view_as_real(solved.solutions[0].scattering(omega)),
         )
-        return [Sample(*(array.round(decimals=7).tolist() for array in arrays))]
+        return [TuningSample(*(array.round(decimals=7).tolist() for array in arrays))]
 
-    def fine_tune(self, samples: Sequence[Sample]) -> Model:
+    def fine_tune(self, samples: Sequence[TuningSample]) -> Model:
         """Returns a copy for this run alone. A cached or shipped model never changes."""
         model, lattice = self.surrogate.model, self.space.rules.lattice
         parameters, maps, omega, scattering = (

@@ -168,7 +168,7 @@ class ShapeStrategy(Strategy[Cube]):
     def attempts(
         self, random: np.random.Generator, point: Cube, judge: Judge, counts: Counts
     ) -> Iterator[Finished]:
-        correction, tried = _Correction(self.task, self.space, np.array(point)), []
+        correction, tried = _Rounding(self.task, self.space, np.array(point)), []
         counts.solver += len(self.space.fabrication.erosions)
         while (proposal := next(correction.proposals(random), None)) and proposal not in tried:
             tried.append(proposal)
@@ -219,7 +219,7 @@ class _SolvedShapes:
         return Proposal(self._point + step, self._linear.squares(step), np.abs(step).max())
 
 
-class _Correction:
+class _Rounding:
     """Puts a polished design on the 1 nm grid, and corrects it there."""
 
     def __init__(self, task: Task, space: Shapes, point: np.ndarray) -> None:

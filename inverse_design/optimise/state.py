@@ -66,7 +66,7 @@ Point = TypeVar("Point", bound=list[float] | Draft)
 
 
 @dataclass(frozen=True)
-class Sample:
+class TuningSample:
     """One of the solver's answers, in a network's units, to fine-tune it with."""
 
     parameters: list[float]
@@ -80,14 +80,14 @@ class Explored(Generic[Point]):
     """The finds of one round, from the best on."""
 
     points: list[Point]
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[TuningSample] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Polished(Generic[Point]):
     point: Point
     miss: float  # the squared residuals or, once it is settled, the worst one to be expected
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[TuningSample] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -203,3 +203,8 @@ def test_the_surrogate_predicts_a_given_hole_and_refuses_what_it_never_saw():
     two_holes = with_holes(600, disc(150, 300, 80), disc(450, 300, 80))
     with pytest.raises(qd.InputError, match="one hole"):
         qd.scattering(stack, two_holes, wavelengths, model="surrogate")
+
+
+@pytest.mark.parametrize("saved", [{"explored": {"round 1": {"points": "x"}}}, {"counts": 3}, [1]])
+def test_a_damaged_state_is_begun_again(saved):
+    assert Journal(0, saved).state == Journal(0).state
