@@ -6,7 +6,10 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
+from inverse_design.optimise.optimisers import optimiser_named
+from inverse_design.optimise.settings import Method
 from tests.manual import DOCS, ROOT, blocks
 
 # A new shape's model takes long to train, so a circle is searched and a diamond is only solved.
@@ -51,3 +54,7 @@ def test_a_shape_a_target_and_an_optimiser_can_be_added_as_the_page_says():
         assert (len(changes), elsewhere) == (2, [1])
     environment = os.environ | {"PYTHONPATH": str(ROOT)}  # the working folder comes first
     subprocess.run([sys.executable, "-c", SCRIPT], env=environment, check=True)
+
+
+def test_every_name_in_the_schema_has_its_code():
+    assert all(callable(optimiser_named(name)) for name in get_args(Method))

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import itertools
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -246,4 +247,5 @@ def _predict(
         units = "" if surrogate.model.card.domain.is_imported else "in units of the period, "
         way_out = "; use the solver" * recipe.is_verified
         raise InputError(f"{recipe.source}: {units}{error}{way_out}") from error
+    values = values.masked_fill(surrogate.unknown, math.nan)
     return Scattering(wavelengths, SMatrix(values), partial(response.resonances, 0, covered))

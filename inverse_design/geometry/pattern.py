@@ -16,7 +16,7 @@ from torch import Tensor
 # Six Gauss points integrate a wave over four radians of phase to 3e-9.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 _PHASE_PER_PIECE = 4.0
-_AT_ONCE = 30_000  # points on the edges, which bounds the memory
+POINTS_AT_ONCE = 30_000  # points on the edges, which bounds the memory
 
 
 class Pattern(ABC):
@@ -98,7 +98,7 @@ def _enclosed_series(rings: tuple[Tensor, ...], reach: int) -> Tensor:
     x, y = (starts[edge, None] + along[..., None] * steps[:, None]).flatten(0, 1).T
     dy = (steps[:, 1, None] * torch.tensor(_WEIGHTS) / 2).flatten()
 
-    parts = zip(*(each.split(_AT_ONCE) for each in (x, y, dy)), strict=True)
+    parts = zip(*(each.split(POINTS_AT_ONCE) for each in (x, y, dy)), strict=True)
     half = functools.reduce(torch.add, (_half_series(reach, *part) for part in parts))
     return torch.cat([half[1:].flip(0, 1).conj(), half])
 

@@ -58,6 +58,11 @@ class Surrogate(ABC):
         """Those that it knows. A model in units of the period checks each design's instead."""
         return 0, math.inf
 
+    @property
+    def unknown(self) -> Tensor:
+        """Which entries of S its data lacked."""
+        return torch.zeros(len(ZERO_ORDERS), len(ZERO_ORDERS), dtype=torch.bool)
+
     def require(self, designs: Designs) -> None:  # noqa: B027
         """Raises OutsideDomainError for designs that a call would answer for, but only roughly."""
 
@@ -214,6 +219,15 @@ class ImportedSurrogate(Surrogate):
     def wavelengths_nm(self) -> Wavelengths:
         low, high = (2 * math.pi * self._unit / each for each in self.model.card.domain.omega[::-1])
         return round(low, 6), round(high, 6)
+
+    @property
+    def unknown(self) -> Tensor:
+        lacking = self._wiring.new_zeros(self.port_count, self.port_count)
+        for entry in self.model.card.unlearnt:
+            lacking[entry] = 1
+        unwired = self._wiring.sum((0, 2)) == 0
+        wired = torch.einsum("lip,pq,ljq->ij", self._wiring, lacking, self._wiring)
+        return (wired != 0) | unwired | unwired[:, None]
 
     def require(self, designs: Designs) -> None:
         """A design may be as far out as rounding to the 1 nm grid takes it."""

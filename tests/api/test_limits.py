@@ -67,7 +67,7 @@ def test_nesting_at_the_limit_is_read():
 
 def test_a_series_summed_in_parts_is_the_same(monkeypatch):
     whole = slab_a().pattern.series(12)
-    monkeypatch.setattr(pattern, "_AT_ONCE", 50)
+    monkeypatch.setattr(pattern, "POINTS_AT_ONCE", 50)
     assert torch.allclose(slab_a().pattern.series(12), whole, rtol=0, atol=1e-14)
 
 
