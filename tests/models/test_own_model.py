@@ -278,6 +278,15 @@ def test_a_target_on_an_entry_that_the_data_lacked_is_refused():
         qd.run(written(folder, rest=MASK.format("reflection")))
 
 
+def test_an_entry_that_the_data_lacked_has_no_value():
+    through = [notch(1540 + n, 80) * [[np.nan, np.nan], [1, np.nan]] for n in range(10)]
+    folder = saved(Path("through"), {"radius_nm": range(145, 155)}, through)
+    path = written(folder, rest=device(period=600) + MASK.format("transmission"))
+    r = qd.solve(path, {"radius_nm": 150}, 1550, model="surrogate")
+    assert 0 <= r.power("transmission") <= 1
+    assert r.power("reflection").isnan()
+
+
 def test_a_fixed_condition_reaches_the_model(models):
     path = written(models / "warm", "parameters.T = 0.25", device(period=600) + LINE)
     recipe, model = qd.load_recipe(path), Model.load(models / "warm")
