@@ -56,6 +56,9 @@ def test_the_python_page():
     assert made["s"].shape == made["predicted"].shape == (3, 4, 4)
     assert made["e"].shape == (3, 30, 30, 3)
     assert made["reflection"].min() > 0.95
+    assert made["evolved"].met and made["objective"](made["best"]) < 1
+    assert made["mirror"].verified and made["mirror"].loss < -0.99
+    assert all(text.count("\n") < 25 for _, text in blocks(DOCS / "python.md"))
     table = (DOCS / "python.md").read_text("utf-8").partition("| Attribute")[2].split("\n\n")[0]
     for row in table.splitlines()[2:]:
         assert all(hasattr(made["result"], name) for name in re.findall(r"\w+", row.split("|")[1]))
