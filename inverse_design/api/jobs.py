@@ -43,7 +43,7 @@ from inverse_design.recipe.schema import Recipe
 from inverse_design.report.result import AnyResult, Effort, Result
 from inverse_design.report.summary import summary
 from inverse_design.runtime import progress
-from inverse_design.runtime.errors import SolverError
+from inverse_design.runtime.errors import InputError, SolverError
 from inverse_design.runtime.executor import Executor
 from surrogate.domain import OutsideDomainError
 
@@ -78,6 +78,8 @@ class Run:
             recipe = recipe.model_copy(update=known).noting(*own.notes)
         with Executor(1).here():
             merit = None if loss is None else Merit.of(loss, recipe.band.wavelength_nm)
+            if merit and recipe.model and own.model.card.errors.of_powers and merit.uses_phases:
+                raise InputError("loss: it depends on phases, and the model learnt powers alone")
         return Run(recipe, merit, recipe.files)
 
     def starting_at(

@@ -29,14 +29,13 @@ from inverse_design.runtime.executor import Executor, executing
 from inverse_design.runtime.keys import MAX_LENGTH
 from inverse_design.solver import solve as solver
 from inverse_design.solver.fields import driven_fields
-from inverse_design.solver.gradients import Differentiable
+from inverse_design.solver.gradients import RESIDUAL, Differentiable
 from inverse_design.solver.memory import fits_in_memory
 from surrogate.domain import OutsideDomainError
 
 MAX_WAVELENGTHS, MAX_FIELD_POINTS = 1_000_000, 10_000_000
 MAX_ORDERS = 10_000  # more than the solver's memory allows for any cell
 CONVERGED_S = 0.01  # the uncertainty of an entry of S
-_FOR_GRADIENTS = 0.05  # the residual, over the usual one
 _AT_ONCE = 10_000  # wavelengths
 
 
@@ -134,20 +133,13 @@ class _Solve:
         else:
             solved = self._solve(self.band)
         omega = specimen.frequencies(self.wavelengths)
-        values = solved.evaluate(
-            lambda each: torch.cat(list(map(each.scattering, omega.split(_AT_ONCE))))
-        )
+        values = torch.cat(list(map(solved.scattering, omega.split(_AT_ONCE))))
         return Scattering(self.wavelengths, SMatrix(values), self._resonances, self._fields)
 
     def _resonances(self) -> Resonances:
         band = self.specimen.recipe.band.wavelength_nm
         with self._computing():
-            solved = self._solve(band, MIN_Q)
-            poles = solved.solution.poles
-            omega = solved.evaluate(lambda each: each.poles.omega)
-            poles = replace(
-                poles, omega=omega, radiation=solved.evaluate(lambda each: each.poles.radiation)
-            )
+            poles = self._solve(band, MIN_Q).poles
             return Resonances.of(poles, self.specimen.period_nm, band)
 
     def _fields(self, light: Incidence, *places: Any) -> Fields:
@@ -182,9 +174,7 @@ class _Solve:
             structure = replace(structure, symmetry=replace(structure.symmetry, diagonal=False))
         if not fits_in_memory(structure, omega := frequencies(band, structure.period_nm), orders):
             raise InputError(f"orders: {orders} is past the limit of the solver's 2 GB here")
-        solution = solver.solve(
-            structure, omega, orders, min_q, _FOR_GRADIENTS if self._gradients else 1
-        )
+        solution = solver.solve(structure, omega, orders, min_q, RESIDUAL if self._gradients else 1)
         return Differentiable.of(solution, self.specimen.numbers if self._gradients else ())
 
     @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -56,6 +56,14 @@ class Merit:
     @property
     def wavelength_nm(self) -> Tensor:
         return torch.linspace(*self.band, _WAVELENGTHS, dtype=torch.float64)
+
+    @property
+    def uses_phases(self) -> bool:
+        response = _made_up_response(self.band)
+        blind = replace(
+            response, at_frequencies=lambda omega: response.at_frequencies(omega).abs() + 0j
+        )
+        return not torch.allclose(self.evaluate(response), self.evaluate(blind), equal_nan=True)
 
     def evaluate(self, response: Response) -> Tensor:
         """One number for each design."""

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,10 +22,9 @@ from inverse_design.objectives.target import MIN_Q, Wavelengths
 from inverse_design.optimise.landscape import Landscape, Parametrisation
 from inverse_design.optimise.merit import Merit, MeritObjective
 from inverse_design.physics.response import Response, frequencies
-from inverse_design.physics.scattering import Poles
 from inverse_design.runtime.errors import InputError, SolverError
 from inverse_design.runtime.leastsquares import Linear, Measured, minimise
-from inverse_design.solver.gradients import Differentiable, aspect, period
+from inverse_design.solver.gradients import RESIDUAL, Differentiable, aspect, period
 from inverse_design.solver.sensitivity import Perturbations, perturb
 from inverse_design.solver.solve import Solution, respond, solve
 from surrogate.domain import OutsideDomainError
@@ -33,7 +32,6 @@ from surrogate.domain import OutsideDomainError
 Point = TypeVar("Point")
 VERTICES = 96  # of a shape's outline, until it is put on the grid
 _NUDGE_NM = 1e-6
-_FOR_GRADIENTS = 0.05  # the solver's residual, over the usual one
 _PATIENCE_WITH_MERIT = 0.001
 
 
@@ -149,29 +147,13 @@ class Task:
             patterns += map(Coverage, designs.maps)
         symmetry = motif.symmetry if designs.maps is None else SYMMETRIES[device.symmetry]
         has_gradients = any(e is not None and e.requires_grad for e in vars(designs).values())
-        residual, solved = _FOR_GRADIENTS if has_gradients else 1.0, []
+        residual, solved = RESIDUAL if has_gradients else 1.0, []
         for pattern, sizes in zip(patterns, designs.sizes, strict=True):
             (solution,) = self.solve([pattern], sizes, symmetry, orders, residual)
             numbers = [period(sizes[0])] * (not solution.structure.is_scale_free)
             numbers += [aspect(sizes[2] / sizes[0])] * (not device.tied_aspect)
-            solved.append(_WithSlopes(Differentiable.of(solution, numbers * sizes.requires_grad)))
-        return replace(respond(cast(list[Solution], solved)), period_nm=designs.sizes[:, 0])
-
-
-class _WithSlopes:
-    """What `respond` asks of a solution, with gradients by the films, dispersion and lattice."""
-
-    def __init__(self, solved: Differentiable) -> None:
-        self._solved, self.structure = solved, solved.solution.structure
-
-    @cached_property
-    def poles(self) -> Poles:
-        omega = self._solved.evaluate(lambda each: each.poles.omega)
-        radiation = self._solved.evaluate(lambda each: each.poles.radiation)
-        return replace(self._solved.solution.poles, omega=omega, radiation=radiation)
-
-    def scattering(self, omega: Tensor) -> Tensor:
-        return self._solved.evaluate(lambda each: each.scattering(omega))
+            solved.append(Differentiable.of(solution, numbers * sizes.requires_grad))
+        return replace(respond(solved), period_nm=designs.sizes[:, 0])
 
 
 def response_of(solutions: Sequence[Solution]) -> Response:

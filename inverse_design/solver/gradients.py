@@ -7,14 +7,17 @@ those fields, so their difference is the slope, at the cost of no further factor
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from inverse_design.geometry.structure import Structure
+from inverse_design.physics.scattering import Poles
 from inverse_design.solver.solve import Solution
 
+RESIDUAL = 0.05  # over the usual one: a gradient's error goes as this, and not as its square
 _STEP = 1e-8  # small even beside the width of the sharpest line, and well above the rounding
 
 
@@ -59,6 +62,8 @@ def film_thickness(place: int, value: Tensor) -> Number:
 
 @dataclass(frozen=True)
 class Differentiable:
+    """A solution whose answers have gradients by those numbers too."""
+
     solution: Solution
     variants: tuple[tuple[Tensor, Solution], ...] = ()  # each number, and the solution a step on
 
@@ -68,6 +73,19 @@ class Differentiable:
             (value, solution.varied(vary(solution.structure, _STEP))) for value, vary in numbers
         )
         return Differentiable(solution, tuple(varied))
+
+    @property
+    def structure(self) -> Structure:
+        return self.solution.structure
+
+    @cached_property
+    def poles(self) -> Poles:
+        omega = self.evaluate(lambda each: each.poles.omega)
+        radiation = self.evaluate(lambda each: each.poles.radiation)
+        return replace(self.solution.poles, omega=omega, radiation=radiation)
+
+    def scattering(self, omega: Tensor) -> Tensor:
+        return self.evaluate(lambda each: each.scattering(omega))
 
     def evaluate(self, answer: Callable[[Solution], Tensor]) -> Tensor:
         """What the solution answers, with the gradients by every number."""

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -193,7 +194,15 @@ def solve(
     return Solution(windows, structure.symmetry.diagonal)
 
 
-def respond(solutions: Sequence[Solution]) -> Response:
+class Solved(Protocol):
+    @property
+    def structure(self) -> Structure: ...
+    @property
+    def poles(self) -> Poles: ...
+    def scattering(self, omega: Tensor) -> Tensor: ...
+
+
+def respond(solutions: Sequence[Solved]) -> Response:
     """As a batch of designs."""
 
     def stacked(name: str, filler: complex) -> Tensor:

@@ -278,6 +278,13 @@ def test_a_target_on_an_entry_that_the_data_lacked_is_refused():
         qd.run(written(folder, rest=MASK.format("reflection")))
 
 
+def test_a_loss_on_phases_is_refused_for_a_model_of_powers(models):
+    recipe = qd.load_recipe(written(models / "powers", rest=MASK.format("transmission")))
+    assert Run.of(recipe, lambda r: r.power("reflection").mean())
+    with pytest.raises(qd.InputError, match="loss: it depends on phases"):
+        Run.of(recipe, lambda r: r.amplitude("reflection").real.mean())
+
+
 def test_an_entry_that_the_data_lacked_has_no_value():
     through = [notch(1540 + n, 80) * [[np.nan, np.nan], [1, np.nan]] for n in range(10)]
     folder = saved(Path("through"), {"radius_nm": range(145, 155)}, through)
