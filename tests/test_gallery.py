@@ -31,6 +31,10 @@ def test_s_is_as_it_was(name):
     assert np.array([s.real, s.imag]) == pytest.approx(np.array(KEPT[name]), abs=5e-5)
 
 
+def numbers(entry):
+    return {key: value for key, value in entry.items() if value is not None}
+
+
 def assert_as_it_was(name):
     result, given, sizes = stored(name)
     again = qd.simulate(*given, **sizes).as_dict()
@@ -38,9 +42,10 @@ def assert_as_it_was(name):
     assert again["tolerable_edge_error_nm"] == result["tolerable_edge_error_nm"]
     for new, old in zip(again["resonances"], result["resonances"], strict=True):
         assert new["wavelength_nm"] == pytest.approx(old["wavelength_nm"], rel=1e-6)
-        assert new == pytest.approx(old, rel=0.02, abs=1e-3)
+        assert numbers(new) == pytest.approx(numbers(old), rel=0.02, abs=1e-3)
     for new, old in zip(again["targets"], result["targets"], strict=True):
-        assert new["reached"] == pytest.approx(old["reached"], rel=0.02, abs=1e-3)
+        reached = pytest.approx(numbers(old["reached"]), rel=0.02, abs=1e-3)
+        assert numbers(new["reached"]) == reached
 
 
 @pytest.mark.parametrize(

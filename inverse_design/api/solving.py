@@ -66,10 +66,8 @@ def solve(
     `orders` is the least number of plane waves. Without it, the solver takes more until S has
     converged, and a ConvergenceWarning names any wavelength at which it has not.
     """
-    wavelengths = numbers("wavelength_nm", wavelength_nm, MAX_WAVELENGTHS).flatten()
+    wavelengths = _wavelengths("wavelength_nm", wavelength_nm)
     band = float(wavelengths.detach().min()), float(wavelengths.detach().max())
-    if band[0] < 100 or band[1] > MAX_LENGTH:
-        raise InputError(f"wavelength_nm: must be from 100 to {MAX_LENGTH:.0f} nanometres")
     if numbers("polar_deg", polar_deg, 1).any():
         raise InputError("polar_deg: only normal incidence is solved, so it must be 0")
     azimuth = float(numbers("azimuth_deg", azimuth_deg, 1))
@@ -108,9 +106,16 @@ def scattering(
     if unknown := options.keys() - inspect.signature(solve).parameters.keys():
         raise InputError(f"{min(unknown)}: scattering takes no such argument")
     with torch.no_grad():
-        wavelengths = numbers("wavelengths_nm", wavelengths_nm, MAX_WAVELENGTHS)
+        wavelengths = _wavelengths("wavelengths_nm", wavelengths_nm)
         answer = solve(recipe, geometry, wavelengths, orders=orders, model=model, **options)
     return answer.matrix.values.numpy(force=True)
+
+
+def _wavelengths(key: str, given: ArrayLike | Tensor) -> Tensor:
+    wavelengths = numbers(key, given, MAX_WAVELENGTHS).flatten()
+    if wavelengths.min() < 100 or wavelengths.max() > MAX_LENGTH:
+        raise InputError(f"{key}: must be from 100 to the limit of {MAX_LENGTH:.0f} nanometres")
+    return wavelengths
 
 
 @dataclass

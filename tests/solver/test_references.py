@@ -5,9 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
+from threadpoolctl import threadpool_limits
 
 from benchmarks.references import Structure, lines, load
 from benchmarks.references.solving import listed, solve
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The other cores are busy with tests, and BLAS threads would wait for them."""
+    with threadpool_limits(1):
+        yield
 
 
 def film(index, thickness_nm):
