@@ -279,13 +279,15 @@ def converging(
     band: Wavelengths,
     solved_band: Wavelengths,
     announce: Callable[[int], object] = id,
+    gradients: bool = False,
 ) -> Iterator[Convergence]:
     """One for each truncation from the third on, as far as memory allows and there is hope.
 
+    With `gradients`, there must be room to solve the last one again with them.
     Truncations that break down are left out. Raises SolverError only if all of them do.
     """
     omega = frequencies(solved_band, structure.period_nm)
-    higher = [each for each in TRUNCATIONS[3:] if fits_in_memory(structure, omega, each)]
+    higher = [each for each in TRUNCATIONS[3:] if fits_in_memory(structure, omega, each, gradients)]
     solved: tuple[Truncation, ...] = ()
     for orders in (*TRUNCATIONS[:3], *higher):
         announce(orders)

@@ -87,7 +87,8 @@ def solve(
         if model_name == "surrogate":
             answer = _predict(specimen, wavelengths, band, executor)
         else:
-            answer = _Solve(specimen, wavelengths, band, orders, device).answer()
+            gradients = torch.is_grad_enabled() and specimen.has_gradients
+            answer = _Solve(specimen, wavelengths, band, orders, device, gradients).answer()
     return replace(answer, azimuth_deg=azimuth)
 
 
@@ -127,17 +128,14 @@ class _Solve:
     band: Wavelengths
     orders: int | None
     device: str
+    gradients: bool
 
     def answer(self) -> Scattering:
-        self._gradients, specimen = (
-            torch.is_grad_enabled() and self.specimen.has_gradients,
-            self.specimen,
-        )
-        if self.orders is None and not self._gradients:
+        if self.orders is None and not self.gradients:
             solved = Differentiable(self._converged.top.solution)
         else:
             solved = self._solve(self.band)
-        omega = specimen.frequencies(self.wavelengths)
+        omega = self.specimen.frequencies(self.wavelengths)
         values = torch.cat(list(map(solved.scattering, omega.split(_AT_ONCE))))
         return Scattering(self.wavelengths, SMatrix(values), self._resonances, self._fields)
 
@@ -163,13 +161,9 @@ class _Solve:
             x, y, z = (
                 each.flatten().to(unit) / unit for each, unit in zip(axes, units, strict=True)
             )
-            solved, omega = (
-                self._solve(self.band, turns=False),
-                specimen.frequencies(self.wavelengths),
-            )
-            return Fields(
-                *driven_fields(solved, omega, light, x, y, z).reshape(*shape, 6).chunk(2, -1)
-            )
+            omega = specimen.frequencies(self.wavelengths)
+            both = driven_fields(self._solve(self.band, turns=False), omega, light, x, y, z)
+            return Fields(*both.reshape(*shape, 6).chunk(2, -1))
 
     def _solve(
         self, band: Wavelengths, min_q: float | None = None, turns: bool = True
@@ -177,14 +171,15 @@ class _Solve:
         structure, orders = self.specimen.structure, self.orders or self._converged.top.orders
         if not turns:
             structure = replace(structure, symmetry=replace(structure.symmetry, diagonal=False))
-        if not fits_in_memory(structure, omega := frequencies(band, structure.period_nm), orders):
+        omega = frequencies(band, structure.period_nm)
+        if not fits_in_memory(structure, omega, orders, self.gradients):
             raise InputError(f"orders: {orders} is past the limit of the solver's 2 GB here")
-        solution = solver.solve(structure, omega, orders, min_q, RESIDUAL if self._gradients else 1)
-        return Differentiable.of(solution, self.specimen.numbers if self._gradients else ())
+        solution = solver.solve(structure, omega, orders, min_q, RESIDUAL if self.gradients else 1)
+        return Differentiable.of(solution, self.specimen.numbers if self.gradients else ())
 
     @contextlib.contextmanager
     def _computing(self) -> Iterator[None]:
-        recording = torch.set_grad_enabled(self._gradients or self.wavelengths.requires_grad)
+        recording = torch.set_grad_enabled(self.gradients or self.wavelengths.requires_grad)
         with recording, executing(device=self.device) as executor, executor.here():
             yield
 
@@ -196,7 +191,7 @@ class _Solve:
         wide = within_reach(
             specimen.recipe.problem, (low / MARGIN, high * MARGIN), *specimen.cell.size
         )
-        for found in converging(specimen.structure, self.band, wide):
+        for found in converging(specimen.structure, self.band, wide, gradients=self.gradients):
             known = found.scattering(self.wavelengths[:0])
             grid, errors = (each.numpy(force=True) for each in (known.wavelength_nm, known.error()))
             errors = np.interp(asked, grid, errors)
@@ -208,10 +203,9 @@ class _Solve:
                 f"{found.top.orders} plane waves: at {_runs(asked, doubtful)} nm. It may be off by "
                 f"{errors.max():.2g} at {asked[errors.argmax()]:g} nm."
             )
-            warnings.warn(
-                ConvergenceWarning(message, asked[doubtful].tolist(), errors[doubtful].tolist()),
-                stacklevel=1,
-            )
+            details = asked[doubtful].tolist(), errors[doubtful].tolist()
+            # It points at the caller of `solve`, past a property and a decorator.
+            warnings.warn(ConvergenceWarning(message, *details), stacklevel=6 + self.gradients)
         return found
 
 

@@ -249,7 +249,7 @@ def _windows(
     min_q: float | None,
     residual: float = 1.0,
 ) -> list[Window]:
-    edges = _edges(structure, band)
+    edges = window_edges(structure, band)
     _require_no_diffraction(structure, (edges[-2], edges[-1]))
     layer = layer_series(structure, orders)
     depth = depth_basis(depth_degree(structure, band, orders))
@@ -276,7 +276,7 @@ def _windows(
     return [window for windows in found for window in windows]
 
 
-def _edges(structure: Structure, band: Band) -> list[float]:
+def window_edges(structure: Structure, band: Band) -> list[float]:
     def holds(part: Band) -> bool:
         omega, media = torch.linspace(*part, 17, dtype=torch.float64), structure.over(part)
         contrast = media.contrast(omega + 0j)
