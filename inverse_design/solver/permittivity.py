@@ -49,6 +49,14 @@ class LayerSeries:
     # What the sectors and the windows share: [[ρ]], by the parity and the sign.
     matrices: dict[tuple[Parity, int], Tensor] = field(default_factory=dict)
 
+    @cached_property
+    def grey(self) -> Tensor | None:
+        """The map, if it has pixels between 0 and 1, or gradients that lead there."""
+        if not isinstance(self.pattern, PixelMap):
+            return None
+        density = self.pattern.density
+        return density if density.requires_grad or (density * (1 - density)).any() else None
+
     @property
     def filling(self) -> float:
         centre = len(self.density) // 2
@@ -113,7 +121,7 @@ class Permittivity:
     def jump(self) -> Pair:
         """[[ε]] − A."""
         inverse = dict(zip(self._parities, self.inverse, strict=True))
-        return self._pair(lambda parity: self._matrix(self._epsilon, parity) - inverse[parity])
+        return self._pair(lambda parity: self._linear(self._epsilon, parity) - inverse[parity])
 
     @cached_property
     def tangential(self) -> Pair:
@@ -131,7 +139,7 @@ class Permittivity:
             matrix = self._matrix(lambda rho: share(rho) * weight(self._epsilon(rho)), parity)
             return matrix.to(inverse[parity]) @ inverse[parity]
 
-        along = self._pair(lambda parity: self._matrix(share, parity))
+        along = self._pair(lambda parity: self._linear(share, parity))
         across = self._pair(
             lambda p: (inverse[p].mH @ times_inverse(lambda e: abs(e) ** -2, p)).real
         )
@@ -194,21 +202,27 @@ class Permittivity:
 
     def _normal(self, function: Function) -> Tensor:
         tm = self._basis.tm
-        return self._matrix(function, self._basis.parity_z, -1)[tm][:, tm]
+        return self._linear(function, self._basis.parity_z, -1)[tm][:, tm]
 
-    def _matrix(self, function: Function, parity: Parity, sign: int = 1) -> Tensor:
-        """[[function(ρ)]]. A function that the parity forbids is left alone, in the fill."""
-        layer, basis, outside = self._layer, self._basis, function(0.0)
-        if isinstance(layer.pattern, PixelMap):
-            grey = function(layer.pattern.density) - outside
-            parts = (grey.real, grey.imag) if grey.is_complex() else (grey,)
-            series = (PixelMap(part).series(len(layer.density) // 2) for part in parts)
-            real, *imaginary = (basis.multiplier(each, parity, sign) for each in series)
-            matrix = torch.complex(real, *imaginary) if imaginary else real
-        else:
-            if (parity, sign) not in layer.matrices:
-                layer.matrices[parity, sign] = basis.multiplier(layer.density, parity, sign)
-            matrix = (function(1.0) - outside) * layer.matrices[parity, sign]
+    def _matrix(self, function: Function, parity: Parity) -> Tensor:
+        """[[function(ρ)]]. Between only two values of ρ, every function is linear."""
+        if (grey := self._layer.grey) is None:
+            return self._linear(function, parity)
+        outside = function(0.0)
+        values = function(grey) - outside
+        parts = (values.real, values.imag) if values.is_complex() else (values,)
+        series = (PixelMap(part).series(len(self._layer.density) // 2) for part in parts)
+        real, *imaginary = (self._basis.multiplier(each, parity) for each in series)
+        matrix = torch.complex(real, *imaginary) if imaginary else real
+        matrix.diagonal().add_(outside)
+        return matrix
+
+    def _linear(self, function: Function, parity: Parity, sign: int = 1) -> Tensor:
+        """[[function(ρ)]] for a linear one. What the parity forbids is left alone, in the fill."""
+        layer, outside = self._layer, function(0.0)
+        if (parity, sign) not in layer.matrices:
+            layer.matrices[parity, sign] = self._basis.multiplier(layer.density, parity, sign)
+        matrix = (function(1.0) - outside) * layer.matrices[parity, sign]
         matrix.diagonal().add_(outside)
         return matrix
 
