@@ -135,8 +135,12 @@ class _Resolvent(torch.autograd.Function):
         left, right = left @ basis, dual @ right
         resolvent = 1 / (energies[..., None, :] - omega[..., None])
         context.save_for_backward(basis, dual, left, right, resolvent)
-        products = (left.mT[..., None] * right[..., None, :]).to(resolvent)
-        return (resolvent @ products.flatten(-2)).unflatten(-1, products.shape[-2:])
+        context.is_on_axis = not omega.is_complex()
+        products = left.mT[..., None] * right[..., None, :]
+        if products.is_complex() and not resolvent.is_complex():
+            parts = resolvent @ torch.view_as_real(products).flatten(-3)
+            return torch.view_as_complex(parts.unflatten(-1, (*products.shape[-2:], 2)))
+        return (resolvent @ products.to(resolvent).flatten(-2)).unflatten(-1, products.shape[-2:])
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -148,6 +152,8 @@ class _Resolvent(torch.autograd.Function):
         by_right = outward.flatten(-3, -2).mT @ gradient.flatten(-3, -2)
         parts = dual.mT @ inner @ basis.mT, inward.sum(-3) @ basis.mT, dual.mT @ by_right
         by_omega = (inward * outward).sum((-2, -1)) if context.needs_input_grad[3] else None
+        if by_omega is not None and context.is_on_axis:
+            by_omega = by_omega.real
         return *(each.real if is_real else each for each in parts), by_omega, None
 
 

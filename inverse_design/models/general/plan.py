@@ -19,6 +19,7 @@ _MOST_FILMS = 3  # on each side of the patterns, in the core
 _BENT = 8e-4  # how far the bend of an order's admittance may move a mode, in detuning
 _LEAKY = 1e-5  # the share of an order's admittance that must radiate for it to be a port
 _LEAST_LOADS = 6  # with fewer, the steps of the Krylov space would be many and small
+_SPARE = 9  # fields of the Krylov space, besides the modes near the window
 _CLEAR = 1e-6  # an imaginary permittivity that counts as none
 
 
@@ -61,7 +62,7 @@ class Plan:
         below = area if stack.lattice.lines else volume * stack.aspect / (1 + stack.lattice.centred)
         share = float(waves.exists[:, :2].sum((1, 2)).max()) / (2 * waves.count)
         near = share * float(below.max()) * max(4 * stack.spread, 0.3)
-        blocks = 1 + math.ceil((near + 9) / loads.face.shape[1])
+        blocks = 1 + math.ceil((near + _SPARE) / loads.face.shape[1])
         orders = ((SIDES[f], e) for f, at in is_port.nonzero().tolist() for e in waves.images(at))
         ports = ports_of(orders)
         return Plan(

@@ -30,7 +30,7 @@ from inverse_design.physics.scattering import Poles, SMatrix
 from surrogate.correction import Corrector
 from surrogate.expansion import reactance
 
-_ENTRIES_AT_ONCE = 2**19  # of the depth modes' inverses: more would not stay in a CPU's cache
+_ENTRIES_AT_ONCE = 2**19  # more would not stay in a CPU's cache
 _RIDGE = 1e-4  # a field of the space has an inertia above ω², unless it is padding
 _SIGNATURE_ORDERS = 6
 _ROUNDS, _NUDGE, _SETTLED = 3, 1e-5, 0.05  # of the iteration for the poles
@@ -57,8 +57,7 @@ class Reduced:
     @staticmethod
     def of(stack: Stack, plan: Plan, network: Corrector) -> "Reduced":
         sectors, _, count = plan.waves.exists.shape
-        entries = sectors * sum(plan.degrees) * (2 * count) ** 2
-        size = max(1, _ENTRIES_AT_ONCE * (1 if stack.omega.is_cpu else 1024) // entries)
+        size = _at_once(stack, sectors * sum(plan.degrees) * (2 * count) ** 2)
         parts = (stack[start : start + size] for start in range(0, len(stack), size))
         reduced = [_reduce(Operator(part, plan, network)) for part in parts]
         return Reduced(stack, plan, *map(torch.cat, zip(*reduced, strict=True)))
@@ -66,12 +65,12 @@ class Reduced:
     def scattering(self, omega: Tensor) -> SMatrix:
         """For real or complex `omega`, as (designs, frequencies)."""
         detuning = (omega / self.stack.omega[:, None]) ** 2 - 1
-        place = 1 / (detuning + 1j * _LEAST_DECAY)[:, None]
-        resonant = reactance(self.inverse, self.left, self.right, place, not self.plan.absorbs)
-        answer = self.background[:, :, None] - resonant
-        system = self._times_rest(answer, self._rest(detuning)) + torch.eye(answer.shape[-1])
         inlets = self.plan.unfolding[:, : 4 // len(self.plan.unfolding), :4]
-        fields = torch.linalg.solve_ex(system, answer[..., : inlets.shape[1]]).result
+        sectors, rows, _ = self.plan.unfolding.shape
+        size = _at_once(self.stack, 4 * sectors * omega.shape[1] * rows**2)
+        parts = self.background, self.left, self.inverse, self.right, detuning, self._rest(detuning)
+        parts = zip(*(each.split(size) for each in parts), strict=True)
+        fields = torch.cat([self._fields(*each, inlets.shape[1]) for each in parts])
         wiring = self.plan.unfolding[:, :, None, :, None] * inlets[:, None, :, None]
         values = fields.movedim(1, 2).flatten(2) @ wiring.flatten(3).flatten(0, 2)
 
@@ -137,6 +136,28 @@ class Reduced:
             self.plan.ports,
         )
 
+    def _fields(
+        self,
+        background: Tensor,
+        left: Tensor,
+        inverse: Tensor,
+        right: Tensor,
+        detuning: Tensor,
+        rest: Tensor,
+        inlets: int,
+    ) -> Tensor:
+        """u, for a current on each of the first rows."""
+        place = 1 / (detuning + _LEAST_DECAY)[:, None]
+        answer = reactance(inverse, -left, right, place, not self.plan.absorbs)
+        answer = (answer + background[:, :, None]).to(rest)
+        return torch.linalg.solve_ex(self._system(answer, rest), answer[..., :inlets]).result
+
+    def _system(self, answer: Tensor, rest: Tensor) -> Tensor:
+        """I + K ΔY."""
+        system = self._times_rest(answer, rest)
+        system.diagonal(dim1=-2, dim2=-1).add_(1)
+        return system
+
     def _opened(self, detuning: Tensor) -> tuple[Tensor, Tensor]:
         """T with the ports open, at detunings (designs, sectors, any), and the way from one of its
         vectors to the exact rows."""
@@ -146,7 +167,7 @@ class Reduced:
             each[:, :, None].to(rest)
             for each in (self.background, self.left, self.inverse, self.right)
         )
-        system = self._times_rest(background, rest) + torch.eye(background.shape[-1])
+        system = self._system(background, rest)
         outward = torch.linalg.solve_ex(system, left.expand(*system.shape[:-1], -1)).result
         return inverse - self._times_rest(right, rest) @ outward, outward
 
@@ -168,8 +189,8 @@ class Reduced:
         product = matrices * rest[..., None, :, 0]
         if self._partners is None:
             return product
-        others = matrices.take_along_dim(self._partners[None, :, None, None], -1)
-        return product.addcmul(others, rest[..., None, :, 1])
+        others = matrices.gather(-1, self._partners[:, None, None].expand_as(matrices))
+        return product.addcmul_(others, rest[..., None, :, 1])
 
     @cached_property
     def _partners(self) -> Tensor | None:
@@ -188,6 +209,11 @@ class Reduced:
         face = torch.tensor([SIDES.index(each.side) for each in waves])
         _, gain, direct = self.stack.passage(self.plan.core, face, wavevectors, detuning)
         return cartesian(gain, wavevectors), cartesian(direct, wavevectors), wavevectors
+
+
+def _at_once(stack: Stack, entries: int) -> int:
+    """How many designs are taken together, if each has matrices with so many entries."""
+    return max(1, _ENTRIES_AT_ONCE * (1 if stack.omega.is_cpu else 1024) // entries)
 
 
 def _reduce(operator: Operator) -> tuple[Tensor, ...]:
