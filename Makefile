@@ -53,7 +53,7 @@ gallery: .venv/installed-dev
 	$(BIN)/python -m benchmarks memory --out results/gallery
 
 models: .venv/installed
-	$(BIN)/python -m benchmarks.shipped $(FAMILY)
+	$(BIN)/python -m benchmarks.shipped
 
 weights: .venv/installed
 	$(BIN)/python -m benchmarks.weights

@@ -1,7 +1,7 @@
 """What the surrogate buys: the share of the hidden designs' targets that is met, against time.
 
-The same search runs on the general model, on the solver alone and, in silicon, on the network of
-that stack. Each run has one core, and begins no new step after the last time in its row.
+The same search runs on the general model, on the solver alone and, for free-form silicon, on the
+network of that stack. Each run has one core, and begins no new step after the last time in its row.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ GENERAL, SOLVER, ONE_STACK = GUIDES = "general model", "solver alone", "network 
 # The recipes, their numbers, the seconds at which they are counted, and what guides the search.
 SUITES = {
     "Random stacks": (targets.random_recipe, range(40), (10, 30, 60), GUIDES[:2]),
-    "Holes in silicon": (targets.hidden_recipe, range(0, 28, 2), (5, 10, 30), GUIDES),
+    "Holes in silicon": (targets.hidden_recipe, range(0, 28, 2), (5, 10, 30), GUIDES[:2]),
     "Free-form resonances in silicon": (
         freeform.hidden_recipe,
         range(0, 12, 2),

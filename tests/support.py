@@ -24,6 +24,7 @@ from inverse_design.io.gds import gds_bytes
 
 DATA = Path(__file__).parent / "data"
 Q200 = DATA / "acceptance" / "phc_q200.toml"
+CIRCLE_MODEL = DATA / "circle_model"  # trained on round holes in a silicon membrane
 SLAB_A = {"kind": "phc", "period_nm": 600, "thickness_nm": 220, "material": 3.48, "substrate": 1}
 SOI = {"kind": "freeform", "period_nm": 880, "substrate": 1.444, "band": (1450, 1650)}
 

@@ -10,11 +10,12 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
-from inverse_design.analysis.convergence import Convergence, Truncation, thresholds_nm
+from inverse_design.analysis.convergence import Convergence
 from inverse_design.analysis.ladder import Ladder
 from inverse_design.analysis.problem import Problem
 from inverse_design.analysis.spectra import s_matrix_of
 from inverse_design.analysis.survey import solved_band
+from inverse_design.analysis.truncation import Truncation, thresholds_nm
 from inverse_design.analysis.verification import dark_modes
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.verdict import Resonance

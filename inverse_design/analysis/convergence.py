@@ -10,32 +10,27 @@ twice a change, and a solve that is too coarse to be rid of the false modes is s
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
-import scipy.optimize
 import torch
 from torch import Tensor
 
 from inverse_design.analysis.ladder import Ladder
 from inverse_design.analysis.spectra import (
-    POINTS_PER_LINE,
-    Sampled,
     UncertainS,
     even_grid,
     halved,
-    s_matrix_of,
 )
+from inverse_design.analysis.truncation import Rays, Truncation, every_power
 from inverse_design.geometry.structure import Structure
-from inverse_design.objectives.poles import contrast
 from inverse_design.objectives.target import MIN_Q, Wavelengths
+from inverse_design.objectives.targets import Targets
 from inverse_design.objectives.verdict import Resonance
 from inverse_design.physics.light import NORMAL, Direction
-from inverse_design.physics.response import COVER_STEP, Response, frequencies
-from inverse_design.physics.scattering import Poles, SMatrix
+from inverse_design.physics.response import COVER_STEP, frequencies
 from inverse_design.runtime.errors import SolverError
 from inverse_design.solver.false_modes import THINNED_FROM
-from inverse_design.solver.solve import Solution, respond, solve
 
 MARGIN = 1.02  # poles are followed this far beyond the band, as they move with the truncation
 CONVERGED = 0.05  # the largest rms truncation error of a result that is called verified
@@ -45,152 +40,9 @@ _RATE, _SAFETY, _IN_METAL, _COMPARED = 0.85, 1.25, 2.0, 3
 # waves: relative λ, relative Q, the polarisation's angle in radians, relative contrast, and S.
 _WAVELENGTH_FLOOR, _Q_FLOOR, _TURN_FLOOR, _CONTRAST_FLOOR, _AMPLITUDE_FLOOR = 0.08, 7, 7, 7, 1
 _METAL_SAFETY, _METAL_FLOOR, _METAL_Q_FLOOR = 1.6, 4, 50  # the floors of S and of Q in a metal
-_BROADENING = 0.01  # Im ω / ω
 _PER_MISFIT = 5.0  # the error in a spectrum, away from its lines, over that in an index
-_UNLIKE = 1.5  # the cost past which two poles are not the same mode
 _NO_LOSS = 1e-6  # a smaller share of a mode's loss can't be told from none
 _ROUNDING = 1e-5  # of a sum of powers
-_STEP, _STEPS_PER_FRINGE = 0.01, 4  # a spectrum's first grid: relative, and in a thick stack
-_SEEN_Q = 15.0  # a broader line shows on that grid, without its pole
-
-
-@dataclass(frozen=True)
-class Truncation:
-    """What is kept of one solve."""
-
-    orders: int
-    poles: Poles
-    figures: Tensor  # (poles, 6): log λ, log Q, x share, top share, contrast, log sensitivity
-    radiated: Tensor  # (poles,): the share of the loss that leaves through the ports
-    misfits: Tensor  # (poles, 2): of n and k
-    misfit: float  # the worst in the band
-    sampled: Sampled
-    broadened: Tensor  # every power across the band, above the real axis
-    probes: frozenset[str]  # what the targets ask of `Response.probed`
-    inside: dict[str, Sampled]  # those of them that are intensities
-    solved: Solution | None  # it takes far more memory than the rest
-
-    @staticmethod
-    def of(
-        structure: Structure,
-        band: Wavelengths,
-        orders: int,
-        direction: Direction = NORMAL,
-        only_spectrum: bool = False,
-        probes: frozenset[str] = frozenset(),
-    ) -> "Truncation":
-        omega = frequencies(band, structure.period_nm)
-        least_q = _SEEN_Q if only_spectrum else 0.9 * MIN_Q
-        solution = solve(structure, omega, orders, least_q, direction=direction)
-        response, poles = respond([solution]), solution.poles
-        step = band[0] * min(_STEP, _fringe(structure, omega) / _STEPS_PER_FRINGE)
-        sampled = Sampled.of(response, band, step, thresholds_nm(solution))
-
-        def at_frequencies(omega: Tensor) -> SMatrix:
-            return sampled.at(2 * math.pi * structure.period_nm / omega[0])[None]
-
-        count, drawn = len(poles.omega), replace(response, at_frequencies=at_frequencies)
-        swing = contrast(drawn, torch.arange(max(count, 1))[None], band, POINTS_PER_LINE)
-        wavelength, swing = response.wavelength_nm[0, :count], swing[0, :count]
-        figures = [wavelength.log(), poles.q.log(), poles.x_share, poles.top_share, swing]
-        shifts = response.cover_shifts()[0, :count] if "cover" in probes else 1 / poles.q
-        figures.append((poles.q * shifts).clamp(min=1e-12).log())
-        grid = sampled.wavelength_nm
-        inside = {
-            e: Sampled(grid, s_matrix_of(response.probed(e), grid)) for e in probes - {"cover"}
-        }
-        across = torch.linspace(*band, _broad_points(band), dtype=torch.float64)
-        return Truncation(
-            orders,
-            poles,
-            torch.stack(figures, 1),
-            solution.radiated,
-            solution.misfit(poles.omega.real),
-            float(solution.misfit(torch.linspace(*omega, 41, dtype=torch.float64)).max()),
-            sampled.compact() if only_spectrum else sampled,
-            every_power(s_matrix_of(response, across / (1 + 1j * _BROADENING))),
-            probes,
-            inside,
-            None if only_spectrum else solution,
-        )
-
-    @property
-    def solution(self) -> Solution:
-        assert self.solved, "it has been freed"
-        return self.solved
-
-    @cached_property
-    def response(self) -> Response:
-        return respond([self.solution])
-
-    def samples(self, probe: str | None) -> Sampled:
-        return self.inside[probe] if probe else self.sampled
-
-    def freed(self) -> "Truncation":
-        return replace(self, solved=None)
-
-    def figures_of(self, poles: Poles) -> Tensor:
-        """Those of its own poles that are the same modes; NaN where it has none."""
-        figures = torch.full((len(poles.omega), 6), math.nan, dtype=torch.float64)
-        for place, own in same_modes(poles, self.poles).items():
-            figures[place] = self.figures[own]
-        return figures
-
-
-@dataclass(frozen=True)
-class Rays:
-    """Solves one structure for its spectra alone. Rays that are mirror images share a solve."""
-
-    structure: Structure
-    probes: frozenset[str] = frozenset()
-    _known: dict[tuple[Wavelengths, int, Direction], Truncation] = field(default_factory=dict)
-
-    def truncation(self, band: Wavelengths, orders: int, direction: Direction) -> Truncation:
-        symmetry, (x, y) = self.structure.symmetry, direction.sines
-        flips = symmetry.mirror_x and x < 0, symmetry.mirror_y and y < 0
-        image = direction
-        if not direction.is_normal:
-            azimuth = math.degrees(math.atan2(-y if flips[1] else y, -x if flips[0] else x))
-            image = Direction(round(abs(direction.polar_deg), 9), round(azimuth, 9), direction.side)
-        if (key := (band, orders, image)) not in self._known:
-            self._known[key] = Truncation.of(self.structure, band, orders, image, True, self.probes)
-        if not any(flips):
-            return self._known[key]
-
-        def mirrored(sampled: Sampled) -> Sampled:
-            return replace(sampled, matrix=sampled.matrix.mirrored(*flips, direction))
-
-        known = self._known[key]
-        inside = {probe: mirrored(each) for probe, each in known.inside.items()}
-        return replace(known, sampled=mirrored(known.sampled), inside=inside)
-
-
-def thresholds_nm(solution: Solution) -> list[float]:
-    """Where an order starts to propagate."""
-    period = solution.structure.period_nm
-    return [2 * math.pi * period / complex(each).real for each in solution.thresholds]
-
-
-def _fringe(structure: Structure, band: tuple[float, float]) -> float:
-    """The relative distance between the closest fringes that the stack can have."""
-    index = max(each.middle.real for each in structure.over(band).all)
-    return math.pi / (index * band[1] * sum(layer.height for layer in structure.layers))
-
-
-def _broad_points(band: Wavelengths) -> int:
-    return min(math.ceil(math.log(band[1] / band[0]) / _BROADENING) + 2, 200)
-
-
-def same_modes(poles: Poles, others: Poles) -> dict[int, int]:
-    """For each pole that has one, the other with the likest field."""
-    overlap = poles.signature.conj() @ others.signature.T
-    shift = (poles.omega.real[:, None] / others.omega.real).log().abs()
-    cost = 1 - overlap.abs() ** 2 + 20 * shift + 0.05 * (poles.q[:, None] / others.q).log().abs()
-    pairs = zip(
-        *scipy.optimize.linear_sum_assignment(cost.clamp(max=_UNLIKE).numpy(force=True)),
-        strict=True,
-    )
-    return {int(own): int(other) for own, other in pairs if cost[own, other] < _UNLIKE}
 
 
 @dataclass(frozen=True)
@@ -331,11 +183,9 @@ class Convergence:
         changes = [torch.where(each.isnan(), unknown, each) for each in changes]
         bounds = [by * each.abs() for each, by in zip(changes, self._factors.values(), strict=True)]
         errors = torch.stack([*bounds, _wavering(changes)]).amax(0) if changes else unknown
-        if self.ladder.scatters:
-            errors = errors.maximum(torch.eye(6)[1] * math.log1p(_METAL_Q_FLOOR / worth))
         rows = (each.tolist() for each in (top.figures, errors, top.misfits, top.radiated))
-        senses = "cover" in top.probes
-        lines = {n: _line(worth, senses, *row) for n, row in enumerate(zip(*rows, strict=True))}
+        alike = worth, _METAL_Q_FLOOR if self.ladder.scatters else _Q_FLOOR, "cover" in top.probes
+        lines = {n: _line(*alike, *row) for n, row in enumerate(zip(*rows, strict=True))}
         return {pole: line for pole, line in lines.items() if line.q >= MIN_Q}
 
     @property
@@ -355,13 +205,6 @@ class Convergence:
     def _changes(self) -> list[float]:
         powers = self._powers
         return [rms(each - powers[-1]) for each in powers]
-
-
-def every_power(matrix: SMatrix) -> Tensor:
-    """Of each outgoing order, on a last axis: for x and y, and for s and p where those differ."""
-    lights = "xysp" if matrix.direction.azimuth_deg % 90 else "xy"
-    waves = torch.cat([matrix.waves("absorption", light) for light in lights], -1)
-    return waves.abs().square().unflatten(-1, (-1, 2)).sum(-1)
 
 
 def rms(powers: Tensor) -> float:
@@ -385,6 +228,7 @@ def _is_placed(line: Resonance) -> bool:
 
 def _line(
     orders: float,
+    q_floor: float,
     senses: bool,
     figures: list[float],
     error: list[float],
@@ -394,7 +238,7 @@ def _line(
     wavelength, q = map(math.exp, figures[:2])
     x_share, top_share, swing = figures[2:5]
     mixed = 2 * math.sqrt(abs(x_share * (1 - x_share)))
-    q_error = max(math.expm1(error[1]), _Q_FLOOR / orders) + 2 * q * misfit[1]
+    q_error = max(math.expm1(error[1]), q_floor / orders) + 2 * q * misfit[1]
     return Resonance(
         wavelength,
         q,
@@ -420,7 +264,7 @@ def converging(
     gradients: bool = False,
     direction: Direction = NORMAL,
     rays: Rays | None = None,
-    probes: frozenset[str] = frozenset(),
+    targets: Targets | None = None,
 ) -> Iterator[Convergence]:
     """One for each truncation from the third on, as far as memory allows and there is hope.
 
@@ -430,7 +274,7 @@ def converging(
     """
     ladder = Ladder.of(structure, frequencies(solved_band, structure.period_nm), direction)
     solved: tuple[Truncation, ...] = ()
-    truncation = rays.truncation if rays else partial(Truncation.of, structure, probes=probes)
+    truncation = rays.truncation if rays else partial(Truncation.of, structure, targets=targets)
     for orders in ladder.within_memory(gradients):
         announce(orders)
         try:

@@ -10,17 +10,10 @@ from collections.abc import Callable, Iterator
 import torch
 
 from inverse_design.analysis.beams import BeamSpectrum, Fan, Source
-from inverse_design.analysis.convergence import (
-    CONVERGED,
-    MARGIN,
-    Convergence,
-    Rays,
-    converging,
-    every_power,
-    rms,
-)
+from inverse_design.analysis.convergence import CONVERGED, MARGIN, Convergence, converging, rms
 from inverse_design.analysis.problem import Problem, hull, with_target_lines, within_reach
 from inverse_design.analysis.spectra import even_grid
+from inverse_design.analysis.truncation import Rays, every_power
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.curve import CurveTarget
 from inverse_design.objectives.target import Wavelengths
@@ -73,7 +66,7 @@ class Survey:
         self.with_lines = list(dict.fromkeys([self.principal, *targets.observed_directions]))
         self._ladders: dict[Direction, Iterator[Convergence]] = {}
         self._spectra: dict[Direction, dict[int, Spectrum]] = {}
-        self._rays, self._announced = Rays(structure, targets.probes), 0
+        self._rays, self._announced = Rays(structure, targets), 0
         for direction in self.with_lines:
             while not _is_settled(found := self.under(direction)) and found.is_next_cheap:
                 if found.failure or not self._climb(direction):
@@ -120,7 +113,7 @@ class Survey:
                 self._tell,
                 direction=direction,
                 rays=None if direction in self.with_lines else self._rays,
-                probes=self._rays.probes,
+                targets=self.problem.target,
             )
             is_lost = any(each.failure for each in self.found.values())
             while self._climb(direction) and self.found[direction].failure and not is_lost:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from inverse_design.analysis.convergence import Convergence, Truncation, same_modes
+from inverse_design.analysis.convergence import Convergence
 from inverse_design.analysis.problem import Problem
+from inverse_design.analysis.truncation import same_modes
 from inverse_design.analysis.variants import Baselines, Variant
 from inverse_design.analysis.verification import Verification, eroded
 from inverse_design.geometry.designs import Design
@@ -114,10 +115,8 @@ def _for_slopes(found: Convergence) -> tuple[Solution, list[int]]:
     if cheap and cheap[-1] is not top:
         same = same_modes(top.poles, cheap[-1].poles)
         if same.keys() >= found.lines.keys():
-            solved = Truncation.of(
-                ladder.structure, found.solved_band, cheap[-1].orders, ladder.direction
-            )
-            return solved.solution, [same.get(pole, 0) for pole in range(len(top.figures))]
+            solved = top.solution.with_orders(cheap[-1].orders)
+            return solved, [same.get(pole, 0) for pole in range(len(top.figures))]
     return top.solution, list(range(len(top.figures)))
 
 

@@ -14,9 +14,10 @@ import numpy as np
 import torch
 
 from inverse_design.analysis.beams import Fan
-from inverse_design.analysis.convergence import Convergence, Rays, Truncation, same_modes
+from inverse_design.analysis.convergence import Convergence
 from inverse_design.analysis.spectra import UncertainS
 from inverse_design.analysis.survey import Survey
+from inverse_design.analysis.truncation import Rays, Truncation, same_modes
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.target import Wavelengths
 from inverse_design.objectives.targets import Targets
@@ -42,7 +43,7 @@ class Baselines:
         curves = survey.problem.target.curves
         rays = (ray for curve in curves for ray in survey.fans[curve.light].directions)
         needed = dict.fromkeys([*survey.with_lines, *rays])
-        coarse = Rays(structure or survey.structure, survey.problem.target.probes)
+        coarse = Rays(structure or survey.structure, survey.problem.target)
         under = {each: _Baseline.of(survey, each, coarse) for each in needed}
         return Baselines(survey.problem.target, survey.fans, under)
 
@@ -51,7 +52,7 @@ class Variant:
     """Each direction is solved when it is first needed, which may raise SolverError."""
 
     def __init__(self, baselines: Baselines, structure: Structure) -> None:
-        self._baselines, self._rays = baselines, Rays(structure, baselines.targets.probes)
+        self._baselines, self._rays = baselines, Rays(structure, baselines.targets)
         self._seen: dict[Direction, _Seen] = {}
 
     def followed(self, direction: Direction) -> dict[int, Resonance]:
@@ -216,4 +217,4 @@ def _solve(
 ) -> Truncation:
     if only_spectrum:
         return rays.truncation(band, orders, direction)
-    return Truncation.of(rays.structure, band, orders, direction, probes=rays.probes).freed()
+    return Truncation.of(rays.structure, band, orders, direction, targets=rays.targets).freed()

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from inverse_design.analysis.convergence import Convergence, Step, thresholds_nm
+from inverse_design.analysis.convergence import Convergence, Step
 from inverse_design.analysis.ladder import Ladder
 from inverse_design.analysis.problem import Problem
 from inverse_design.analysis.spectra import fine_grid, s_matrix_of
 from inverse_design.analysis.survey import Survey, solved_band
+from inverse_design.analysis.truncation import thresholds_nm
 from inverse_design.geometry.designs import Design
 from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.target import MIN_Q
@@ -21,7 +22,8 @@ from inverse_design.objectives.verdict import Observation, Resonance, Spectrum, 
 from inverse_design.physics.light import Direction
 from inverse_design.physics.response import Response, frequencies
 from inverse_design.physics.scattering import Orders, SMatrix
-from inverse_design.solver.solve import Solution, forbidden_modes, respond, solve
+from inverse_design.solver.batch import respond
+from inverse_design.solver.solve import Solution, forbidden_modes, solve
 
 _DARK_ORDERS = 441
 
@@ -197,7 +199,8 @@ def quick_response(problem: Problem, design: Design) -> Response:
     band = frequencies(solved_band(problem), structure.period_nm)
     _, fewer, more = Ladder.of(structure, band, direction).within_memory()[:3]
     coarse = respond([solve(structure, band, fewer, direction=direction)])
-    fine = respond([solve(structure, band, more, MIN_Q, direction=direction)])
+    needed_q = problem.target.needed_q
+    fine = respond([solve(structure, band, more, MIN_Q, direction=direction, needed_q=needed_q)])
 
     def error(omega: Tensor) -> Tensor:
         change = fine.at_frequencies(omega).values - coarse.at_frequencies(omega).values

@@ -15,8 +15,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from inverse_design.analysis.convergence import MARGIN, Truncation, converging
+from inverse_design.analysis.convergence import MARGIN, converging
 from inverse_design.analysis.problem import Problem, focus, within_reach
+from inverse_design.analysis.truncation import Truncation
 from inverse_design.api.arguments import Specimen
 from inverse_design.api.inputs import Geometry, Given, Layer, RecipeLike, Thicknesses, numbers
 from inverse_design.geometry.structure import Structure
@@ -325,7 +326,8 @@ class _Solve:
         """Asks the solution for each direction. They share the matrices of the pattern."""
         width, omega = self._room(directions, band, orders), frequencies(band, structure.period_nm)
         residual, varied = (RESIDUAL, self.specimen.numbers) if self.gradients else (1, [])
-        first = solver.solve(structure, omega, orders, min_q, residual, directions[0])
+        asked = structure, omega, orders, min_q, residual, directions[0]
+        first = solver.solve(*asked, needed_q=self.specimen.recipe.target.needed_q)
 
         def answer(direction: Direction) -> Answer:
             own = first if direction == directions[0] else first.towards(direction)

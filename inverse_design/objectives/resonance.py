@@ -176,6 +176,10 @@ class ResonanceTarget(Target):
     def least_q(self) -> float:
         return 0 if self.clear_nm else min(self.aimed_q / 4, 5.0)
 
+    @property
+    def needed_q(self) -> float:
+        return 0 if self.clear_nm else self.aimed_q / 2
+
     def unavoidable(self, per_fit: float, patterns: int) -> float:
         """No line stays quite still as the edges move."""
         return (0.95 / _DRIFT_AIM) ** 2 * (patterns - 1)

@@ -56,6 +56,7 @@ class Target(Light):
     figures: ClassVar[tuple[str, ...]] = ()  # the fields of what is reached that a sweep lists
     unlisted: ClassVar[set[str]] = set()  # the keys that are too long to repeat in a verdict
     is_goal: ClassVar[bool] = False  # whether a search goes on once it is met
+    is_correctable: ClassVar[bool] = True  # whether corrections gain much after a search's push
     follows_edges: ClassVar[bool] = False  # whether `residuals` covers the outer patterns itself
 
     polarization: Annotated[_Polarization, Word] = key(
@@ -189,6 +190,11 @@ class Target(Light):
     def least_q(self) -> float | None:
         """The Q of the broadest pole that its residuals look at, if they look at poles."""
         return None
+
+    @property
+    def needed_q(self) -> float:
+        """The Q of the broadest pole that can decide its verdict."""
+        return math.inf
 
     @property
     def mirrors(self) -> tuple[bool, bool]:

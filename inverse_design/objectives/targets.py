@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -84,6 +85,10 @@ class Targets(Table):
     @property
     def probes(self) -> frozenset[str]:
         return frozenset(each.probe for each in self.all if each.probe)
+
+    @property
+    def needed_q(self) -> float:
+        return min((each.needed_q for each in self.all), default=math.inf)
 
     @property
     def axes(self) -> set[str]:

@@ -23,7 +23,6 @@ from inverse_design.geometry.designs import Design
 from inverse_design.geometry.lattice import Symmetry
 from inverse_design.models.data import draw_frequencies, network_map, random_pattern
 from inverse_design.models.simulators import CoreSurrogate
-from inverse_design.objectives.goal.power import PowerGoal
 from inverse_design.optimise.edges import Polisher, SolvedDraft, Stage
 from inverse_design.optimise.landscape import (
     BLUR,
@@ -207,10 +206,7 @@ class FreeformStrategy(Strategy[Draft]):
         if self.task.is_open:
             solved = self._pushed(polisher, draft)
             draft, verdicts = solved.draft, likely_verdicts(targets, solved.response)
-            # No correction gains much more of a power that has been pushed to its end.
-            if short := [
-                e.residual for e in verdicts if isinstance(e.wanted, PowerGoal) and e.failed
-            ]:
+            if short := [e.residual for e in verdicts if e.failed and not e.wanted.is_correctable]:
                 return Polished(draft, max(short))
         if not targets.is_fit:
             return Polished(draft, 0.0)

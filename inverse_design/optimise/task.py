@@ -34,8 +34,9 @@ from inverse_design.physics.response import Response, frequencies
 from inverse_design.runtime.errors import InputError, SolverError
 from inverse_design.runtime.leastsquares import Linear, Measured, minimise
 from inverse_design.solver import gradients
+from inverse_design.solver.batch import respond
 from inverse_design.solver.sensitivity import Perturbations, nearby, perturb
-from inverse_design.solver.solve import Solution, respond, solve
+from inverse_design.solver.solve import Solution, solve
 from surrogate.domain import OutsideDomainError
 
 Point = TypeVar("Point")
@@ -236,7 +237,8 @@ class Task:
         band = frequencies(self.band, structures[0].period_nm)
         min_q = 0.9 * MIN_Q if self.merit else None if self.is_smooth else self.targets.least_q
         asked = band, orders, min_q, residual, self.directions[0]
-        return [solve(each, *asked, axis=None if is_whole else self.axis) for each in structures]
+        axis, needed_q = None if is_whole else self.axis, self.problem.target.needed_q
+        return [solve(each, *asked, axis=axis, needed_q=needed_q) for each in structures]
 
     def solver(self, orders: int, symmetry: Symmetry | None = None) -> Simulator:
         """The solver in the surrogate's place. All its designs have any `symmetry`."""

@@ -49,7 +49,8 @@ NORMAL = Direction()
 Beam = tuple[tuple[Direction, float], ...]  # rays, with weights that sum to 1
 
 
-def _order(value: Any) -> Any:
+def as_order(value: Any) -> Any:
+    """One number m stands for (m, 0). Raises ValueError."""
     if word(value) == "all":
         return "all"
     pair = (value, 0) if type(value) is int else value
@@ -60,7 +61,7 @@ def _order(value: Any) -> Any:
     raise ValueError(f'must be two whole numbers, such as [1, 0], or "all", not {value!r}')
 
 
-Order = Annotated[tuple[int, int] | Literal["all"], BeforeValidator(_order)]
+Order = Annotated[tuple[int, int] | Literal["all"], BeforeValidator(as_order)]
 
 
 class Light(Table):

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from inverse_design.physics.light import NORMAL, Direction, Light
+from inverse_design.physics.light import NORMAL, Direction, Light, as_order
 from inverse_design.physics.medium import Band
 from inverse_design.physics.scattering import POLARIZATIONS, Order, Orders, Poles, SMatrix
 from inverse_design.runtime.errors import InputError, choice
@@ -256,13 +256,15 @@ class Scattering:
     def _order(self, quantity: str, order: Any) -> Order:
         """One that propagates only on the other side has no power on this one."""
         known = sorted({*self.orders("transmission"), *self.orders("reflection")})
-        given = order.tolist() if hasattr(order, "tolist") else order
-        given = (given, 0) if type(given) is int else given
-        if not isinstance(given, tuple | list) or tuple(given) not in known:
-            raise InputError(f"order: {order!r:.40} is not among those that propagate, {known}")
+        plain = order.tolist() if hasattr(order, "tolist") else order
+        try:
+            given = known[known.index(as_order(plain))]
+        except ValueError:
+            cause = f"{order!r:.40} is not among those that propagate, {known}"
+            raise InputError(f"order: {cause}") from None
         if quantity == "absorption" and any(given):
             raise InputError("order: the absorption is what no order carries away, so it has none")
-        return int(given[0]), int(given[1])
+        return given
 
 
 def powers(scattering: Tensor) -> Tensor:

@@ -105,8 +105,8 @@ def seeded(seed: int) -> torch.Generator:
 
 
 def running_sum(values: torch.Tensor) -> torch.Tensor:
-    """Along a short last axis. On a GPU, `cumsum` of floats differs from run to run."""
-    return values @ values.new_ones(values.shape[-1:] * 2).triu()
+    """Along the last axis. On a GPU, `cumsum` of floats differs from run to run."""
+    return values.cpu().cumsum(-1).to(values.device)
 
 
 def cached(make: Callable[..., Answer]) -> Callable[..., Answer]:

@@ -22,11 +22,12 @@ from inverse_design.physics.response import NO_POLE, Response
 from inverse_design.physics.scattering import Poles, SMatrix
 from inverse_design.solver.axis import waves
 from inverse_design.solver.basis import PlaneBasis, reaches
+from inverse_design.solver.batch import respond
 from inverse_design.solver.expansion import Expansion
 from inverse_design.solver.normals import cropped, normal_series
 from inverse_design.solver.permittivity import LayerSeries, Permittivity, fixed_contrast
 from inverse_design.solver.poles import perturb_poles
-from inverse_design.solver.solve import Solution, respond
+from inverse_design.solver.solve import Solution
 from inverse_design.solver.windows import Window
 
 _ENTRIES_AT_ONCE, _MOVES_AT_ONCE = 2**20, 8

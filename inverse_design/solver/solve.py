@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import EllipsisType
-from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -16,7 +15,7 @@ from inverse_design.geometry.lattice import Lattice, Symmetry
 from inverse_design.geometry.structure import Structure
 from inverse_design.physics.light import NORMAL, SIDES, Direction
 from inverse_design.physics.medium import Band
-from inverse_design.physics.response import COVER_STEP, NO_POLE, Response
+from inverse_design.physics.response import COVER_STEP
 from inverse_design.physics.scattering import (
     Poles,
     Port,
@@ -54,6 +53,7 @@ class Settings:
     every_input: bool
     records: bool  # gradients
     axis: str | None = None
+    needed_q: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,11 @@ class Solution:
             if new.band[1] > expansion.band[1]:
                 expansion = Expansion(self.structure, new.band, expansion.orders)
             return _solve(expansion, new, direction)
+
+    def with_orders(self, orders: int) -> "Solution":
+        """The same solve, with another number of plane waves."""
+        expansion = Expansion(self.structure, self.settings.band, orders)
+        return _solve(expansion, self.settings, self.direction)
 
     @cached_property
     def poles(self) -> Poles:
@@ -265,16 +270,18 @@ def solve(
     direction: Direction = NORMAL,
     every_input: bool = False,
     axis: str | None = None,
+    needed_q: float = math.inf,
 ) -> Solution:
     """Solves with at least `orders` plane waves, and finds the poles if `min_q` is given. S has a
     column for each zero order or, with `every_input`, for every port. If only light along the
     `axis` "x" or "y" matters, and a mirror keeps the other apart, its S and poles are left out.
+    Where many orders are open, broad poles are left out too, unless their Q is above `needed_q`.
 
     The results are differentiable in the patterns, their layers' thicknesses and the frequency.
     Their error goes as the square of `residual`, and that of their gradients as `residual` itself.
     Raises SolverError if the solve breaks down.
     """
-    settings = Settings(band, min_q, residual, every_input, torch.is_grad_enabled(), axis)
+    settings = Settings(band, min_q, residual, every_input, torch.is_grad_enabled(), axis, needed_q)
     return _solve(Expansion(structure, band, orders), settings, direction)
 
 
@@ -293,59 +300,6 @@ def _solve(expansion: Expansion, settings: Settings, direction: Direction) -> So
         sectors = [sectors["xy".index(settings.axis)]]
     windows = _windows(expansion, settings, direction, sectors)
     return Solution(expansion, settings, direction, windows, symmetry.diagonal)
-
-
-class Solved(Protocol):
-    @property
-    def structure(self) -> Structure: ...
-    @property
-    def direction(self) -> Direction: ...
-    @property
-    def poles(self) -> Poles: ...
-    @property
-    def wetted(self) -> Solution: ...
-    def evaluate(self, answer: Callable[[Solution], Tensor]) -> Tensor: ...
-    def s_matrix(self, omega: Tensor) -> SMatrix: ...
-    def under(self, direction: Direction) -> "Solved": ...
-
-
-def respond(solutions: Sequence[Solved]) -> Response:
-    """As a batch of designs."""
-
-    def at_frequencies(omega: Tensor) -> SMatrix:
-        pairs = zip(solutions, omega, strict=True)
-        return SMatrix.joined([solution.s_matrix(row) for solution, row in pairs], stack=True)
-
-    def poles() -> Poles:
-        ports = all_ports(each.poles.ports for each in solutions)
-        found = [each.poles.with_ports(ports) for each in solutions]
-        count = max(1, *(len(each.omega) for each in found))
-
-        def stacked(name: str, filler: complex) -> Tensor:
-            rows = [getattr(each, name) for each in found]
-            fillers = (row.new_full((count - len(row), *row.shape[1:]), filler) for row in rows)
-            return torch.stack([torch.cat(pair) for pair in zip(rows, fillers, strict=True)])
-
-        parts = stacked("omega", NO_POLE), stacked("radiation", 1), stacked("signature", 0)
-        return Poles(*parts, ports)
-
-    def turn(direction: Direction) -> Response:
-        return respond([each.under(direction) for each in solutions])
-
-    def intensities(region: str, omega: Tensor) -> SMatrix:
-        def of_one(solved: Solved, row: Tensor) -> Tensor:
-            return solved.evaluate(lambda each: each.intensity(region).values(row))
-
-        return SMatrix(torch.stack(list(map(of_one, solutions, omega))), direction=direction)
-
-    def probe(name: str) -> Response:
-        if name == "cover":
-            return respond([each.wetted for each in solutions])
-        return Response(period_nm, poles, functools.partial(intensities, name), direction=direction)
-
-    period_nm = torch.tensor([each.structure.period_nm for each in solutions], dtype=torch.float64)
-    direction = solutions[0].direction
-    return Response(period_nm, poles, at_frequencies, direction=direction, turn=turn, probe=probe)
 
 
 @torch.no_grad()
@@ -377,7 +331,7 @@ def _windows(
     )
     lighting, min_q = Lighting(direction, ports, settings.every_input), settings.min_q
     if min_q is not None and len(ports) > _MANY_PORTS and not stack.lattice.lines:
-        min_q = max(min_q, _Q_AMONG_MANY)
+        min_q = max(min_q, min(settings.needed_q, _Q_AMONG_MANY))
 
     def sector(parity: Parity) -> list[Window]:
         windows, start, lowest = [], band[0], -math.inf

@@ -9,7 +9,9 @@ import shapely
 import torch
 
 import inverse_design as qd
+from inverse_design.analysis.truncation import Truncation
 from inverse_design.analysis.verification import verify
+from inverse_design.geometry.designs import Design
 from inverse_design.geometry.lattice import Cell
 from inverse_design.geometry.layout import Layout
 from inverse_design.solver.solve import solve
@@ -164,14 +166,14 @@ def test_a_map_too_intricate_for_the_rule_check_still_scatters():
 
 
 def test_a_truncation_that_fails_leaves_the_answer_of_those_below(monkeypatch):
-    def failing(structure, band, orders, min_q, direction):
+    def failing(structure, band, orders, min_q, **keywords):
         if orders > 441:
             raise qd.SolverError
-        return solve(structure, band, orders, min_q, direction=direction)
+        return solve(structure, band, orders, min_q, **keywords)
 
     given = recipe(band=(1150, 1450))
     whole = verify(given.problem, design_of(slab_a()))
-    monkeypatch.setattr("inverse_design.analysis.convergence.solve", failing)
+    monkeypatch.setattr("inverse_design.analysis.truncation.solve", failing)
     short = verify(given.problem, design_of(slab_a()))
     assert short.orders == 441 < whole.orders
     for line, finer in zip(short.resonances, whole.resonances, strict=True):
@@ -197,3 +199,18 @@ def test_rungs_that_agree_leave_the_spectrum_the_floor_of_its_amplitudes():
     reflected = found.spectrum[:, 2].min()
     turned = np.sin(np.arcsin(reflected**0.5) + 1 / found.orders) ** 2
     assert found.spectrum_uncertainty > turned - reflected > 1e-4
+
+
+def test_a_broad_line_that_a_target_asks_for_is_found_among_many_open_orders():
+    index, thickness, period = 2.5, 620, 1650
+    at, q = index * thickness, np.pi / np.log((index + 1) / (index - 1))  # a film's second pole
+    device = {"kind": "freeform", "period_nm": period, "thickness_nm": thickness, "material": index}
+    wanted = recipe((1530, 1570), [{"wavelength_nm": at, "q": q}], **device)
+    lines = qd.solve(wanted, np.ones((8, 8)), at, orders=21).resonances
+    assert (lines.wavelength_nm - at).abs().min() < 0.1
+    assert lines.q.min() == pytest.approx(q, 1e-3)
+
+    film = Design.of(wanted.device, [with_holes(period)], [thickness]).structure(wanted.device)
+    for targets, is_found in ((wanted.target, True), (None, False)):
+        solved = Truncation.of(film, (1530, 1570), 21, targets=targets)
+        assert ((solved.poles.q - q).abs() < 0.01).any() == is_found

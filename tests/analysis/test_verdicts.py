@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inverse_design as qd
-from inverse_design.analysis import convergence, ladder
+from inverse_design.analysis import ladder
 from inverse_design.analysis.verification import verify
 from inverse_design.geometry.designs import Design
 from inverse_design.geometry.pattern import PixelMap
@@ -155,12 +155,12 @@ def test_an_answer_with_gain_is_not_verified(monkeypatch):
 
 @pytest.mark.parametrize(("broken", "verified"), [({129}, True), ({221, 441, 885, 1517}, False)])
 def test_truncations_that_break_down_are_left_out(monkeypatch, broken, verified):
-    def failing(structure, band, orders, min_q, direction):
+    def failing(structure, band, orders, min_q, **keywords):
         if orders in broken:
             raise qd.SolverError
-        return solve(structure, band, orders, min_q, direction=direction)
+        return solve(structure, band, orders, min_q, **keywords)
 
-    monkeypatch.setattr(convergence, "solve", failing)
+    monkeypatch.setattr("inverse_design.analysis.truncation.solve", failing)
     result = qd.simulate(recipe(material=2.0), slab_a())
     assert (result.verified, result.met) == (verified, verified)
     assert not broken & {step.plane_waves for step in result.verification.steps}

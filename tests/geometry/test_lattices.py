@@ -26,7 +26,8 @@ from inverse_design.optimise.state import Counts, Draft
 from inverse_design.optimise.task import Task
 from inverse_design.physics.response import frequencies
 from inverse_design.runtime.executor import Executor
-from inverse_design.solver.solve import respond, solve
+from inverse_design.solver.batch import respond
+from inverse_design.solver.solve import solve
 from surrogate.dataset import augmented
 from tests.io.test_export import region
 from tests.support import (

@@ -18,7 +18,7 @@ from inverse_design.physics.light import Direction
 from inverse_design.physics.response import frequencies
 from inverse_design.solver.solve import solve
 from surrogate.general import GeneralModel
-from tests.support import tensor
+from tests.support import CIRCLE_MODEL, tensor
 
 BAND = 1450, 1650
 GRID = torch.linspace(*BAND, 41, dtype=torch.float64)
@@ -217,7 +217,7 @@ def test_a_network_of_one_stack_refuses_what_it_cannot_describe(device, light, c
     with pytest.raises(qd.InputError, match=f"device: this recipe has {cause}"):
         qd.dataset(recipe(device, light=light), samples=1)
     with pytest.raises(qd.InputError, match=f"model: this recipe has {cause}"):
-        surrogate(device, light=light, model={"folder": "silicon-membrane-circle"})
+        surrogate(device, light=light, model={"folder": str(CIRCLE_MODEL)})
 
 
 def test_tuning_to_a_recipe_lowers_the_error_and_the_recipe_can_then_name_the_model():

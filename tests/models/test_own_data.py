@@ -20,7 +20,7 @@ from inverse_design.models.importing import spectrum
 from inverse_design.runtime import progress
 from surrogate import Dataset, training
 from surrogate.rational import time_sign
-from tests.support import DATA, command, recipe_file
+from tests.support import CIRCLE_MODEL, DATA, command, recipe_file
 
 SAMPLES = Path(__file__).parents[3] / "shared/samples/touchstone"
 needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="the outside samples are absent")
@@ -354,9 +354,9 @@ def test_a_trained_model_finds_the_resonance_and_is_scored_in_other_units():
 
     for model, given, cause in (
         ("models/notch", family("far", [1550, 1590]), r"centre_nm is outside.*\$1\$.s2p has 1590"),
-        ("silicon-membrane-circle", data, "imported samples"),
-        ("silicon-membrane-circle", None, "give a data set"),
-        ("nothing", data, "silicon-membrane-circle"),
+        (CIRCLE_MODEL, data, "imported samples"),
+        (CIRCLE_MODEL, None, "give a data set"),
+        ("nothing", data, "silicon-on-oxide-freeform"),
         ("models/notch", "models/notch/card.json", "not a readable data set"),
     ):
         with pytest.raises(qd.InputError, match=cause):
@@ -390,7 +390,7 @@ def test_training_resumes_only_its_own_checkpoint(monkeypatch):
             qd.train(**{"data": data} | TINY | changes)
 
 
-def test_a_recipe_gives_data_in_parts_that_a_shipped_model_predicts(monkeypatch):
+def test_a_recipe_gives_data_in_parts_that_a_trained_model_predicts(monkeypatch):
     monkeypatch.setattr(datasets, "DESIGNS_PER_PART", 2)
     recipe, options = recipe_file(band=(1200, 1500), symmetry="c4v"), {"samples": 4, "orders": 45}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -404,6 +404,6 @@ def test_a_recipe_gives_data_in_parts_that_a_shipped_model_predicts(monkeypatch)
         qd.dataset(recipe, seed=1, **options)
     other = qd.dataset(recipe, "c", seed=1, **options).data
     assert len({*other.parameters[:, 0].tolist(), *resumed.data.parameters[:, 0].tolist()}) == 8
-    score = qd.evaluate("silicon-membrane-circle", resumed.path).as_dict()
+    score = qd.evaluate(CIRCLE_MODEL, resumed.path).as_dict()
     assert score["poles"] == "listed"
     assert score["median_frequency"] < 0.01

@@ -19,9 +19,16 @@ from inverse_design.models.choice import own_model, own_surrogate
 from inverse_design.optimise.state import Counts
 from inverse_design.optimise.unverified import UnverifiedFreeformStrategy
 from surrogate import Dataset, Model, Options, train
-from surrogate.model import PRETRAINED
 from tests.optimise.searches import search, shorten, strategy_of
-from tests.support import Q200, command, klayout_faults, klayout_region, slab_a, tensor
+from tests.support import (
+    CIRCLE_MODEL,
+    Q200,
+    command,
+    klayout_faults,
+    klayout_region,
+    slab_a,
+    tensor,
+)
 
 GAP = "gap <b>$x_$"
 GRID = np.linspace(1490, 1610, 61)
@@ -73,7 +80,7 @@ def models(tmp_path_factory):
     saved(home / "powers", {"a": a[:10]}, [abs(each) ** 2 for each in few], powers=True)
     saved(home / "three", {"a": a[:10]}, [np.pad(s, ((0, 0), (0, 1), (0, 1))) for s in few])
     saved(home / "maps", {}, few, maps=maps, periodic=True)
-    shutil.copytree(PRETRAINED / "silicon-membrane-circle", home / "ours")
+    shutil.copytree(CIRCLE_MODEL, home / "ours")
     return home
 
 

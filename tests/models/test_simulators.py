@@ -10,7 +10,7 @@ import inverse_design as qd
 from inverse_design.geometry.designs import Designs
 from inverse_design.models.choice import surrogate_for
 from surrogate.model import PRETRAINED, Model, shipped_models
-from tests.support import tensor
+from tests.support import CIRCLE_MODEL, tensor
 
 MEMBRANE = {"kind": "phc", "period_nm": 620, "thickness_nm": 220, "material": 3.48, "substrate": 1}
 ON_OXIDE = MEMBRANE | {"kind": "freeform", "period_nm": 880, "substrate": 1.45}
@@ -27,7 +27,7 @@ def transmission(response):
 
 
 def test_gradients_by_the_sizes_the_shape_and_the_index_match_finite_differences():
-    simulator = surrogate(MEMBRANE)
+    simulator = surrogate(MEMBRANE, model={"folder": str(CIRCLE_MODEL)})
 
     def figures(point):
         designs = Designs(point[None, [0, 0]], point[None, 1:2], (point[None, 2:3],))
@@ -74,16 +74,16 @@ def test_a_gradient_that_the_network_lacks_is_refused(device, name, value):
 
 
 def test_a_recipe_names_a_shipped_model_and_a_process_reads_it_once():
-    name = "silicon-membrane-circle"
-    shipped = surrogate(MEMBRANE, model={"folder": name}).model
-    assert surrogate(MEMBRANE).model is shipped
+    name = "silicon-on-oxide-freeform"
+    shipped = surrogate(ON_OXIDE, model={"folder": name}).model
+    assert surrogate(ON_OXIDE).model is shipped
     card = Path(shutil.copytree(PRETRAINED / name, name), "card.json")
-    own = surrogate(MEMBRANE, model={"folder": name}).model
+    own = surrogate(ON_OXIDE, model={"folder": name}).model
     assert own is not shipped
     card.write_text(card.read_text().replace(own.card.trained_on, "other designs"))
-    assert surrogate(MEMBRANE, model={"folder": name}).model.card.trained_on == "other designs"
+    assert surrogate(ON_OXIDE, model={"folder": name}).model.card.trained_on == "other designs"
     with pytest.raises(qd.InputError, match=f"model.folder: .*one of those shipped: .*{name}"):
-        surrogate(MEMBRANE, model={"folder": "silicon"})
+        surrogate(ON_OXIDE, model={"folder": "silicon"})
 
 
 @pytest.mark.parametrize("name", shipped_models())

@@ -18,11 +18,11 @@ from inverse_design.runtime.executor import Executor
 from surrogate.dataset import Dataset
 from surrogate.domain import Domain, OutsideDomainError
 from surrogate.expansion import Expansion
-from surrogate.model import PRETRAINED, Model, shipped_models
+from surrogate.model import Model, shipped_models
 from surrogate.options import Options
 from surrogate.storage import DamagedFileError
 from surrogate.training import train
-from tests.support import assert_physical, tensor
+from tests.support import CIRCLE_MODEL, assert_physical, tensor
 
 SHIPPED = list(shipped_models().values())
 NITRIDE = Domain(
@@ -75,8 +75,8 @@ def test_gradients_hold_where_the_hamiltonian_is_degenerate():
     assert torch.autograd.gradcheck(figures, tensor(0.0).requires_grad_(), fast_mode=True)
 
 
-@pytest.mark.parametrize("folder", SHIPPED, ids=lambda folder: folder.name)
-def test_shipped_models_are_physical_all_over_their_domain_and_refuse_the_rest(folder):
+@pytest.mark.parametrize("folder", [*SHIPPED, CIRCLE_MODEL], ids=lambda folder: folder.name)
+def test_trained_models_are_physical_all_over_their_domain_and_refuse_the_rest(folder):
     model = Model.load(folder)
     low, high = tensor(list(model.card.domain.parameters.values())).T
     cube = torch.rand(20, len(low), generator=torch.Generator().manual_seed(0)).double()
@@ -147,7 +147,7 @@ def test_data_sets_and_models_come_back_from_their_files(data):
 def test_a_shipped_model_loads_by_name_unless_a_folder_has_that_name():
     name = "silicon-on-oxide-freeform"
     assert Model.load(name).card.domain.family == "freeform"
-    shutil.copytree(PRETRAINED / "silicon-membrane-circle", name)
+    shutil.copytree(CIRCLE_MODEL, name)
     assert Model.load(name).card.domain.family == "circle"
     with pytest.raises(DamagedFileError, match=f"silicon: no model's folder.*{name}"):
         Model.load("silicon")

@@ -15,7 +15,8 @@ from inverse_design.objectives.resonance import ResonanceTarget
 from inverse_design.objectives.spectrum import SpectrumTarget
 from inverse_design.objectives.verdict import Spectrum
 from inverse_design.physics.response import frequencies
-from inverse_design.solver.solve import respond, solve
+from inverse_design.solver.batch import respond
+from inverse_design.solver.solve import solve
 from tests.objectives.test_targets import LINE, judge
 from tests.support import command, design_of, disc, recipe, recipe_file, slab_a, tensor, with_holes
 

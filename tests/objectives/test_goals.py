@@ -16,8 +16,9 @@ from inverse_design.geometry.structure import Structure
 from inverse_design.objectives.verdict import Observation, Resonance, Spectrum
 from inverse_design.physics.light import NORMAL
 from inverse_design.physics.response import frequencies
+from inverse_design.solver.batch import respond
 from inverse_design.solver.sensitivity import Perturbations, perturb
-from inverse_design.solver.solve import respond, solve
+from inverse_design.solver.solve import solve
 from tests.support import perforated, tensor
 
 LINES = {"kind": "grating", "period_nm": 513, "thickness_nm": 60, "material": 2, "substrate": 1.45}

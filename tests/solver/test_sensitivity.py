@@ -15,8 +15,8 @@ from inverse_design.optimise.state import Counts
 from inverse_design.optimise.task import Task
 from inverse_design.runtime.leastsquares import Linear
 from inverse_design.solver import crowding
+from inverse_design.solver.batch import respond
 from inverse_design.solver.sensitivity import perturb
-from inverse_design.solver.solve import respond
 from tests.support import SOI, design_rules, recipe
 
 

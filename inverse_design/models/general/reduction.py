@@ -57,20 +57,15 @@ class Reduced:
     @staticmethod
     def of(stack: Stack, plan: Plan, network: Corrector) -> "Reduced":
         sectors, _, count = plan.waves.exists.shape
-        size = _at_once(stack, sectors * sum(plan.degrees) * (2 * count) ** 2)
-        parts = (stack[start : start + size] for start in range(0, len(stack), size))
-        reduced = [_reduce(Operator(part, plan, network)) for part in parts]
+        parts = _parts(stack, sectors * sum(plan.degrees) * (2 * count) ** 2)
+        reduced = [_reduce(Operator(stack[rows], plan, network)) for rows in parts]
         return Reduced(stack, plan, *map(torch.cat, zip(*reduced, strict=True)))
 
     def scattering(self, omega: Tensor) -> SMatrix:
         """For real or complex `omega`, as (designs, frequencies)."""
         detuning = (omega / self.stack.omega[:, None]) ** 2 - 1
         inlets = self.plan.unfolding[:, : 4 // len(self.plan.unfolding), :4]
-        sectors, rows, _ = self.plan.unfolding.shape
-        size = _at_once(self.stack, 4 * sectors * omega.shape[1] * rows**2)
-        parts = self.background, self.left, self.inverse, self.right, detuning, self._rest(detuning)
-        parts = zip(*(each.split(size) for each in parts), strict=True)
-        fields = torch.cat([self._fields(*each, inlets.shape[1]) for each in parts])
+        fields = self._fields(detuning, inlets.shape[1])
         wiring = self.plan.unfolding[:, :, None, :, None] * inlets[:, None, :, None]
         values = fields.movedim(1, 2).flatten(2) @ wiring.flatten(3).flatten(0, 2)
 
@@ -136,21 +131,16 @@ class Reduced:
             self.plan.ports,
         )
 
-    def _fields(
-        self,
-        background: Tensor,
-        left: Tensor,
-        inverse: Tensor,
-        right: Tensor,
-        detuning: Tensor,
-        rest: Tensor,
-        inlets: int,
-    ) -> Tensor:
+    def _fields(self, detuning: Tensor, inlets: int) -> Tensor:
         """u, for a current on each of the first rows."""
-        place = 1 / (detuning + _LEAST_DECAY)[:, None]
-        answer = reactance(inverse, -left, right, place, not self.plan.absorbs)
-        answer = (answer + background[:, :, None]).to(rest)
-        return torch.linalg.solve_ex(self._system(answer, rest), answer[..., :inlets]).result
+        place, rest = 1 / (detuning + _LEAST_DECAY)[:, None], self._rest(detuning)
+        found = []
+        for rows in _parts(self.stack, 2 * rest[0].numel() * rest.shape[3]):
+            parts = self.inverse[rows], self.left[rows], self.right[rows], place[rows]
+            answer = self.background[rows, :, None] - reactance(*parts, not self.plan.absorbs)
+            system = self._system(answer := answer.to(rest), rest[rows])
+            found.append(torch.linalg.solve_ex(system, answer[..., :inlets]).result)
+        return torch.cat(found)
 
     def _system(self, answer: Tensor, rest: Tensor) -> Tensor:
         """I + K ΔY."""
@@ -211,9 +201,10 @@ class Reduced:
         return cartesian(gain, wavevectors), cartesian(direct, wavevectors), wavevectors
 
 
-def _at_once(stack: Stack, entries: int) -> int:
-    """How many designs are taken together, if each has matrices with so many entries."""
-    return max(1, _ENTRIES_AT_ONCE * (1 if stack.omega.is_cpu else 1024) // entries)
+def _parts(stack: Stack, entries: int) -> list[slice]:
+    """The designs that are taken together, if each has matrices with so many entries."""
+    size = max(1, _ENTRIES_AT_ONCE * (1 if stack.omega.is_cpu else 1024) // entries)
+    return [slice(start, start + size) for start in range(0, len(stack), size)]
 
 
 def _reduce(operator: Operator) -> tuple[Tensor, ...]:

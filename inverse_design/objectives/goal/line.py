@@ -87,6 +87,10 @@ class LineGoal(GoalTarget):
         return self.line.least_q
 
     @property
+    def needed_q(self) -> float:
+        return self.line.needed_q if self.maximize else 0
+
+    @property
     def probe(self) -> str | None:
         return "cover" if self.figure == "sensitivity" else None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -55,6 +55,8 @@ class Level(Fit):
 
 
 class PowerGoal(GoalTarget, CurveTarget):
+    is_correctable: ClassVar = False
+
     quantity: Any = Field(exclude=True)
     statistic: Annotated[Literal["worst", "mean"], Word] = key(
         "Which value counts across a pair of wavelengths. Across angles the worst counts.", "worst"
