@@ -15,6 +15,7 @@ from benchmarks.markdown import Row, duration, print_table
 from inverse_design.geometry.designs import Design
 from inverse_design.models.general.fitting import Case
 from inverse_design.models.general.plan import Plan
+from inverse_design.models.general.poles import poles_of
 from inverse_design.models.general.reduction import Reduced
 from inverse_design.models.general.stack import Stack, Window
 from inverse_design.recipe.schema import Recipe
@@ -56,7 +57,7 @@ class Score:
             values, spent = _timed(lambda: case.solved(orders).scattering(omega))  # noqa: B023
             ladder.append((reference.error(values), spent))
 
-        found = reduced.poles().omega[0]
+        found = poles_of(reduced).omega[0]
         true, own = (_compared(each, case) for each in (reference.poles, found))
         nearest = found[(found - true[:, None]).abs().argmin(1)]
         errors = [nearest.real / true.real, _q(nearest) / _q(true)]

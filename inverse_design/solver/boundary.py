@@ -24,6 +24,7 @@ from inverse_design.solver.sweep import rough_rows
 # even a narrow band. The polynomial is tried further out, and is then good to 1e-7 in the band.
 _SPAN, _TRIALS, _SMOOTH = 0.35, [-0.45, -0.5j, 0.45], 1e-5
 _STEP = 1e-5  # of the wave vector, for a slope
+_ENTRIES_AT_ONCE = 2**18  # more would not stay in a CPU's cache
 
 
 class Boundary:
@@ -110,7 +111,17 @@ class Boundary:
         if linked.is_complex() and not faces.is_complex():
             real = self.project(linked.real, faces) + 0j
             return real + 1j * self.project(linked.imag, faces) if linked.imag.any() else real
-        return self.apply(linked[:, None], faces.conj()) @ faces.T
+        own, count = faces.conj().resolve_conj(), max(1, _ENTRIES_AT_ONCE // max(faces.numel(), 1))
+        values = [own, *(own[:, each] for each in self.links[1:])]
+
+        def projected(linked: Tensor) -> Tensor:
+            total = linked[:, None, 0] * own
+            for place in range(1, len(values)):
+                total.addcmul_(linked[:, None, place], values[place])
+            return total @ faces.T
+
+        parts = list(map(projected, linked.split(count)))
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def _waves(self, omega: Tensor, k: Tensor | None) -> tuple[Tensor, ...]:
         """Each row's g². If the wave vectors turn, also their parts along and across the frame."""

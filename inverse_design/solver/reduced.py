@@ -39,22 +39,24 @@ class ReducedModel:
 
     def matrix(self, omega: Tensor, sheet: float | None = None, k: Tensor | None = None) -> Tensor:
         """A(ω), as (frequencies, size, size). The arguments are those of `Boundary.admittance`."""
-        return self._matrix(omega, self._far.near.admittance(omega, sheet, k), k)
+        return self._sum(self._factors(omega, k), self._far.near.admittance(omega, sheet, k))
 
     def _closed(self, omega: Tensor) -> Tensor:
         admittance = self._far.near.admittance(omega) * ~self._operator.edge.rough
-        return self._matrix(omega, admittance, None)
+        return self._sum(self._factors(omega, None), admittance)
 
-    def _matrix(self, omega: Tensor, admittance: Tensor, k: Tensor | None) -> Tensor:
+    def _factors(self, omega: Tensor, k: Tensor | None) -> Tensor:
         omega = omega.to(torch.complex128)
-        factors = torch.cat([self._far.factors(omega, k), *self._operator.factors(omega, k)], 1)
+        return torch.cat([self._far.factors(omega, k), *self._operator.factors(omega, k)], 1)
+
+    def _sum(self, factors: Tensor, admittance: Tensor) -> Tensor:
         near = self._far.near.project(admittance, self._near)
         return torch.addmm(near.flatten(1), factors, self._terms).view_as(near)
 
     def with_slope(self, omega: Tensor, sheet: float | None = None) -> tuple[Tensor, Tensor]:
         """A and dA/dω, under the model's light."""
-        own, ahead, behind = self._several(omega, (0, _STEP, -_STEP), sheet=sheet)
-        return own, (ahead - behind) / (2 * _STEP)
+        own, slope = self._with_slopes(omega, (0, _STEP, -_STEP), sheet=sheet)
+        return own, slope
 
     def at_real_k(self, omega: Tensor) -> Tensor:
         """A at the real wave vector that the light has at Re ω."""
@@ -66,18 +68,31 @@ class ReducedModel:
             own, slope = self.with_slope(omega)
             return own, slope, torch.zeros_like(slope)
         k = torch.cat([self._operator.tilt(omega.real + by) for by in (0, 0, 0, _STEP, -_STEP)])
-        own, *sides = self._several(omega, (0, _STEP, -_STEP, 0, 0), k=k + 0j)
-        return own, (sides[0] - sides[1]) / (2 * _STEP), (sides[2] - sides[3]) / (2 * _STEP)
+        own, slope, follow = self._with_slopes(omega, (0, _STEP, -_STEP, 0, 0), k=k + 0j)
+        return own, slope, follow
 
-    def _several(
+    def _with_slopes(
         self,
         omega: Tensor,
         steps: tuple[float, ...],
         sheet: float | None = None,
         k: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
-        matrices = self.matrix(torch.cat([omega + step for step in steps]), sheet, k)
-        return matrices.view(len(steps), len(omega), self.size, self.size).unbind()
+        """A at the first step, and its central difference across each further pair."""
+
+        def differenced(values: Tensor) -> Tensor:
+            values = values.unflatten(0, (len(steps), len(omega)))
+            return torch.cat([values[:1], (values[1::2] - values[2::2]) / (2 * _STEP)]).flatten(
+                0, 1
+            )
+
+        every = torch.cat([omega + step for step in steps])
+        parts = self._factors(every, k), self._far.near.admittance(every, sheet, k)
+        return (
+            self._sum(*map(differenced, parts))
+            .unflatten(0, (len(steps) // 2 + 1, len(omega)))
+            .unbind()
+        )
 
     def radiation(self, omega: Tensor, vectors: Tensor) -> Tensor:
         """The amplitudes in every port of the fields (..., poles, size) at their poles."""

@@ -39,6 +39,7 @@ PLACES, _STEPS_PER_PLACE = (0.4863, 0.27, 0.71, 0.4, 0.6, 0.15), 5
 # counts only if this share of its loss leaves through the ports.
 _SEEN_IN_METAL = 0.01
 _INNER_CURRENTS = 6
+_LARGE = 200  # fields
 
 
 class Subspace:
@@ -191,9 +192,8 @@ def reduce(operator: Operator, min_q: float | None, residual: float) -> Reductio
         if min_q is None:
             none = torch.zeros(0, model.size, dtype=torch.complex128)
             return Reduction(space.fields, model, none[:, 0], none, none[:, 0].real)
-        if (
-            found and operator.edge.is_near_threshold
-        ):  # a search is slow there, so they are followed
+        if found and (operator.edge.is_near_threshold or model.size > _LARGE):
+            # A search would be slow, so those that it found are followed.
             padded = torch.nn.functional.pad(found[1], (0, model.size - found[1].shape[1]))
             poles, vectors = refine(model, found[0], padded)
             wanted = is_wanted(poles, band, min_q)

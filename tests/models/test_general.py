@@ -98,6 +98,22 @@ def test_its_poles_are_the_solvers(direction):
     assert nearest.top_share.numpy() == pytest.approx(solved.top_share.numpy(), abs=0.03)
 
 
+def test_a_pole_just_short_of_diffraction_is_found_once_and_has_its_gradient():
+    device = HOLES | {"period_nm": 1010, "thickness_nm": 200, "material": 2.0}
+
+    def lines(radius, **options):
+        found = qd.solve(recipe(device), {"radius_nm": radius}, 1550, **options).resonances
+        return torch.stack([found.wavelength_nm, found.q])
+
+    radius = tensor(250).requires_grad_()
+    solved, predicted = lines(250, orders=121), lines(radius, model="surrogate")
+    assert 0 < solved[0, 0] - 1.45 * 1010 < 7
+    assert predicted[0].tolist() == pytest.approx(solved[0].tolist(), abs=0.5)
+    assert predicted[1].tolist() == pytest.approx(solved[1].tolist(), rel=0.05)
+    ahead, behind = (lines(250 + by, orders=121)[0, 0].item() for by in (0.5, -0.5))
+    assert torch.autograd.grad(predicted[0, 0], radius)[0] == pytest.approx(ahead - behind, 0.05)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_any_weights_conserve_energy_and_are_causal_and_reciprocal(seed):
     network, generator = GeneralModel.new(seed=seed).network, torch.Generator().manual_seed(seed)

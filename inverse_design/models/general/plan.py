@@ -17,6 +17,7 @@ _RESOLVED, _RESOLVED_LINES = 0.55, 0.3  # the most that nω may be of the cutoff
 _UNFELT = 2.5  # the κd of the first order, behind which a film's guided modes do not show
 _MOST_FILMS = 3  # on each side of the patterns, in the core
 _BENT = 8e-4  # how far the bend of an order's admittance may move a mode, in detuning
+_STEEP, _PLACES = 0.03, 5  # past such a bend, poles are guessed from so many places
 _LEAKY = 1e-5  # the share of an order's admittance that must radiate for it to be a port
 _LEAST_LOADS = 6  # with fewer, the steps of the Krylov space would be many and small
 _SPARE = 9  # fields of the Krylov space, besides the modes near the window
@@ -35,6 +36,7 @@ class Plan:
     unfolding: Tensor  # what each exact row adds to each port
     blocks: int  # of the Krylov space
     modes: int  # the poles that are sought in each sector
+    places: int  # in the window, from which they are guessed
     absorbs: bool
     disperses: bool
 
@@ -51,7 +53,8 @@ class Plan:
         degrees = tuple(math.ceil(0.6 * float(phase.max()) + 1.7) for phase in phases)
 
         energy = sum(each.thickness * each.highest for each in layers) * stack.omega**2
-        is_exact, is_port = _exact(stack, core, waves, energy)
+        bend, is_port = _admittances(stack, core, waves, energy)
+        is_exact, is_steep = is_port | (bend > _BENT), float(bend.max()) > _STEEP
         exact, others = waves.rows(is_exact), waves.rows(~is_exact)
         more = max(_LEAST_LOADS - exact.face.shape[1], 0)
         loads = Rows(*(torch.cat([a, b[:, :more]], 1) for a, b in zip(exact, others, strict=True)))
@@ -76,6 +79,7 @@ class Plan:
             waves.unfolding(exact, ports),
             blocks,
             math.ceil(near + 3),
+            _PLACES if is_steep else 1,
             bool((stack.media[..., 0].imag > _CLEAR).any()),
             any(bool(e.material[:, 1].any() or e.fill[:, 1].any()) for e in layers),
         )
@@ -114,8 +118,8 @@ def core_of(stack: Stack) -> range:
     return range(places[0] - counts[0], places[-1] + 1 + counts[1])
 
 
-def _exact(stack: Stack, core: range, waves: Waves, energy: Tensor) -> tuple[Tensor, Tensor]:
-    """Which orders on each face need their exact admittance, and which of those are ports."""
+def _admittances(stack: Stack, core: range, waves: Waves, energy: Tensor) -> tuple[Tensor, Tensor]:
+    """For the orders on each face: how far their bend may move a mode, and which are ports."""
     count, places = len(waves.orders), torch.linspace(-1, 1, 9, dtype=torch.float64)
     detuning = (stack.spread * places).expand(len(stack), -1)
     wavevectors = stack.wavevectors(waves.orders.repeat(2, 1), detuning)
@@ -126,4 +130,4 @@ def _exact(stack: Stack, core: range, waves: Waves, energy: Tensor) -> tuple[Ten
     leak = (passage.gain.abs() ** 2 / values.abs()).amax((0, 1, 3))
     is_port = (leak > _LEAKY).view(2, count)
     is_port[:, 0] = True
-    return is_port | (bend > _BENT).view(2, count), is_port
+    return bend.view(2, count), is_port

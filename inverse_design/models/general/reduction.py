@@ -25,17 +25,14 @@ from inverse_design.models.general.operator import Factorisation, Operator, gram
 from inverse_design.models.general.plan import Plan
 from inverse_design.models.general.stack import Stack, cartesian
 from inverse_design.physics.light import SIDES
-from inverse_design.physics.response import NO_POLE
-from inverse_design.physics.scattering import Poles, SMatrix
+from inverse_design.physics.scattering import SMatrix
 from surrogate.correction import Corrector
 from surrogate.expansion import reactance
 
 _ENTRIES_AT_ONCE = 2**19  # more would not stay in a CPU's cache
 _RIDGE = 1e-4  # a field of the space has an inertia above ω², unless it is padding
 _SIGNATURE_ORDERS = 6
-_ROUNDS, _NUDGE, _SETTLED = 3, 1e-5, 0.05  # of the iteration for the poles
-_SOUGHT = 2.5  # poles are sought this many half windows from the middle
-_LEAST_DECAY = 1e-12
+LEAST_DECAY = 1e-12
 _BLUR = 1e-3  # the relative shift of frequency against which the error is estimated
 
 
@@ -69,9 +66,9 @@ class Reduced:
         wiring = self.plan.unfolding[:, :, None, :, None] * inlets[:, None, :, None]
         values = fields.movedim(1, 2).flatten(2) @ wiring.flatten(3).flatten(0, 2)
 
-        gain, direct, wavevectors = self._outlets(detuning)
-        values = _blockwise(gain, values.unflatten(2, (-1, 4)))
-        values = _blockwise(gain[:, :, :2], values.mT).mT
+        gain, direct, wavevectors = self.outlets(detuning)
+        values = blockwise(gain, values.unflatten(2, (-1, 4)))
+        values = blockwise(gain[:, :, :2], values.mT).mT
         ports = torch.eye(direct.shape[2], 2)[:, None, :, None]
         values = (direct[..., None, :] * ports).flatten(4).flatten(2, 3) - 2j * values
         x, y = wavevectors.detach().real.expand(*omega.shape, -1, -1).unbind(-1)
@@ -86,54 +83,9 @@ class Reduced:
             change = (here - blurred)[..., :4, :].abs().square().mean((-2, -1))
         return (self.doubt[:, :1] * change + self.doubt[:, 1:]).clamp(max=0.5)
 
-    def poles(self) -> Poles:
-        """Those near the window, as (designs, poles), with NO_POLE for the rest."""
-        with torch.no_grad():
-            opened, _ = self._opened(torch.zeros_like(self.inverse[..., 0, :1]).to(torch.cdouble))
-            places, vectors = torch.linalg.eig(opened[:, :, 0].nan_to_num(0, 0, 0).to(torch.cfloat))
-            rank = places.abs().topk(min(self.plan.modes, places.shape[-1])).indices
-            places = places.gather(-1, rank).to(torch.cdouble)
-            vectors = vectors.mT.take_along_dim(rank[..., None], -2)[..., None].to(torch.cdouble)
-        limit = max(_SOUGHT * self.stack.spread, 0.3)
-
-        def sought(places: Tensor) -> Tensor:
-            return torch.where(places.abs() * limit > 1, places, 1 / limit)
-
-        # Inverse iteration takes each to its own admittance, and carries the gradients.
-        for _ in range(_ROUNDS):
-            last = places
-            opened, outward = self._opened(1 / sought(places))
-            shift = (vectors.mH @ opened @ vectors).detach()
-            shift = shift + 1j * _NUDGE * (shift.abs() + 1)
-            vectors = torch.linalg.solve_ex(opened - shift * torch.eye(opened.shape[-1]), vectors)[
-                0
-            ]
-            vectors = vectors / torch.linalg.vector_norm(vectors, dim=-2, keepdim=True)
-            places = (vectors.mH @ opened @ vectors)[..., 0, 0]
-        detuning = 1 / sought(places)
-        is_found = (places.abs() * limit > 1) & (
-            (detuning - 1 / sought(last)).abs() < _SETTLED * limit
-        )
-        # A line is seen at a fixed angle, but its pole is given at a fixed wave vector.
-        drift = (vectors.mH @ self.drift[:, :, None].to(vectors) @ vectors)[..., 0, 0].real
-        decay = (-detuning.imag / (1 - drift).clamp(min=0.3)).clamp(min=_LEAST_DECAY)
-        omega = self.stack.omega[:, None, None] * torch.complex(1 + detuning.real, -decay).sqrt()
-
-        fields = ((outward @ vectors)[..., 0] @ self.plan.unfolding).flatten(1, 2)
-        gain, _, _ = self._outlets(detuning.real.flatten(1))
-        radiation = _blockwise(gain, fields[..., None])[..., 0]
-        faces = vectors[..., 0].detach() @ self.faces.detach().to(vectors)
-        signature = (faces[..., None, :] * torch.eye(faces.shape[1])[:, None, :, None]).flatten(3)
-        return Poles(
-            torch.where(is_found, omega, NO_POLE).flatten(1),
-            torch.where(is_found.flatten(1)[..., None], radiation, 1),
-            torch.nn.functional.normalize(signature.flatten(1, 2), dim=-1),
-            self.plan.ports,
-        )
-
     def _fields(self, detuning: Tensor, inlets: int) -> Tensor:
         """u, for a current on each of the first rows."""
-        place, rest = 1 / (detuning + _LEAST_DECAY)[:, None], self._rest(detuning)
+        place, rest = 1 / (detuning + LEAST_DECAY)[:, None], self._rest(detuning)
         found = []
         for rows in _parts(self.stack, 2 * rest[0].numel() * rest.shape[3]):
             parts = self.inverse[rows], self.left[rows], self.right[rows], place[rows]
@@ -144,28 +96,33 @@ class Reduced:
 
     def _system(self, answer: Tensor, rest: Tensor) -> Tensor:
         """I + K ΔY."""
-        system = self._times_rest(answer, rest)
+        system = self.times_rest(answer, rest)
         system.diagonal(dim1=-2, dim2=-1).add_(1)
         return system
 
-    def _opened(self, detuning: Tensor) -> tuple[Tensor, Tensor]:
+    def opened(self, detuning: Tensor) -> tuple[Tensor, Tensor]:
         """T with the ports open, at detunings (designs, sectors, any), and the way from one of its
         vectors to the exact rows."""
-        rest = self._rest(detuning.flatten(1)).unflatten(2, detuning.shape[1:])
-        rest = rest.diagonal(dim1=1, dim2=2).movedim(-1, 1)
+        rest = self.own_rest(detuning)
         background, left, inverse, right = (
             each[:, :, None].to(rest)
             for each in (self.background, self.left, self.inverse, self.right)
         )
         system = self._system(background, rest)
         outward = torch.linalg.solve_ex(system, left.expand(*system.shape[:-1], -1)).result
-        return inverse - self._times_rest(right, rest) @ outward, outward
+        return inverse - self.times_rest(right, rest) @ outward, outward
 
-    def _rest(self, detuning: Tensor) -> Tensor:
+    def own_rest(self, detuning: Tensor, k_at: Tensor | None = None) -> Tensor:
+        """`_rest`, for each sector at its own detunings. The wave vector may be that at others."""
+        rest = self._rest(detuning.flatten(1), None if k_at is None else k_at.flatten(1))
+        return rest.unflatten(2, detuning.shape[1:]).diagonal(dim1=1, dim2=2).movedim(-1, 1)
+
+    def _rest(self, detuning: Tensor, k_at: Tensor | None = None) -> Tensor:
         """ΔY, as (designs, sectors, frequencies, rows, 2): each row's diagonal entry, and that
         which joins it to the other axis of its order."""
         rows, stack = self.plan.exact, self.stack
-        wavevectors = stack.wavevectors(self.plan.waves.orders[rows.order.flatten()], detuning)
+        orders = self.plan.waves.orders[rows.order.flatten()]
+        wavevectors = stack.wavevectors(orders, detuning if k_at is None else k_at)
         passage = stack.passage(self.plan.core, rows.face.flatten(), wavevectors, detuning)
         te, tm = passage.admittance.unbind(-1)
         x, y = wavevectors.unbind(-1)
@@ -175,7 +132,7 @@ class Reduced:
         rest = rest - self.line[:, None, 0] + detuning[..., None, None] * self.line[:, None, 1]
         return rest.unflatten(2, rows.face.shape).movedim(2, 1) * rows.exists[:, None, :, None]
 
-    def _times_rest(self, matrices: Tensor, rest: Tensor) -> Tensor:
+    def times_rest(self, matrices: Tensor, rest: Tensor) -> Tensor:
         product = matrices * rest[..., None, :, 0]
         if self._partners is None:
             return product
@@ -192,7 +149,7 @@ class Reduced:
         wave = 2 * (2 * rows.order + rows.face)
         return ((wave + 1 - rows.axis)[..., None] == (wave + rows.axis)[:, None]).byte().argmax(-1)
 
-    def _outlets(self, detuning: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def outlets(self, detuning: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The gain and the direct S of each wave among the ports, and its wave vector."""
         waves = self.plan.ports[::2]
         wavevectors = self.stack.wavevectors(torch.tensor([e.order for e in waves]), detuning)
@@ -293,7 +250,7 @@ def _hermitian(matrix: Tensor) -> Tensor:
     return (matrix + matrix.mH) / 2
 
 
-def _blockwise(blocks: Tensor, values: Tensor) -> Tensor:
+def blockwise(blocks: Tensor, values: Tensor) -> Tensor:
     """Each wave's block (..., waves, 2, 2) on its two rows of `values`."""
     x, y = values.unflatten(-2, (-1, 2, 1)).unbind(-3)
     return (blocks[..., :1] * x + blocks[..., 1:] * y).flatten(-3, -2)

@@ -18,6 +18,7 @@ from inverse_design.geometry.layout import Layout
 from inverse_design.geometry.motif import Motif
 from inverse_design.models.general import series
 from inverse_design.models.general.plan import Plan, waves_for
+from inverse_design.models.general.poles import poles_of
 from inverse_design.models.general.reduction import Reduced
 from inverse_design.models.general.stack import Layer, Stack, Window
 from inverse_design.models.simulators import Indices, Surrogate
@@ -143,7 +144,7 @@ def respond(
         return merged(omega, [(e.error(omega[:, at]), at, own) for e, at, own in parts(omega)])
 
     def poles() -> Poles:
-        found = [reduced(place).poles() for place in range(len(windows))]
+        found = [poles_of(reduced(place)) for place in range(len(windows))]
         ports = all_ports(each.ports for each in found)
         omega = [torch.where(homes(e.omega) == n, e.omega, NO_POLE) for n, e in enumerate(found)]
         radiation = torch.cat([each.with_ports(ports).radiation for each in found], 1)
