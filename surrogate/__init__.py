@@ -1,9 +1,6 @@
 """Networks that learn scattering through its quasinormal modes. Needs nothing of inverse_design."""
 
-from surrogate.dataset import Dataset
-from surrogate.evaluation import evaluate
-from surrogate.model import Model
-from surrogate.options import Options
-from surrogate.training import train
+import lazy_loader
 
-__all__ = ["Dataset", "Model", "Options", "evaluate", "train"]
+# The names are those of __init__.pyi. Each loads on first use, as torch takes seconds to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,4 +1,4 @@
-"""Why no design could meet a curve target, alone or together with another."""
+"""Why no design could meet a curve target, alone or together with others."""
 
 from __future__ import annotations
 
@@ -105,6 +105,35 @@ def conflict_of(
         least_sum, why = -math.inf, ": together they are above 1"
     at = _contradiction(curve, other, band, least_sum)
     return f"at {at:g} nm{why}" + '; "c4v" makes x and y alike' * (not own & theirs) if at else ""
+
+
+def excess_with(
+    curve: CurveTarget, curves: Sequence[CurveTarget], band: Wavelengths
+) -> tuple[float, list[CurveTarget]] | None:
+    """A wavelength at which its light would have to give more than all of itself, and the curves
+    that ask for that. Each way out counts once."""
+    rivals = [
+        each
+        for each in curves
+        if each.quantity in ("transmission", "reflection", "absorption")
+        and (each.axis, each.light) == (curve.axis, curve.light)
+    ]
+    for at in curve.lit_nm(band).tolist():
+        least = [
+            (float(each.bounds(np.array([at]))[0][0]) - each.allowance[1], each)
+            for each in rivals
+            if each.span(band)[0] <= at <= each.span(band)[1]
+        ]
+        rising = sorted((pair for pair in least if pair[0] > 0), key=lambda pair: pair[0])
+        ways = {(each.quantity, each.order): (low, each) for low, each in rising}
+        apart = [
+            pair
+            for (quantity, order), pair in ways.items()
+            if order == "all" or (quantity, "all") not in ways
+        ]
+        if sum(low for low, _ in apart) > 1 + 1e-9:
+            return at, [each for _, each in apart]
+    return None
 
 
 def absorbs(device: Device, band: Wavelengths) -> bool:

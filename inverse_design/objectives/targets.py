@@ -19,6 +19,7 @@ from pydantic import (
 
 from inverse_design.geometry.device import Device
 from inverse_design.objectives.curve import CurveTarget
+from inverse_design.objectives.feasibility import excess_with
 from inverse_design.objectives.target import Target, Wavelengths
 from inverse_design.objectives.verdict import Cause, Check, Observation, Verdict
 from inverse_design.physics.light import Direction, Light
@@ -124,11 +125,16 @@ class Targets(Table):
         return self.mapped(lambda each: each.off_edge())
 
     def conflicts(self, device: Device | None, band: Wavelengths) -> Iterator[tuple[Target, str]]:
-        """The targets that no design could meet together with another, and why."""
+        """The targets that no design could meet together with others, and why."""
         for family in self.families.values():
             for one, other in itertools.combinations(family, 2):
                 if where := one.conflict(other, device, band):
                     yield one, f"it contradicts {self.key(other)} {where}"
+        for curve in self.curves:
+            if excess := excess_with(curve, self.curves, band):
+                first, *others = excess[1]
+                names = ", ".join(map(self.key, others))
+                yield first, f"together with {names} it needs a power above 1 at {excess[0]:g} nm"
 
     def verdicts(self, observation: Observation, band: Wavelengths) -> list[Verdict]:
         """One for each target, in order. The result, the tolerable edge error, the yield and the

@@ -138,6 +138,15 @@ FIRST = {"order": [1, 0], "min": 0.6}
 WIDE = LINES | {"period_nm": 900}
 
 
+def thirds(least):
+    return [FIRST | {"order": order, "min": least} for order in (-1, 0, 1)]
+
+
+def test_masks_may_share_out_all_the_light():
+    whole = FIRST | {"order": "all", "min": 0.99}
+    assert len(qd.load_recipe(tables(WIDE, *thirds(1 / 3), whole)).target.all) == 4
+
+
 def test_one_number_is_an_order_along_x():
     short, pair = (qd.load_recipe(tables(WIDE, FIRST | {"order": e})) for e in (-1, [-1, 0]))
     assert short == pair
@@ -158,6 +167,10 @@ def test_one_number_is_an_order_along_x():
         (tables(SLAB_A | {"lattice": "hexagonal"}, FIRST), "even sum"),
         (tables(WIDE | {"symmetry": "mirror-x"}, FIRST), "half at most"),
         (tables(WIDE, FIRST, FIRST | {"order": [-1, 0]}), "together they are above 1"),
+        (
+            tables(WIDE, *thirds(0.35)),
+            r"mask\[1\]: together with .*\[2\], .*\[3\] it needs a power",
+        ),
         (tables(LINES, FIRST | {"order": [0.5, 0]}), "two whole numbers"),
         (tables(LINES, FIRST | {"quantity": "absorption"}), "leave order out"),
         (tables(WIDE, {"quantity": "absorption", "min": 0.5}), "no material absorbs"),
