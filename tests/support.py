@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import klayout.db as kdb
@@ -78,6 +79,11 @@ def _toml(value):
 
 def recipe(*arguments, **keywords):
     return qd.load_recipe(recipe_file(*arguments, **keywords))
+
+
+def with_own_model(path):
+    """The tables of a recipe for round holes in a silicon membrane, and its own network."""
+    return tomllib.loads(path.read_text()) | {"model": {"folder": str(CIRCLE_MODEL)}}
 
 
 def command(*arguments):

@@ -422,7 +422,8 @@ def _predict(
     specimen: Specimen, wavelengths: Tensor, lights: list[Light], polar_deg: float | list[float]
 ) -> Scattering:
     recipe, near, band = specimen.asked, focus(specimen.asked.problem), _ends(wavelengths)
-    covered = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
+    listed = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
+    covered = min(listed[0], band[0]), max(listed[1], band[1])
     angles = [light.polar_range[0] for light in lights]
     span = (min(angles), max(angles)) if min(angles) < max(angles) else angles[0]
     problem = replace(recipe.problem, light=lights[0].model_copy(update={"polar_deg": span}))
@@ -444,7 +445,7 @@ def _predict(
         return replace(whole, values=whole.values.masked_fill(unknown, math.nan))
 
     def resonances() -> Resonances | list[Resonances]:
-        found = [response.under(light.principal).resonances(0, covered) for light in lights]
+        found = [response.under(light.principal).resonances(0, listed) for light in lights]
         return found if isinstance(polar_deg, list) else found[0]
 
     beams: list[Rays] = []

@@ -142,7 +142,7 @@ class Driver:
             for count, (name, polished) in enumerate(self._polish(finds), 1):
                 if polished:
                     self._report(polished, round_.number - 1 + (count + 2) / (len(finds) + 2))
-                    round_.tried.append(polished.point)
+                    round_.tried += [finds[name], polished.point]
                     round_.samples += polished.samples
                     waiting.append(_Candidate(name, polished.point, polished.miss))
                     waiting.sort(key=lambda each: each.miss)
@@ -195,7 +195,6 @@ class Driver:
         )
         for point in explored.points[:1]:
             self._offer_point(Standing.FOUND, 0, point)
-        round_.tried += explored.points
         round_.samples += explored.samples
         return {f"candidate {round_.number}.{n}": e for n, e in enumerate(explored.points, 1)}
 

@@ -93,7 +93,8 @@ class Finished:
     @staticmethod
     def of(design: Design, met: bool, miss: float) -> "Finished":
         materials = [layout.material.wkb_hex for layout in design.layouts]
-        return Finished(met, miss, design.cell, list(design.thicknesses_nm), materials)
+        cell = replace(design.cell, x=float(design.cell.x), y=float(design.cell.y))  # as it is read
+        return Finished(met, miss, cell, list(design.thicknesses_nm), materials)
 
     @cached_property
     def design(self) -> Design | None:

@@ -52,7 +52,7 @@ class Round(Generic[Point]):
     number: int
     executor: Executor
     counts: Counts
-    tried: list[Point] = field(default_factory=list)  # every find, before and after its polish
+    tried: list[Point] = field(default_factory=list)  # before and after each polish that ended
     nearest: list[Point] = field(default_factory=list)  # the last round's best miss, if any
     samples: list[TuningSample] = field(default_factory=list)
 

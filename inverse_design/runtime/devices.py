@@ -106,7 +106,7 @@ def seeded(seed: int) -> torch.Generator:
 
 def running_sum(values: torch.Tensor) -> torch.Tensor:
     """Along the last axis. On a GPU, `cumsum` of floats differs from run to run."""
-    return values.cpu().cumsum(-1).to(values.device)
+    return values.to(device="cpu", copy=True).cumsum(-1).to(values)
 
 
 def cached(make: Callable[..., Answer]) -> Callable[..., Answer]:

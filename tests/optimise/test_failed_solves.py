@@ -11,7 +11,16 @@ import inverse_design as qd
 from inverse_design.api import jobs
 from inverse_design.models import data
 from inverse_design.optimise import task
-from tests.support import DATA, Q200, command, klayout_region, recipe_file, saved_gds, with_holes
+from tests.support import (
+    DATA,
+    Q200,
+    command,
+    klayout_region,
+    recipe_file,
+    saved_gds,
+    with_holes,
+    with_own_model,
+)
 
 
 def failing(monkeypatch, module, name, fails):
@@ -29,17 +38,18 @@ def failing(monkeypatch, module, name, fails):
 
 
 @pytest.mark.parametrize(
-    ("path", "fails"),
+    ("recipe", "fails"),
     [
-        (Q200, lambda call: call % 3 == 0),
+        (with_own_model(Q200), lambda call: call % 3 == 0),
+        (Q200, lambda call: call < 14 and call % 4),
         (Q200, lambda call: call < 20),
         (DATA / "acceptance/soi_q300.toml", lambda call: call < 12 or call % 9 == 0),
     ],
-    ids=["holes", "first round of holes", "free form"],
+    ids=["own model", "holes", "first round of holes", "free form"],
 )
-def test_a_search_meets_its_target_without_the_solves_that_fail(path, fails, monkeypatch):
+def test_a_search_meets_its_target_without_the_solves_that_fail(recipe, fails, monkeypatch):
     failed = failing(monkeypatch, task, "solve", fails)
-    assert qd.run(path).met
+    assert qd.run(recipe, "out").met
     assert len(failed) > 5
 
 

@@ -18,7 +18,7 @@ from inverse_design.analysis.verification import verify
 from inverse_design.optimise.optimisers import optimiser_named
 from inverse_design.optimise.optimisers.gradient import descend
 from inverse_design.optimise.settings import Method
-from inverse_design.optimise.state import Counts, Journal
+from inverse_design.optimise.state import Counts, Finished, Journal
 from inverse_design.recipe.reading import revised
 from tests.optimise.searches import search, strategy_of
 from tests.support import (
@@ -34,13 +34,14 @@ from tests.support import (
     start,
     tensor,
     with_holes,
+    with_own_model,
 )
 
 METHODS = get_args(Method)
 
 
 def test_both_faces_and_both_simulators_give_one_loss():
-    strategy = strategy_of(qd.load_recipe(Q200))
+    strategy = strategy_of(qd.load_recipe(with_own_model(Q200)))
     surrogate = strategy.landscape(Counts())
     solver = replace(surrogate, simulator=strategy.task.solver(221))
     found = descend(surrogate, surrogate.score(tensor(np.random.default_rng(0).random((4, 2)))), 30)
@@ -191,11 +192,25 @@ def test_the_surrogate_predicts_a_given_hole_and_refuses_what_it_never_saw():
     stack, wavelengths = recipe(), np.linspace(1400, 1700, 60)
     predicted = qd.scattering(stack, slab_a(), wavelengths, model="surrogate")
     assert np.mean(abs(predicted - qd.scattering(stack, slab_a(), wavelengths)) ** 2) < 1e-3
+    beyond = stack, slab_a(), [1250, 1900]  # the recipe's band
+    predicted = qd.scattering(*beyond, model="surrogate")
+    assert np.mean(abs(predicted - qd.scattering(*beyond, 221)) ** 2) < 1e-3
+    with pytest.raises(qd.InputError, match="a cell of so many wavelengths"):
+        qd.scattering(stack, slab_a(), [400], model="surrogate")
+    own = with_own_model(recipe_file())
     with pytest.raises(qd.InputError, match="outside the model's range"):
-        qd.scattering(stack, slab_a(), [5000], model="surrogate")
+        qd.scattering(own, slab_a(), [5000], model="surrogate")
     two_holes = with_holes(600, disc(150, 300, 80), disc(450, 300, 80))
     with pytest.raises(qd.InputError, match="one hole"):
         qd.scattering(stack, two_holes, wavelengths, model="surrogate")
+
+
+def test_a_state_that_is_read_again_is_saved_as_it_was():
+    saved, design = [], Finished.of(design_of(slab_a()), True, 0.5)
+    Journal(0, save=saved.append).conclude(design)
+    again = Journal(0, saved[0], saved.append)
+    again.conclude(again.state.best)
+    assert json.dumps(saved[1]) == json.dumps(saved[0])
 
 
 @pytest.mark.parametrize("saved", [{"explored": {"round 1": {"points": "x"}}}, {"counts": 3}, [1]])
