@@ -23,7 +23,7 @@ from inverse_design.runtime.executor import Executor
 from surrogate.general import GeneralModel
 from surrogate.model import GENERAL
 
-COUNT, BATCH = 300, 32
+UNSEEN, BATCH = range(300, 600), 32  # the earlier numbers are for choosing among models
 LADDER, LINE_LADDER = (57, 121, 221), (11, 21, 41)
 _QS = LEAST_Q, 1e4  # of the poles that are compared
 _NEAR = 0.01  # a pole that is further from every other, relatively, is missed or false
@@ -152,5 +152,5 @@ def report(title: str, scores: Sequence[Score]) -> None:
 
 
 def main() -> None:
-    report("Unseen stacks", list(Executor().map(_unseen, range(COUNT))))
+    report("Unseen stacks", list(Executor().map(_unseen, UNSEEN)))
     report("Where searches ended", list(Executor().map(_searched, range(40))))

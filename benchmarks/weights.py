@@ -49,8 +49,8 @@ FAMILIES = [
     (Kind(LINES, "mirror-y", "pf", "conical"), 2, 81),
     (Kind(LINES, "mirror-y", "pp", "plane", (13.3, 26.0), diffracts=True), 2, 81),
 ]
-ROUNDS = 45
-SCHEDULE = Schedule(steps=2200, batch=48, rate=7e-3, growth=(0.85, 1, 1, 1, 1.25))
+ROUNDS = 90
+SCHEDULE = Schedule(steps=5000, batch=32, rate=6e-3, growth=(0.85, 1, 1, 1, 1.25))
 _GROUP = 80  # labels that share a plan
 
 Part = tuple[Labels, list[tuple]]  # and for each label, the size of the operator that it needs
