@@ -22,6 +22,7 @@ from inverse_design.solver.depth import DepthBasis
 from surrogate.correction import Corrector
 
 _BOUND = 5.0  # on an order's admittance and its slope, over g + ω: at a threshold they are infinite
+_INVERTED_WHOLE = 60  # rows
 
 
 class Operator:
@@ -213,7 +214,16 @@ def gram(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _inverse(matrices: Tensor) -> Tensor:
-    return torch.linalg.inv_ex(matrices.mT).inverse.mT  # LAPACK's layout is the transposed one
+    """Large ones go by halves, as products are quicker than triangular solves. That costs a few
+    digits of the sixteen, since no pivot is taken from the other half."""
+    if matrices.shape[-1] <= _INVERTED_WHOLE:
+        return torch.linalg.inv_ex(matrices.mT).inverse.mT  # LAPACK's layout is the transposed one
+    (a, b), (c, d) = (rows.tensor_split(2, -1) for rows in matrices.tensor_split(2, -2))
+    a = _inverse(a)
+    right, down = a @ b, c @ a
+    d = _inverse(d - c @ right)
+    b, c = -right @ d, -d @ down
+    return torch.cat([torch.cat([a - b @ down, b], -1), torch.cat([c, d], -1)], -2)
 
 
 def _mixed(weights: Tensor, fields: Tensor) -> Tensor:
