@@ -54,7 +54,7 @@ class Reduced:
     @staticmethod
     def of(stack: Stack, plan: Plan, network: Corrector) -> "Reduced":
         sectors, _, count = plan.waves.exists.shape
-        parts = _parts(stack, sectors * sum(plan.degrees) * (2 * count) ** 2)
+        parts = _parts(stack.omega, sectors * sum(plan.degrees) * (2 * count) ** 2)
         reduced = [_reduce(Operator(stack[rows], plan, network)) for rows in parts]
         return Reduced(stack, plan, *map(torch.cat, zip(*reduced, strict=True)))
 
@@ -86,12 +86,17 @@ class Reduced:
     def _fields(self, detuning: Tensor, inlets: int) -> Tensor:
         """u, for a current on each of the first rows."""
         place, rest = 1 / (detuning + LEAST_DECAY)[:, None], self._rest(detuning)
-        found = []
-        for rows in _parts(self.stack, 2 * rest[0].numel() * rest.shape[3]):
+        entries, found = 4 * rest.shape[1] * rest.shape[3] ** 2, []  # two complex matrices
+
+        def solved(answer: Tensor, rest: Tensor) -> Tensor:
+            system = self._system(answer := answer.to(rest), rest)
+            return torch.linalg.solve_ex(system, answer[..., :inlets]).result
+
+        for rows in _parts(detuning, entries * detuning.shape[1]):
             parts = self.inverse[rows], self.left[rows], self.right[rows], place[rows]
             answer = self.background[rows, :, None] - reactance(*parts, not self.plan.absorbs)
-            system = self._system(answer := answer.to(rest), rest[rows])
-            found.append(torch.linalg.solve_ex(system, answer[..., :inlets]).result)
+            columns = _parts(detuning[0], entries)
+            found.append(torch.cat([solved(answer[:, :, e], rest[rows, :, e]) for e in columns], 2))
         return torch.cat(found)
 
     def _system(self, answer: Tensor, rest: Tensor) -> Tensor:
@@ -158,10 +163,10 @@ class Reduced:
         return cartesian(gain, wavevectors), cartesian(direct, wavevectors), wavevectors
 
 
-def _parts(stack: Stack, entries: int) -> list[slice]:
-    """The designs that are taken together, if each has matrices with so many entries."""
-    size = max(1, _ENTRIES_AT_ONCE * (1 if stack.omega.is_cpu else 1024) // entries)
-    return [slice(start, start + size) for start in range(0, len(stack), size)]
+def _parts(values: Tensor, entries: int) -> list[slice]:
+    """The designs or frequencies that are taken together, if each needs so many entries."""
+    size = max(1, _ENTRIES_AT_ONCE * (1 if values.is_cpu else 1024) // entries)
+    return [slice(start, start + size) for start in range(0, len(values), size)]
 
 
 def _reduce(operator: Operator) -> tuple[Tensor, ...]:
