@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from inverse_design.analysis.convergence import MARGIN, converging
-from inverse_design.analysis.problem import Problem, focus, within_reach
+from inverse_design.analysis.problem import Problem, focus, hull, within_reach
 from inverse_design.analysis.truncation import Truncation
 from inverse_design.api.arguments import Specimen
 from inverse_design.api.inputs import Geometry, Given, Layer, RecipeLike, Thicknesses, numbers
@@ -423,7 +423,7 @@ def _predict(
 ) -> Scattering:
     recipe, near, band = specimen.asked, focus(specimen.asked.problem), _ends(wavelengths)
     listed = near if near[0] <= band[0] and band[1] <= near[1] else recipe.band.wavelength_nm
-    covered = min(listed[0], band[0]), max(listed[1], band[1])
+    covered = hull([listed, band])
     angles = [light.polar_range[0] for light in lights]
     span = (min(angles), max(angles)) if min(angles) < max(angles) else angles[0]
     problem = replace(recipe.problem, light=lights[0].model_copy(update={"polar_deg": span}))

@@ -24,7 +24,7 @@ from inverse_design.solver.sweep import rough_rows
 # even a narrow band. The polynomial is tried further out, and is then good to 1e-7 in the band.
 _SPAN, _TRIALS, _SMOOTH = 0.35, [-0.45, -0.5j, 0.45], 1e-5
 _STEP = 1e-5  # of the wave vector, for a slope
-_ENTRIES_AT_ONCE = 2**18  # more would not stay in a CPU's cache
+ENTRIES_AT_ONCE = 2**18  # in one batch of frequencies: more would not stay in a CPU's cache
 
 
 class Boundary:
@@ -111,7 +111,7 @@ class Boundary:
         if linked.is_complex() and not faces.is_complex():
             real = self.project(linked.real, faces) + 0j
             return real + 1j * self.project(linked.imag, faces) if linked.imag.any() else real
-        own, count = faces.conj().resolve_conj(), max(1, _ENTRIES_AT_ONCE // max(faces.numel(), 1))
+        own, count = faces.conj().resolve_conj(), max(1, ENTRIES_AT_ONCE // max(faces.numel(), 1))
         values = [own, *(own[:, each] for each in self.links[1:])]
 
         def projected(linked: Tensor) -> Tensor:

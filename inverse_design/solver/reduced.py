@@ -13,12 +13,12 @@ through the factorisation.
 import torch
 from torch import Tensor
 
+from inverse_design.solver.boundary import ENTRIES_AT_ONCE
 from inverse_design.solver.operator import Operator
 from inverse_design.solver.sweep import sweep_series
 
 _WORTH_A_SERIES = 60 * 40**2  # frequencies times entries
 _MOST_ROUGH = 0.5  # rows that it leaves out, over the fields
-_ENTRIES_AT_ONCE = 2**18  # matrix entries in one batch of frequencies
 _STEP = 1e-6  # A is analytic, so a central difference is good to ten digits
 
 
@@ -82,17 +82,13 @@ class ReducedModel:
 
         def differenced(values: Tensor) -> Tensor:
             values = values.unflatten(0, (len(steps), len(omega)))
-            return torch.cat([values[:1], (values[1::2] - values[2::2]) / (2 * _STEP)]).flatten(
-                0, 1
-            )
+            slopes = (values[1::2] - values[2::2]) / (2 * _STEP)
+            return torch.cat([values[:1], slopes]).flatten(0, 1)
 
         every = torch.cat([omega + step for step in steps])
         parts = self._factors(every, k), self._far.near.admittance(every, sheet, k)
-        return (
-            self._sum(*map(differenced, parts))
-            .unflatten(0, (len(steps) // 2 + 1, len(omega)))
-            .unbind()
-        )
+        matrices = self._sum(*map(differenced, parts))
+        return matrices.unflatten(0, (len(steps) // 2 + 1, len(omega))).unbind()
 
     def radiation(self, omega: Tensor, vectors: Tensor) -> Tensor:
         """The amplitudes in every port of the fields (..., poles, size) at their poles."""
@@ -118,7 +114,7 @@ class ReducedModel:
 
     def _solved(self, omega: Tensor, loads: Tensor, transposed: bool) -> Tensor:
         # The transpose is already laid out as LAPACK wants it.
-        batches = map(self.matrix, omega.split(max(1, _ENTRIES_AT_ONCE // self.size**2)))
+        batches = map(self.matrix, omega.split(max(1, ENTRIES_AT_ONCE // self.size**2)))
         flips = transposed or self.is_symmetric
         return torch.cat([torch.linalg.solve(e.mT if flips else e, loads[None]) for e in batches])
 

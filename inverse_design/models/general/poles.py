@@ -27,14 +27,14 @@ def poles_of(reduced: Reduced) -> Poles:
     detuning, vectors = _guesses(reduced)
     for _ in range(_STEEP_ROUNDS if is_steep else _ROUNDS):
         last = detuning.where(detuning.abs() < limit, limit)
-        opened, outward = reduced.opened(last)
+        opened, outward = reduced.opened(rest := reduced.own_rest(last))
         shift = (vectors.mH @ opened @ vectors).detach()
         shift = shift + 1j * _NUDGE * (shift.abs() + 1)
         shifted = opened - shift * torch.eye(opened.shape[-1])
         vectors = torch.linalg.solve_ex(shifted, vectors).result
         vectors = vectors / torch.linalg.vector_norm(vectors, dim=-2, keepdim=True)
         own, fields = _inverted((vectors.mH @ opened @ vectors)[..., 0, 0]), outward @ vectors
-        pace = _pace(reduced, last, own[..., None], fields)[..., 0]
+        pace = _pace(reduced, last, rest, own[..., None], fields)[..., 0]
         detuning = last + (own - last) / pace
     is_found = (detuning.abs() < limit) & ((detuning - last).abs() < _SETTLED * limit)
     if is_steep:
@@ -44,7 +44,7 @@ def poles_of(reduced: Reduced) -> Poles:
     decay = -detuning.imag
     if stack.follows:  # a line is seen at a fixed angle, but its pole is at a fixed wave vector
         drift = (vectors.mH @ reduced.drift[:, :, None].to(vectors) @ vectors)[..., 0, 0].real
-        held = _pace(reduced, last, own[..., None], fields, holds_k=True)[..., 0]
+        held = _pace(reduced, last, rest, own[..., None], fields, holds_k=True)[..., 0]
         decay = decay * pace.real / (held.real - drift).clamp(min=_LEAST_SPEED)
     omega = torch.complex(1 + detuning.real, -decay.clamp(min=LEAST_DECAY)).sqrt()
 
@@ -66,10 +66,10 @@ def _guesses(reduced: Reduced) -> tuple[Tensor, Tensor]:
     count, half = reduced.plan.places, reduced.stack.spread / reduced.plan.places
     middles = half * torch.arange(1 - count, count, 2, dtype=torch.float64)
     places = (middles + 0j).expand(*reduced.inverse.shape[:2], -1)
-    opened, outward = reduced.opened(places)
+    opened, outward = reduced.opened(rest := reduced.own_rest(places))
     values, vectors = torch.linalg.eig(opened.nan_to_num(0, 0, 0).to(torch.cfloat))
     own, vectors = _inverted(values.to(places)), vectors.to(places)
-    pace = _pace(reduced, places, own, outward @ vectors)
+    pace = _pace(reduced, places, rest, own, outward @ vectors)
     guesses = middles[:, None] + (own - middles[:, None]) / pace
     apart = (guesses.real.clamp(middles[0], middles[-1]) - middles[:, None]).abs()
     distance = guesses.abs().where(apart <= _OVERREACH * half, torch.inf).flatten(2)
@@ -80,14 +80,19 @@ def _guesses(reduced: Reduced) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def _pace(
-    reduced: Reduced, detuning: Tensor, own: Tensor, fields: Tensor, holds_k: bool = False
+    reduced: Reduced,
+    detuning: Tensor,
+    rest: Tensor,
+    own: Tensor,
+    fields: Tensor,
+    holds_k: bool = False,
 ) -> Tensor:
-    """The slope of δ − 1 / z by δ, at detunings (designs, sectors, any). Each has some `own` values
-    of 1 / z on a last axis, and their `fields` on the exact rows as columns."""
+    """The slope of δ − 1 / z by δ, at detunings (designs, sectors, any). Each has its `rest`, some
+    `own` values of 1 / z on a last axis, and their `fields` on the exact rows as columns."""
     if reduced.plan.places == 1:
         return torch.ones_like(own)
     ahead = reduced.own_rest(detuning + _STEP, detuning if holds_k else None)
-    slope = (ahead - reduced.own_rest(detuning)) / _STEP
+    slope = (ahead - rest) / _STEP
     pace = 1 - own**2 * (reduced.times_rest(fields.mH, slope) * fields.mT).sum(-1)
     return pace.where(pace.abs() > _LEAST_SPEED, 1)
 

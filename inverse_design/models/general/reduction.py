@@ -105,10 +105,9 @@ class Reduced:
         system.diagonal(dim1=-2, dim2=-1).add_(1)
         return system
 
-    def opened(self, detuning: Tensor) -> tuple[Tensor, Tensor]:
-        """T with the ports open, at detunings (designs, sectors, any), and the way from one of its
-        vectors to the exact rows."""
-        rest = self.own_rest(detuning)
+    def opened(self, rest: Tensor) -> tuple[Tensor, Tensor]:
+        """T with the ports opened by an `own_rest`, and the way from one of its vectors to the
+        exact rows."""
         background, left, inverse, right = (
             each[:, :, None].to(rest)
             for each in (self.background, self.left, self.inverse, self.right)
